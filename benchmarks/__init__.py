@@ -1,0 +1,1 @@
+"""Each module times one feature beside its peers: `python -m benchmarks.<topic>`."""

@@ -1,0 +1,5 @@
+"""Find what leaks between a dataset's splits, and freeze splits that do not leak."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

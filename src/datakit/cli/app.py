@@ -1,0 +1,88 @@
+"""The `datakit` program: its commands, and how their failures reach the user."""
+
+import functools
+import importlib
+import os
+import pkgutil
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import typer
+
+from datakit import runtime
+from datakit.cli import commands, output
+from datakit.errors import DatakitError, InputError
+
+app = typer.Typer(
+    help="Find what leaks between a dataset's splits, and freeze splits that do not leak.",
+    epilog="Exit codes: 0 fine, 1 the data fails a check, 2 bad input or usage.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        typer.echo(f"datakit {version('datakit')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _common_options(
+    jobs: Annotated[
+        int | None, typer.Option(min=1, help="Cores to use. All of them by default.")
+    ] = None,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version.")
+    ] = False,
+) -> None:
+    if jobs is not None:
+        # Set before the libraries load, as each sizes its thread pool once.
+        for name in ("DATAKIT_JOBS", "POLARS_MAX_THREADS", "OMP_NUM_THREADS", "NUMBA_NUM_THREADS"):
+            os.environ[name] = str(jobs)
+
+
+def _explanation(error: Exception) -> DatakitError | None:
+    from pydantic import ValidationError
+
+    if isinstance(error, DatakitError):
+        return error
+    if isinstance(error, ValidationError):
+        return InputError(runtime.describe_invalid(error), remedy="See --help for the options.")
+    if isinstance(error, OSError) and not isinstance(error, BrokenPipeError):
+        remedy = "Check the path, its permissions and the free disk space."
+        return InputError(error.strerror or str(error), remedy=remedy, file=error.filename)
+    return None
+
+
+def _explaining_failures(command: Callable[..., None]) -> Callable[..., None]:
+    @functools.wraps(command)
+    def run(**options: Any) -> None:
+        try:
+            command(**options)
+        except Exception as error:
+            failure = _explanation(error)
+            if failure is None:
+                raise
+            output.failure(failure, as_json=options.get("as_json", False))
+            raise typer.Exit(failure.exit_code) from error
+
+    return run
+
+
+for _module in pkgutil.iter_modules(commands.__path__):
+    try:
+        _command = importlib.import_module(f"{commands.__name__}.{_module.name}").command
+    except Exception as _error:
+        typer.echo(f"command {_module.name} does not import: {_error!r}", err=True)
+        continue
+    app.command(_module.name)(_explaining_failures(_command))
+
+
+def main() -> None:
+    app(prog_name="datakit")

@@ -1,0 +1,120 @@
+"""A manifest in memory."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import ClassVar, Self, TypeVar
+
+import polars as pl
+from pydantic import JsonValue, ValidationError
+
+from datakit.errors import InputError
+from datakit.manifest.fingerprints import fingerprint
+from datakit.manifest.labels import LabelMap
+from datakit.manifest.roots import MediaRoot, absolute
+from datakit.manifest.schema import FORMAT, RAW, conform
+from datakit.runtime import Settings, describe_invalid
+
+
+class Record(Settings):
+    """What one stage stores in a manifest's metadata, under its own `section`."""
+
+    section: ClassVar[str]
+
+
+AnyRecord = TypeVar("AnyRecord", bound=Record)
+
+
+class ManifestInfo(Settings):
+    """A manifest's metadata."""
+
+    format: int = FORMAT
+    name: str = "dataset"
+    label_map: LabelMap = LabelMap()
+    media: dict[str, MediaRoot] = {}
+    records: dict[str, JsonValue] = {}
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """Samples with their metadata. Each method that changes something returns a new manifest.
+
+    `file` is where it was read from, and `places` where each media root may be on this machine.
+    """
+
+    samples: pl.DataFrame
+    info: ManifestInfo = field(default_factory=ManifestInfo)
+    file: Path | None = None
+    places: Mapping[str, tuple[Path, ...]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "samples", conform(self.samples))
+
+    def __len__(self) -> int:
+        return self.samples.height
+
+    @property
+    def label_map(self) -> LabelMap:
+        return self.info.label_map
+
+    def with_samples(self, samples: pl.DataFrame) -> Self:
+        return replace(self, samples=samples)
+
+    def filter(self, *conditions: pl.Expr | pl.Series) -> Self:
+        return self.with_samples(self.samples.filter(*conditions))
+
+    def usable(self) -> Self:
+        """Without the samples that were set aside."""
+        return self.filter(pl.col("excluded_reason").is_null())
+
+    def with_label_map(self, label_map: LabelMap) -> Self:
+        """Store the map, and fill `label_index` through it."""
+        samples = label_map.apply(self.samples, file=str(self.file or self.info.name))
+        return self.with_samples(samples)._with_info(label_map=label_map)
+
+    def record(self, kind: type[AnyRecord]) -> AnyRecord | None:
+        """What a stage stored here, if it ran."""
+        if kind.section not in self.info.records:
+            return None
+        try:
+            return kind.model_validate(self.info.records[kind.section])
+        except ValidationError as error:
+            raise InputError(
+                f"Its {kind.section!r} metadata is damaged: {describe_invalid(error)}",
+                remedy="Restore the file from git, or write it again.",
+                file=self.file,
+            ) from error
+
+    def with_record(self, record: Record) -> Self:
+        stored = record.model_dump(mode="json")
+        return self._with_info(records={**self.info.records, record.section: stored})
+
+    def without_record(self, kind: type[Record]) -> Self:
+        kept = {name: value for name, value in self.info.records.items() if name != kind.section}
+        return self._with_info(records=kept)
+
+    def with_media(self, location: Path, *, root: str = RAW) -> Self:
+        """Say where a media root is on this machine."""
+        located = replace(self, places={**self.places, root: (absolute(location),)})
+        if root in self.info.media:
+            return located
+        content = fingerprint(self.samples.select("sample_id", "sha256"), root)
+        return located._with_info(media={**self.info.media, root: MediaRoot(id=content[:16])})
+
+    def media_path(self, root: str = RAW) -> Path:
+        """The folder or archive that a root's paths are relative to."""
+        places = self.places.get(root, ())
+        for place in places:
+            if place.exists():
+                return place
+        tried = ", ".join(map(str, places)) or "nowhere, as no place is recorded on this machine"
+        raise InputError(
+            f"Its {root} media was not found. Tried: {tried}.",
+            remedy="Give the dataset's folder or archive with --media."
+            if root == RAW
+            else "Run `datakit augment` again, or `dvc pull`.",
+            file=self.file or self.info.name,
+        )
+
+    def _with_info(self, **changes: object) -> Self:
+        return replace(self, info=self.info.model_copy(update=changes))

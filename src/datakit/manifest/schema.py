@@ -1,0 +1,69 @@
+"""The columns that every manifest has."""
+
+import polars as pl
+
+from datakit.errors import InputError
+
+FORMAT = 1
+
+RAW = "raw"
+DERIVED = "derived"
+
+COLUMNS = pl.Schema(
+    {
+        "sample_id": pl.String,
+        "media_root": pl.String,
+        "path": pl.String,
+        "row": pl.Int64,
+        "sha256": pl.String,
+        "pixel_sha256": pl.String,
+        "phash": pl.String,
+        "dct_hash": pl.String,
+        "width": pl.Int32,
+        "height": pl.Int32,
+        "blank": pl.Boolean,
+        "label": pl.String,
+        "label_index": pl.Int32,
+        "labels": pl.List(pl.String),
+        "split": pl.String,
+        "excluded_reason": pl.String,
+        "source_id": pl.String,
+        "source_basis": pl.String,
+        "signer_id": pl.String,
+        "signer_basis": pl.String,
+        "recording_id": pl.String,
+        "parent_id": pl.String,
+        "transform": pl.String,
+        "lineage_id": pl.String,
+    }
+)
+
+
+def conform(samples: pl.DataFrame) -> pl.DataFrame:
+    """Every core column with its type, null where absent, then any further columns."""
+    if samples.width == 0:
+        return COLUMNS.to_frame()
+    absent = (pl.lit(None, dtype).alias(n) for n, dtype in COLUMNS.items() if n not in samples)
+    samples = samples.with_columns(absent)
+    further = [name for name in samples.columns if name not in COLUMNS]
+    return pl.DataFrame([*(_typed(samples[n]) for n in COLUMNS), *(samples[n] for n in further)])
+
+
+def _typed(column: pl.Series) -> pl.Series:
+    dtype = COLUMNS[column.name]
+    if column.dtype == dtype:
+        return column
+    if column.null_count() == len(column):
+        return pl.repeat(None, len(column), dtype=dtype, eager=True).alias(column.name)
+    try:
+        return column.cast(dtype)
+    except pl.exceptions.PolarsError as error:
+        raise InputError(
+            f"The column {column.name!r} holds {column.dtype} values that are not {dtype}.",
+            remedy="Correct the values, or rename the column if it means something else.",
+        ) from error
+
+
+def is_augmented() -> pl.Expr:
+    """True for derivatives made after freezing, which may be trained on but never tested on."""
+    return pl.col("media_root").eq_missing(DERIVED)

@@ -1,0 +1,126 @@
+"""Manifests as Parquet files, with their metadata under the key `datakit`."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import polars as pl
+from pydantic import ValidationError
+
+from datakit.errors import InputError
+from datakit.manifest.model import Manifest, ManifestInfo
+from datakit.manifest.schema import FORMAT
+from datakit.runtime import atomic_path, describe_invalid
+
+METADATA_KEY = "datakit"
+# The record that marks a frozen version.
+VERSION_SECTION = "version"
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    if not path.is_file():
+        cause = "This is a folder, not a manifest." if path.is_dir() else "There is no such file."
+        raise InputError(cause, remedy="Give a manifest that `datakit ingest` wrote.", file=path)
+    try:
+        yield
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+        raise InputError(
+            f"This is not a readable Parquet file ({error}).",
+            remedy="Restore it, or make a manifest with `datakit ingest PATH --out M.parquet`.",
+            file=path,
+        ) from error
+
+
+def _stored_info(path: Path) -> str | None:
+    with _reading(path), path.open("rb") as file:
+        return pl.read_parquet_metadata(file).get(METADATA_KEY)
+
+
+def is_manifest(path: Path) -> bool:
+    """Whether `path` is a Parquet file that carries datakit's metadata."""
+    try:
+        return _stored_info(path) is not None
+    except InputError:
+        return False
+
+
+def read_info(path: Path) -> ManifestInfo:
+    """A manifest's metadata, without its rows."""
+    stored = _stored_info(path)
+    if stored is None:
+        raise InputError(
+            "This Parquet file has no datakit metadata. Tools such as pandas drop it on saving.",
+            remedy="Restore the file, or make a manifest with `datakit ingest`.",
+            file=path,
+        )
+    try:
+        info = json.loads(stored)
+        if info["format"] > FORMAT:
+            raise InputError(
+                f"It has format {info['format']}, and this datakit reads up to {FORMAT}.",
+                remedy="Upgrade datakit.",
+                file=path,
+            )
+        return ManifestInfo.model_validate(info)
+    except (ValueError, LookupError, TypeError) as error:
+        cause = describe_invalid(error) if isinstance(error, ValidationError) else repr(error)
+        raise InputError(
+            f"Its metadata is damaged: {cause}",
+            remedy="Restore the file from git, or write it again.",
+            file=path,
+        ) from error
+
+
+def read_manifest(path: Path | str, *, media: Path | None = None) -> Manifest:
+    """Read a manifest as it is stored. `media` says where its raw media is."""
+    path = Path(path)
+    info = read_info(path)
+    with _reading(path):
+        samples = pl.read_parquet(path, glob=False)
+    places = {name: tuple(root.places(path.parent)) for name, root in info.media.items()}
+    try:
+        manifest = Manifest(samples, info, path, places)
+    except InputError as error:
+        raise InputError(error.cause, remedy=error.remedy, file=path) from error
+    return manifest if media is None else manifest.with_media(media)
+
+
+def write_manifest(manifest: Manifest, path: Path | str) -> Manifest:
+    """Write atomically, never over a frozen version. Returns the manifest as it is stored."""
+    path = Path(path)
+    if is_manifest(path) and VERSION_SECTION in read_info(path).records:
+        raise InputError(
+            "This is a frozen version, which is never rewritten.",
+            remedy="Choose another output path.",
+            file=path,
+        )
+    with atomic_path(path) as draft:
+        info = manifest.info.model_copy(update={"media": _stored_roots(manifest, path.parent)})
+        _write_parquet(manifest.samples, info, draft)
+    return replace(manifest, info=info, file=path)
+
+
+def _write_parquet(samples: pl.DataFrame, info: ManifestInfo, path: Path) -> None:
+    # Through Arrow, whose schema then carries the metadata for other tools to keep.
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    table = samples.rechunk().to_arrow()
+    fields = [f.with_type(pa.string()) if f.type == pa.large_string() else f for f in table.schema]
+    schema = pa.schema(fields, metadata={METADATA_KEY: info.model_dump_json()})
+    pq.write_table(
+        table.cast(schema), path, compression="zstd", use_dictionary=False, write_statistics=False
+    )
+
+
+def _stored_roots(manifest: Manifest, directory: Path) -> dict[str, object]:
+    roots: dict[str, object] = {}
+    for name, root in manifest.info.media.items():
+        places = manifest.places.get(name, ())
+        # An absent root keeps its last known place: a clone may not have its media yet.
+        best = min(places, key=lambda place: not place.exists(), default=None)
+        roots[name] = root if best is None else root.stored(directory, best)
+    return roots

@@ -1,0 +1,27 @@
+"""CSV files that are safe to open in a spreadsheet."""
+
+from pathlib import Path
+
+import polars as pl
+
+from datakit.runtime.files import atomic_path
+
+_FORMULA = r"^[=+\-@\t\r]"
+_NUMBER = r"^[+-]?\d+(\.\d+)?$"
+
+
+def _as_text(cells: pl.Expr) -> pl.Expr:
+    is_formula = cells.str.contains(_FORMULA) & ~cells.str.contains(_NUMBER)
+    return pl.when(is_formula).then("'" + cells).otherwise(cells)
+
+
+def write_csv(path: Path, frame: pl.DataFrame) -> None:
+    """Write UTF-8 CSV. An apostrophe goes before any text that a spreadsheet would run."""
+    safe = frame.with_columns(
+        _as_text(pl.nth(index)).alias(name)
+        for index, (name, dtype) in enumerate(frame.schema.items())
+        if dtype == pl.String
+    )
+    safe.columns = pl.select(_as_text(pl.lit(pl.Series(frame.columns)))).to_series().to_list()
+    with atomic_path(path) as draft:
+        safe.write_csv(draft)

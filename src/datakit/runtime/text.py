@@ -1,0 +1,43 @@
+"""Wording for messages, and escapes that keep users' text as text."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+# An underscore between letters or digits is plain text in Markdown, and common in ids.
+_MARKDOWN = re.compile(r"[\\`*\[\]<>|#&~$]|(?<![^\W_])_|_(?![^\W_])")
+
+
+def counted(count: int, noun: str, plural: str | None = None) -> str:
+    """
+    >>> counted(1, "row"), counted(2000, "family", "families")
+    ('1 row', '2,000 families')
+    """
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def listed(values: Iterable[object], *, most: int = 5) -> str:
+    """
+    >>> listed("abcd", most=2)
+    'a, b and 2 more'
+    """
+    items = list(values)
+    shown = ", ".join(str(item) for item in items[:most])
+    return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
+
+
+def printable(text: str) -> str:
+    """Spell out the control characters that a terminal would obey."""
+    return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def markdown_text(value: object) -> str:
+    """`value` on one line, with nothing that Markdown or HTML would interpret."""
+    return _MARKDOWN.sub(r"\\\g<0>", " ".join(printable(str(value)).splitlines()))
+
+
+def markdown_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """A Markdown table whose cells are all plain text."""
+    lines = [[markdown_text(cell) for cell in row] for row in (header, *rows)]
+    lines.insert(1, ["---"] * len(header))
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
