@@ -1,4 +1,4 @@
-"""Timing shared by the benchmarks: contenders alternate within one run, and the best time counts."""
+"""Timing for the benchmarks: contenders alternate within one run, and the best time counts."""
 
 import os
 import subprocess

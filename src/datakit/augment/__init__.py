@@ -1,0 +1,5 @@
+"""Seeded edits whose results record their parent and transform."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

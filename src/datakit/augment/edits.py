@@ -1,0 +1,107 @@
+"""The edits, on one image at a time."""
+
+import hashlib
+import io
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+from PIL import Image, ImageEnhance
+
+from datakit.augment.settings import AugmentSettings, Edit
+
+_LARGEST_LOSSLESS_SIDE = 512
+
+
+class Derivative(NamedTuple):
+    image: Image.Image
+    transform: str
+
+
+def derive(image: Image.Image, name: str, settings: AugmentSettings) -> list[Derivative]:
+    """Edited copies of an L or RGB image, at its size.
+
+    They depend on the seed and on `name` alone, never on which other images are edited.
+    """
+    identity = int.from_bytes(hashlib.sha256(name.encode()).digest()[:16])
+    derivatives = []
+    for copy in range(settings.copies):
+        random = np.random.default_rng([settings.seed, identity, copy])
+        turn = copy % len(settings.edits)
+        edited, steps = image, []
+        for edit in settings.edits if settings.combine else settings.edits[turn : turn + 1]:
+            edited, step = _EDITS[edit](edited, random, settings)
+            steps.append(step)
+        derivatives.append(Derivative(edited, " ".join(steps)))
+    return derivatives
+
+
+def encode(image: Image.Image) -> tuple[bytes, str]:
+    """A file's bytes and suffix: PNG, or JPEG for photographs that PNG would make huge."""
+    file = io.BytesIO()
+    if max(image.size) <= _LARGEST_LOSSLESS_SIDE:
+        image.save(file, "PNG", compress_level=1)
+        return file.getvalue(), ".png"
+    image.save(file, "JPEG", quality=95)
+    return file.getvalue(), ".jpg"
+
+
+def _either_way(random: Generator, bound: float) -> float:
+    """At least a fifth of `bound`, so that the result is never a mere copy."""
+    return round(float(random.choice((-1, 1)) * random.uniform(0.2, 1) * bound), 3)
+
+
+def _moved(image: Image.Image, *, degrees: float = 0, x: float = 0, y: float = 0) -> Image.Image:
+    """Turn and shift. Edges are repeated, as a black corner would mark every derivative."""
+    width, height = image.size
+    reach = math.hypot(width, height) * abs(math.sin(math.radians(degrees) / 2))
+    margin = math.ceil(reach + max(abs(x), abs(y))) + 2
+    pixels = np.asarray(image)
+    padded = np.pad(pixels, [(margin, margin)] * 2 + [(0, 0)] * (pixels.ndim - 2), mode="edge")
+    moved = Image.fromarray(padded).rotate(degrees, Image.Resampling.BILINEAR, translate=(x, y))
+    return moved.crop((margin, margin, margin + width, margin + height))
+
+
+def _rotation(image: Image.Image, random: Generator, settings: AugmentSettings) -> Derivative:
+    degrees = _either_way(random, settings.rotation)
+    return Derivative(_moved(image, degrees=degrees), f"rotation(degrees={degrees:g})")
+
+
+def _tone(image: Image.Image, random: Generator, settings: AugmentSettings) -> Derivative:
+    brightness = 1 + _either_way(random, settings.brightness)
+    contrast = 1 + _either_way(random, settings.contrast)
+    toned = ImageEnhance.Contrast(ImageEnhance.Brightness(image).enhance(brightness))
+    step = f"tone(brightness={brightness:g},contrast={contrast:g})"
+    return Derivative(toned.enhance(contrast), step)
+
+
+def _translation(image: Image.Image, random: Generator, settings: AugmentSettings) -> Derivative:
+    x, y = (_either_way(random, settings.translation * side) for side in image.size)
+    return Derivative(_moved(image, x=x, y=y), f"translation(x={x:g},y={y:g})")
+
+
+def _resampling(image: Image.Image, random: Generator, settings: AugmentSettings) -> Derivative:
+    scale = 1 - abs(_either_way(random, settings.resampling))
+    width, height = (max(1, round(side * scale)) for side in image.size)
+    small = image.resize((width, height), Image.Resampling.BILINEAR)
+    restored = small.resize(image.size, Image.Resampling.BILINEAR)
+    return Derivative(restored, f"resampling(scale={scale:g})")
+
+
+def _noise(image: Image.Image, random: Generator, settings: AugmentSettings) -> Derivative:
+    sigma = abs(_either_way(random, settings.noise * 255))
+    pixels = np.asarray(image)
+    noisy = pixels + sigma * random.standard_normal(pixels.shape, dtype=np.float32)
+    rounded = np.rint(noisy).clip(0, 255).astype(np.uint8)
+    return Derivative(Image.fromarray(rounded), f"noise(sigma={sigma:g})")
+
+
+_EDITS: dict[Edit, Callable[[Image.Image, Generator, AugmentSettings], Derivative]] = {
+    "rotation": _rotation,
+    "tone": _tone,
+    "translation": _translation,
+    "resampling": _resampling,
+    "noise": _noise,
+}
