@@ -17,3 +17,4 @@ from .text import listed as listed
 from .text import markdown_table as markdown_table
 from .text import markdown_text as markdown_text
 from .text import printable as printable
+from .yaml_files import read_yaml as read_yaml
