@@ -1,0 +1,69 @@
+import os
+import time
+
+import polars as pl
+import pytest
+
+from datakit import InputError
+from datakit.runtime import (
+    atomic_folder,
+    atomic_path,
+    map_batches,
+    markdown_text,
+    pool,
+    printable,
+    read_yaml,
+    refuse_overwrite,
+    write_csv,
+)
+
+
+def test_a_failed_write_keeps_the_old_file(tmp_path):
+    path = tmp_path / "a.txt"
+    path.write_text("old")
+    with pytest.raises(RuntimeError), atomic_path(path) as draft:
+        draft.write_text("half")
+        raise RuntimeError
+    assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("a.txt", "old")]
+
+
+def test_a_replaced_folder_keeps_nothing_stale(tmp_path):
+    for name in ("old", "new"):
+        with atomic_folder(tmp_path / "out") as folder:
+            (folder / name).touch()
+    assert [file.name for file in tmp_path.rglob("*")] == ["out", "new"]
+
+
+@pytest.mark.parametrize("out", ["raw", "raw/inner", ".", "link/inner"])
+def test_an_output_may_not_overlap_an_input(tmp_path, out):
+    (tmp_path / "raw").mkdir()
+    (tmp_path / "link").symlink_to("raw")
+    with pytest.raises(InputError, match="overlaps the input"):
+        refuse_overwrite(tmp_path / out, tmp_path / "raw")
+
+
+@pytest.mark.parametrize(("jobs", "pooled"), [("1", False), ("2", True)])
+def test_long_work_moves_to_the_pool_and_keeps_its_order(monkeypatch, jobs, pooled):
+    monkeypatch.setenv("DATAKIT_JOBS", jobs)
+    monkeypatch.setattr(pool, "_SECONDS_WORTH_A_POOL", -1)
+
+    def work(number):
+        time.sleep(0.001 * (number % 3))
+        return number, os.getpid()
+
+    numbers, processes = zip(*map_batches(work, range(40), description=""), strict=True)
+    assert numbers == tuple(range(40))
+    assert (set(processes) != {os.getpid()}) == pooled
+
+
+def test_text_stays_text(tmp_path):
+    assert markdown_text("<b>|[a](b)\n_x_ user_3") == r"\<b\>\|\[a\](b) \_x\_ user_3"
+    assert printable("\x1b[31m") == r"\x1b[31m"
+    write_csv(tmp_path / "a.csv", pl.DataFrame({"label": ["=1+1", "-1", "@A"]}))
+    assert (tmp_path / "a.csv").read_text().split() == ["label", "'=1+1", "-1", "'@A"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_yaml_keeps_letters_as_text_in_any_unicode_encoding(tmp_path, encoding):
+    (tmp_path / "p.yaml").write_bytes("labels: [N, Y, no, Я]\r\n".encode(encoding))
+    assert read_yaml(tmp_path / "p.yaml") == {"labels": ["N", "Y", "no", "Я"]}
