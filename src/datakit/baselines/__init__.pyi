@@ -1,0 +1,11 @@
+from .hog import hog_features as hog_features
+from .model import Model as Model
+from .model import Prediction as Prediction
+from .model import SeedPrediction as SeedPrediction
+from .registry import MODEL_NAMES as MODEL_NAMES
+from .registry import make_model as make_model
+from .registry import tunable_settings as tunable_settings
+from .settings import ModelSettings as ModelSettings
+from .storage import SavedModel as SavedModel
+from .storage import load_model as load_model
+from .storage import save_model as save_model

@@ -1,0 +1,141 @@
+"""The interface that every model shares."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from datakit.baselines.settings import ModelSettings
+from datakit.errors import InputError
+from datakit.runtime import counted
+
+Array: TypeAlias = NDArray[Any]
+Pixels: TypeAlias = NDArray[np.uint8]
+Indices: TypeAlias = NDArray[np.intp]
+Floats: TypeAlias = NDArray[np.float32]
+
+
+@dataclass(frozen=True)
+class SeedPrediction:
+    """What one member of an ensemble says alone, and whether its fit collapsed."""
+
+    seed: int
+    labels: Array
+    probabilities: Floats
+    collapsed: bool
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """A label for each row, and a probability for each row and each of `Model.classes`."""
+
+    labels: Array
+    probabilities: Floats
+    seeds: tuple[SeedPrediction, ...] = ()
+
+
+class Model(ABC):
+    """A classifier of grey images, given as uint8 arrays of shape (rows, size, size).
+
+    `features` has no state and treats each row alone, so its result serves any number of fits.
+    All that is learnt from data is learnt in `learn`, which sees training rows only.
+    """
+
+    tunable: ClassVar[tuple[str, ...]] = ()
+    """The settings, beside `size`, that change the fit."""
+    votes: ClassVar[bool] = False
+    """Whether the probabilities are only shares of a vote, and so no measure of confidence."""
+
+    def __init__(self, settings: ModelSettings) -> None:
+        self.settings = settings
+        self.size = settings.size
+        self.classes: Array = np.empty(0, np.intp)
+
+    @abstractmethod
+    def learn(self, features: Array, targets: Indices, groups: Array | None) -> None:
+        """Fit afresh. Targets index `classes`, and each class has at least one row."""
+
+    @abstractmethod
+    def infer(self, features: Array) -> Floats:
+        """Probabilities, with a column for each of `classes`."""
+
+    def extract(self, pixels: Pixels) -> Array:
+        """What `learn` and `infer` take: the pixels themselves, unless overridden."""
+        return pixels
+
+    def features(self, pixels: Pixels) -> Array:
+        if pixels.dtype != np.uint8 or pixels.shape[1:] != (self.size, self.size):
+            raise InputError(
+                f"The pixels are {pixels.dtype}, of shape {pixels.shape}.",
+                remedy=f"Give uint8 pixels of shape (rows, {self.size}, {self.size}).",
+            )
+        return self.extract(pixels)
+
+    def fit(self, pixels: Pixels, labels: ArrayLike, *, groups: ArrayLike | None = None) -> Self:
+        """Fit afresh. Rows that share a group stay together in any inner validation split."""
+        return self.fit_features(self.features(pixels), labels, groups=groups)
+
+    def fit_features(
+        self, features: Array, labels: ArrayLike, *, groups: ArrayLike | None = None
+    ) -> Self:
+        classes, targets = np.unique(_per_row(labels, features, "labels"), return_inverse=True)
+        if len(classes) < 2:
+            raise InputError(
+                f"The training rows have {counted(len(classes), 'label')}.",
+                remedy="A classifier needs training rows of at least two labels.",
+            )
+        self.classes = classes
+        self.learn(
+            features, targets, None if groups is None else _per_row(groups, features, "groups")
+        )
+        return self
+
+    def predict(self, pixels: Pixels) -> Array:
+        return self.predict_features(self.features(pixels)).labels
+
+    def predict_proba(self, pixels: Pixels) -> Floats:
+        return self.predict_features(self.features(pixels)).probabilities
+
+    def predict_features(self, features: Array) -> Prediction:
+        self.require_fit()
+        probabilities = self.infer(features)
+        return Prediction(self.classes[probabilities.argmax(axis=1)], probabilities)
+
+    def require_fit(self) -> None:
+        if not len(self.classes):
+            raise InputError("The model is not fitted.", remedy="Call its fit method first.")
+
+
+class StorableModel(Model):
+    """A model whose whole fitted state is a few numeric arrays."""
+
+    @abstractmethod
+    def arrays(self) -> dict[str, Array]: ...
+
+    @abstractmethod
+    def restore(self, arrays: Mapping[str, Array]) -> None:
+        """Take the state that `arrays` gave. `classes` is already set."""
+
+
+def flattened(pixels: Pixels) -> Pixels:
+    return pixels.reshape(len(pixels), pixels.shape[1] * pixels.shape[2])
+
+
+def row_slices(rows: int, *, per_row: int, elements: int = 2**22) -> list[slice]:
+    """Cut `rows` so that an array with `per_row` elements a row stays near `elements`."""
+    step = max(1, elements // per_row)
+    return [slice(start, start + step) for start in range(0, rows, step)]
+
+
+def _per_row(values: ArrayLike, features: Array, name: str) -> Array:
+    array = np.asarray(values)
+    if array.shape != (len(features),):
+        raise InputError(
+            f"There are {counted(len(features), 'image')}, but the {name} have shape "
+            f"{array.shape}.",
+            remedy="Give one value for each image.",
+        )
+    return array

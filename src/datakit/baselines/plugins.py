@@ -1,0 +1,71 @@
+"""Users' own models, named by import path."""
+
+import inspect
+import pkgutil
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from datakit.baselines.model import Array, Floats, Indices, Model, Pixels, flattened
+from datakit.baselines.settings import ModelSettings
+from datakit.errors import InputError
+
+_EXPECTED = (
+    "Name a class or function, as module:factory, that returns a datakit.baselines.Model or a "
+    "scikit-learn classifier. It may take one argument, called settings."
+)
+
+
+class Estimator(Model):
+    """A scikit-learn classifier, given flattened pixels from 0 to 1."""
+
+    def __init__(self, settings: ModelSettings, estimator: Any) -> None:
+        super().__init__(settings)
+        self._estimator = estimator
+        if hasattr(estimator, "get_params"):
+            unseeded = [
+                key
+                for key, value in estimator.get_params().items()
+                if key.rpartition("__")[2] == "random_state" and value is None
+            ]
+            estimator.set_params(**dict.fromkeys(unseeded, settings.seeds[0]))
+
+    def extract(self, pixels: Pixels) -> Array:
+        return flattened(pixels) / np.float32(255)
+
+    def learn(self, features: Array, targets: Indices, groups: Array | None) -> None:
+        self._estimator.fit(features, targets)
+
+    def infer(self, features: Array) -> Floats:
+        if hasattr(self._estimator, "predict_proba"):
+            return np.asarray(self._estimator.predict_proba(features), np.float32)
+        chosen = np.asarray(self._estimator.predict(features))
+        return np.equal.outer(chosen, np.arange(len(self.classes))).astype(np.float32)
+
+
+class TunableEstimator(Estimator):
+    """An estimator whose factory reads the settings, and so may depend on any of them."""
+
+    tunable = tuple(ModelSettings.model_fields)
+
+
+def plugged_model(path: str, settings: ModelSettings) -> Model:
+    # A console script does not look in the working directory, where a project keeps its code.
+    if (folder := str(Path.cwd())) not in sys.path:
+        sys.path.append(folder)
+    try:
+        factory = pkgutil.resolve_name(path)
+        takes_settings = "settings" in inspect.signature(factory).parameters
+        made = factory(settings=settings) if takes_settings else factory()
+    except Exception as error:
+        raise InputError(
+            f"The model {path} could not be made ({type(error).__name__}: {error}).",
+            remedy=_EXPECTED,
+        ) from error
+    if isinstance(made, Model):
+        return made
+    if hasattr(made, "fit") and (hasattr(made, "predict_proba") or hasattr(made, "predict")):
+        return (TunableEstimator if takes_settings else Estimator)(settings, made)
+    raise InputError(f"{path} returned a {type(made).__name__}, not a model.", remedy=_EXPECTED)

@@ -1,0 +1,59 @@
+"""Models by name."""
+
+from importlib import import_module
+from typing import NamedTuple
+
+from datakit.baselines.model import Model, StorableModel
+from datakit.baselines.plugins import plugged_model
+from datakit.baselines.settings import ModelSettings
+from datakit.errors import InputError
+from datakit.runtime import require_extra
+
+
+class _Entry(NamedTuple):
+    module: str
+    class_name: str
+    needs_torch: bool = False
+
+
+_BUILT_IN = {
+    "knn": _Entry("neighbours", "NearestNeighbour"),
+    "pixel-svm": _Entry("svm", "PixelSvm"),
+    "hog-svm": _Entry("svm", "HogSvm"),
+}
+MODEL_NAMES = tuple(_BUILT_IN)
+
+
+def make_model(name: str, settings: ModelSettings | None = None) -> Model:
+    """A new, unfitted model: one of `MODEL_NAMES`, or a user's own as `module:factory`."""
+    settings = settings or ModelSettings()
+    return plugged_model(name, settings) if ":" in name else built_in_model(name, settings)
+
+
+def tunable_settings(name: str) -> tuple[str, ...]:
+    """The fields of `ModelSettings`, beside `size`, that change this model's fit."""
+    return make_model(name).tunable
+
+
+def built_in_model(name: str, settings: ModelSettings) -> StorableModel:
+    """Never imports anything that `name` spells, so the name may come from any file."""
+    entry = _BUILT_IN.get(name)
+    if entry is None:
+        raise InputError(
+            f"There is no model called {name!r}.",
+            remedy=f"Choose from {', '.join(MODEL_NAMES)}, or give your own as module:factory.",
+        )
+    if entry.needs_torch:
+        require_extra("torch", extra="torch", needed_by=f"The model {name}")
+    module = import_module(f"datakit.baselines.{entry.module}")
+    model: StorableModel = getattr(module, entry.class_name)(settings)
+    return model
+
+
+def built_in_name(model: Model) -> str | None:
+    """The name of exactly this model's class; None for a user's model or subclass."""
+    found = (type(model).__module__, type(model).__name__)
+    for name, entry in _BUILT_IN.items():
+        if found == (f"datakit.baselines.{entry.module}", entry.class_name):
+            return name
+    return None

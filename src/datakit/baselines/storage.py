@@ -1,0 +1,100 @@
+"""Saved models: numbers and JSON in one safetensors file, with nothing that can run."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from pydantic import Field, ValidationError
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save
+
+from datakit.baselines.model import Array, Model, StorableModel
+from datakit.baselines.registry import MODEL_NAMES, built_in_model, built_in_name
+from datakit.baselines.settings import ModelSettings
+from datakit.errors import InputError
+from datakit.runtime import Settings, atomic_path, describe_invalid
+
+_HEADER_KEY = "datakit.model"
+_REMEDY = "Give a model that `datakit evaluate --save-models` wrote."
+
+
+class _Header(Settings):
+    format: Literal[1] = 1
+    name: str
+    settings: ModelSettings
+    classes: tuple[int, ...] | tuple[str, ...] = Field(min_length=2)
+    labels: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class SavedModel:
+    name: str
+    model: Model
+    labels: tuple[str, ...]
+    """The name of each of `model.classes`."""
+
+
+def save_model(model: Model, path: Path, *, labels: Sequence[str] | None = None) -> None:
+    """Write a fitted built-in model. If it was fitted on label indices, `labels` names them."""
+    name = built_in_name(model)
+    if name is None or not isinstance(model, StorableModel):
+        raise InputError(
+            "Only built-in models can be saved, because a saved file never names code to run.",
+            remedy=f"Save one of {', '.join(MODEL_NAMES)}.",
+            file=path,
+        )
+    model.require_fit()
+    classes = model.classes.tolist()
+    header = _Header(
+        name=name,
+        settings=model.settings.model_copy(update={"device": "auto"}),
+        classes=classes,
+        labels=tuple(str(value) if labels is None else labels[value] for value in classes),
+    )
+    arrays = {key: np.ascontiguousarray(array) for key, array in model.arrays().items()}
+    with atomic_path(path) as draft:
+        draft.write_bytes(save(arrays, metadata={_HEADER_KEY: header.model_dump_json()}))
+
+
+def load_model(path: Path) -> SavedModel:
+    """Read a saved model. The file can only choose among the built-in models."""
+    header, arrays = _read(path)
+    if header.name not in MODEL_NAMES:
+        raise InputError(f"{header.name!r} is not a built-in model.", remedy=_REMEDY, file=path)
+    model = built_in_model(header.name, header.settings)
+    model.classes = np.array(header.classes)
+    try:
+        if not all(np.isfinite(array).all() for array in arrays.values()):
+            raise ValueError("it holds numbers that are not finite")
+        model.restore(arrays)
+        # Arrays of the wrong shape fail here, where the file can still be named.
+        with np.errstate(divide="raise", invalid="raise"):
+            trial = model.predict_proba(np.zeros((1, model.size, model.size), np.uint8))
+        if trial.shape != (1, len(header.labels)):
+            raise ValueError("its labels do not match its outputs")
+    except (ArithmeticError, LookupError, RuntimeError, TypeError, ValueError) as error:
+        raise InputError(
+            f"This {header.name} model is damaged ({error}).", remedy=_REMEDY, file=path
+        ) from error
+    return SavedModel(header.name, model, header.labels)
+
+
+def _read(path: Path) -> tuple[_Header, dict[str, Array]]:
+    if not path.is_file():
+        cause = "This is a folder, not a model." if path.is_dir() else "There is no such file."
+        raise InputError(cause, remedy=_REMEDY, file=path)
+    try:
+        with safe_open(path, framework="numpy") as file:
+            text = (file.metadata() or {}).get(_HEADER_KEY)
+            if text is None:
+                raise InputError("datakit did not save these weights.", remedy=_REMEDY, file=path)
+            header = _Header.model_validate_json(text)
+            names = file.keys()
+            return header, {name: file.get_tensor(name) for name in names}
+    except (SafetensorError, TypeError) as error:
+        cause = f"This is not a whole safetensors file ({error}). Pickles are never loaded."
+    except ValidationError as error:
+        cause = f"The model's description is not valid ({describe_invalid(error)})."
+    raise InputError(cause, remedy=_REMEDY, file=path)
