@@ -2,7 +2,8 @@
 
 import os
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sized
+from itertools import islice
 from typing import TypeVar
 
 from datakit.errors import InputError
@@ -29,19 +30,27 @@ def job_count() -> int:
 
 
 def map_batches(
-    function: Callable[[Batch], Result], batches: Sequence[Batch], *, description: str
+    function: Callable[[Batch], Result],
+    batches: Iterable[Batch],
+    *,
+    description: str,
+    total: int | None = None,
 ) -> Iterator[Result]:
     """Yield `function(batch)` for each batch, in order, showing progress.
 
     Batches run in this process until their pace shows that a pool would finish the rest sooner.
+    A stream of batches may give its length as `total`.
     """
-    with progress(description, total=len(batches)) as advance:
-        for result in _results(function, batches):
+    total = len(batches) if isinstance(batches, Sized) else total
+    with progress(description, total=total) as advance:
+        for result in _results(function, iter(batches), total):
             advance(1)
             yield result
 
 
-def _results(function: Callable[[Batch], Result], batches: Sequence[Batch]) -> Iterator[Result]:
+def _results(
+    function: Callable[[Batch], Result], batches: Iterator[Batch], total: int | None
+) -> Iterator[Result]:
     quickest = float("inf")
     for done, batch in enumerate(batches, start=1):
         started = time.process_time()
@@ -49,18 +58,17 @@ def _results(function: Callable[[Batch], Result], batches: Sequence[Batch]) -> I
         # The quickest, because the first batch also pays for imports.
         quickest = min(quickest, time.process_time() - started)
         yield result
-        left = len(batches) - done
+        # A stream of unknown length is taken to be half done.
+        left = done if total is None else total - done
         if done > 1 and left > 1 and quickest * left > _SECONDS_WORTH_A_POOL and job_count() > 1:
-            yield from _pooled(function, batches[done:])
-            return
+            yield from _pooled(function, batches)
 
 
-def _pooled(function: Callable[[Batch], Result], batches: Sequence[Batch]) -> Iterator[Result]:
+def _pooled(function: Callable[[Batch], Result], batches: Iterator[Batch]) -> Iterator[Result]:
     import joblib
 
     jobs = job_count()
-    # joblib runs ahead of its consumer without limit, so bound the results held at once.
-    window = 16 * jobs
     with joblib.Parallel(n_jobs=jobs, batch_size=1, max_nbytes=None) as pool:
-        for start in range(0, len(batches), window):
-            yield from pool(joblib.delayed(function)(b) for b in batches[start : start + window])
+        # joblib runs ahead of its consumer without limit, so bound the results held at once.
+        while window := list(islice(batches, 16 * jobs)):
+            yield from pool(joblib.delayed(function)(batch) for batch in window)
