@@ -2,6 +2,9 @@ from .hog import hog_features as hog_features
 from .model import Model as Model
 from .model import Prediction as Prediction
 from .model import SeedPrediction as SeedPrediction
+from .networks.edits import Edits as Edits
+from .networks.ensemble import NetworkEnsemble as NetworkEnsemble
+from .networks.training import Recipe as Recipe
 from .registry import MODEL_NAMES as MODEL_NAMES
 from .registry import make_model as make_model
 from .registry import tunable_settings as tunable_settings

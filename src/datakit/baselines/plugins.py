@@ -36,7 +36,13 @@ class Estimator(Model):
         return flattened(pixels) / np.float32(255)
 
     def learn(self, features: Array, targets: Indices, groups: Array | None) -> None:
-        self._estimator.fit(features, targets)
+        try:
+            self._estimator.fit(features, targets)
+        except ValueError as error:
+            raise InputError(
+                f"{type(self._estimator).__name__} refused to fit ({error}).",
+                remedy="Change its parameters in the factory that makes it.",
+            ) from error
 
     def infer(self, features: Array) -> Floats:
         if hasattr(self._estimator, "predict_proba"):

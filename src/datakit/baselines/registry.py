@@ -20,6 +20,8 @@ _BUILT_IN = {
     "knn": _Entry("neighbours", "NearestNeighbour"),
     "pixel-svm": _Entry("svm", "PixelSvm"),
     "hog-svm": _Entry("svm", "HogSvm"),
+    "cnn": _Entry("networks.models", "StandardCnn", needs_torch=True),
+    "resnet": _Entry("networks.models", "ResidualCnn", needs_torch=True),
 }
 MODEL_NAMES = tuple(_BUILT_IN)
 

@@ -53,7 +53,7 @@ def save_model(model: Model, path: Path, *, labels: Sequence[str] | None = None)
         classes=classes,
         labels=tuple(str(value) if labels is None else labels[value] for value in classes),
     )
-    arrays = {key: np.ascontiguousarray(array) for key, array in model.arrays().items()}
+    arrays = {key: np.asarray(array, order="C") for key, array in model.arrays().items()}
     with atomic_path(path) as draft:
         draft.write_bytes(save(arrays, metadata={_HEADER_KEY: header.model_dump_json()}))
 

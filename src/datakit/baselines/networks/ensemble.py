@@ -1,0 +1,162 @@
+"""One network for each seed, behind the interface of a single model."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Mapping
+from concurrent.futures import CancelledError
+from dataclasses import dataclass, fields, replace
+from threading import Event, Lock
+from typing import ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from datakit.baselines.model import (
+    Array,
+    Floats,
+    Indices,
+    Prediction,
+    SeedPrediction,
+    StorableModel,
+    row_slices,
+)
+from datakit.baselines.networks.devices import choose_device, side_by_side
+from datakit.baselines.networks.layers import seed_dropout
+from datakit.baselines.networks.training import Recipe, Trainer, logits_of
+from datakit.baselines.networks.validation import collapsed_fits, validation_rows
+from datakit.baselines.settings import ModelSettings
+from datakit.runtime import progress
+
+_SELF_CHECK_ROWS = 1024
+_SELF_CHECK_ROWS_A_CLASS = 8
+_RECIPE_SETTINGS = {field.name for field in fields(Recipe)} & set(ModelSettings.model_fields)
+# torch's layers draw their first weights from the process-wide generator.
+_GLOBAL_GENERATOR = Lock()
+
+
+@dataclass(frozen=True)
+class SeedFit:
+    """How one seed's training went."""
+
+    seed: int
+    validation_rows: Indices
+    losses: tuple[float, ...]
+    """On the validation rows after each epoch, of which the least chose the checkpoint.
+    Without validation rows, one loss, on training rows at the end."""
+
+    @property
+    def diverged(self) -> bool:
+        return not np.isfinite(self.losses).any()
+
+
+class NetworkEnsemble(StorableModel):
+    """The mean probabilities of the seeds that did not collapse, or of all if all did."""
+
+    recipe: Recipe = Recipe()
+    tunable: ClassVar[tuple[str, ...]] = ("seeds", *sorted(_RECIPE_SETTINGS))
+
+    def __init__(self, settings: ModelSettings) -> None:
+        given = settings.model_dump(include=_RECIPE_SETTINGS, exclude_none=True)
+        self.recipe = replace(self.recipe, **given)
+        # A saved model must keep its shape even if a default changes.
+        used = {name: getattr(self.recipe, name) for name in _RECIPE_SETTINGS}
+        super().__init__(settings.model_copy(update=used))
+        self.device = choose_device(settings.device)
+        self.networks: list[nn.Module] = []
+        self.collapsed: list[bool] = []
+        self.fits: list[SeedFit] = []
+
+    @abstractmethod
+    def build(self, classes: int) -> nn.Module:
+        """A network from images (rows, 1, size, size), from 0 to 1, to a logit for each class."""
+
+    def learn(self, features: Array, targets: Indices, groups: Array | None) -> None:
+        seeds, stop = self.settings.seeds, Event()
+        pixels, answers = torch.tensor(features), torch.tensor(targets)
+        most_steps = self.recipe.most_steps(len(targets)) * len(seeds)
+        with progress("Training", total=most_steps) as advance:
+
+            def on_step() -> None:
+                if stop.is_set():
+                    raise CancelledError
+                advance(1)
+
+            trained = side_by_side(
+                lambda seed: self._train(seed, pixels, answers, groups, on_step), seeds, stop=stop
+            )
+        self.networks = [network for network, _ in trained]
+        self.fits = [fit for _, fit in trained]
+        wanted = max(_SELF_CHECK_ROWS, _SELF_CHECK_ROWS_A_CLASS * len(self.classes))
+        rows = np.random.default_rng(0).permutation(len(targets))[:wanted]
+        predicted = self._by_seed(features[rows]).argmax(axis=2)
+        failed = collapsed_fits(targets[rows], list(predicted))
+        self.collapsed = [bad or fit.diverged for bad, fit in zip(failed, self.fits, strict=True)]
+
+    def _train(
+        self,
+        seed: int,
+        pixels: Tensor,
+        targets: Tensor,
+        groups: Array | None,
+        on_step: Callable[[], None],
+    ) -> tuple[nn.Module, SeedFit]:
+        network, generator = self._untrained(seed), torch.Generator(self.device).manual_seed(seed)
+        seed_dropout(network, generator)
+        held_out = np.zeros(len(targets), bool)
+        if not self.recipe.annealed:
+            held_out = validation_rows(targets.numpy(), groups, seed=seed)
+        trainer = Trainer(network, self.recipe, generator, pixels, targets)
+        losses = trainer.train(torch.from_numpy(held_out), on_step)
+        return network, SeedFit(seed, np.flatnonzero(held_out), tuple(losses))
+
+    def _untrained(self, seed: int) -> nn.Module:
+        with _GLOBAL_GENERATOR, torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(seed)
+            return self._placed(self.build(len(self.classes)))
+
+    def _placed(self, network: nn.Module) -> nn.Module:
+        network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        return network
+
+    def _by_seed(self, features: Array) -> Floats:
+        """[seed, row, class], in float32 so that a saved model says the same on any hardware."""
+        shape = (len(self.networks), len(features), len(self.classes))
+        probabilities = np.empty(shape, np.float32)
+
+        def fill(job: tuple[int, slice]) -> None:
+            logits = logits_of(self.networks[job[0]], torch.tensor(features[job[1]]))
+            probabilities[job] = logits.softmax(dim=1).numpy()
+
+        batches = row_slices(len(features), per_row=self.size**2, elements=2**19)
+        side_by_side(fill, [(member, rows) for member in range(shape[0]) for rows in batches])
+        return probabilities
+
+    def infer(self, features: Array) -> Floats:
+        return self.predict_features(features).probabilities
+
+    def predict_features(self, features: Array) -> Prediction:
+        self.require_fit()
+        by_seed = self._by_seed(features)
+        sound = np.logical_not(self.collapsed) | all(self.collapsed)
+        mean = by_seed[sound].mean(axis=0)
+        seeds = tuple(
+            SeedPrediction(seed, self.classes[alone.argmax(axis=1)], alone, collapsed)
+            for seed, alone, collapsed in zip(
+                self.settings.seeds, by_seed, self.collapsed, strict=True
+            )
+        )
+        return Prediction(self.classes[mean.argmax(axis=1)], mean, seeds)
+
+    def arrays(self) -> dict[str, Array]:
+        weights = nn.ModuleList(self.networks).state_dict()
+        arrays = {name: tensor.cpu().numpy() for name, tensor in weights.items()}
+        return arrays | {"collapsed": np.array(self.collapsed)}
+
+    def restore(self, arrays: Mapping[str, Array]) -> None:
+        weights = {name: torch.tensor(array) for name, array in arrays.items()}
+        self.collapsed = weights.pop("collapsed").bool().reshape(len(self.settings.seeds)).tolist()
+        # Shapes alone are compared first, so a small file cannot ask for gigabytes.
+        with torch.device("meta"):
+            networks = nn.ModuleList(self.build(len(self.classes)) for _ in self.settings.seeds)
+        networks.load_state_dict(weights, assign=True)
+        self.networks = [self._placed(network) for network in networks]

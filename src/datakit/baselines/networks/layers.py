@@ -1,0 +1,113 @@
+"""The architectures. Each maps (rows, 1, side, side), from 0 to 1, to a logit for each class."""
+
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+
+
+def standard_cnn(classes: int, *, width: int, dropout: float) -> nn.Module:
+    """Three stages of convolution and pooling, then two dense stages with dropout."""
+    layers: list[nn.Module] = []
+    for before, after in pairwise([1, width, 2 * width, 4 * width]):
+        # Pooling before the ReLU gives the same values from a quarter of the work.
+        layers += [nn.Conv2d(before, after, 3, padding=1), nn.MaxPool2d(2), nn.ReLU(inplace=True)]
+    layers += [_PoolTo(3), nn.Flatten()]
+    for before, after in pairwise([4 * width * 3 * 3, 8 * width, 4 * width]):
+        layers += [nn.Linear(before, after), nn.ReLU(inplace=True), nn.Dropout(dropout)]
+    network = nn.Sequential(_Centre(), *layers, nn.Linear(4 * width, classes))
+    for layer in layers:
+        # Without normalisation, torch's smaller default weights start on a long plateau.
+        if isinstance(layer, nn.Conv2d | nn.Linear):
+            nn.init.kaiming_uniform_(layer.weight)
+    return network
+
+
+def residual_cnn(classes: int, *, width: int, dropout: float) -> nn.Module:
+    """A stem and four residual blocks, with 11 BatchNorm layers in all."""
+    return nn.Sequential(
+        _Centre(),
+        *_stage(1, width, pool=True),
+        _Residual(width, width),
+        _Residual(width, 2 * width),
+        _Residual(2 * width, 2 * width),
+        _Residual(2 * width, 4 * width),
+        *_head(4 * width, classes, dropout),
+    )
+
+
+def _convolution(before: int, after: int, *, side: int = 3, stride: int = 1) -> list[nn.Module]:
+    return [nn.Conv2d(before, after, side, stride, side // 2, bias=False), nn.BatchNorm2d(after)]
+
+
+def _stage(before: int, after: int, *, pool: bool = False) -> list[nn.Module]:
+    convolution, normalisation = _convolution(before, after)
+    pooling = [nn.MaxPool2d(2, ceil_mode=True)] if pool else []
+    return [convolution, *pooling, normalisation, nn.ReLU(inplace=True)]
+
+
+def _head(channels: int, classes: int, dropout: float) -> list[nn.Module]:
+    return [
+        nn.AdaptiveAvgPool2d(1),
+        nn.Flatten(),
+        nn.Dropout(dropout),
+        nn.Linear(channels, classes),
+    ]
+
+
+class _Residual(nn.Module):
+    """Two convolutions and a shortcut. A block that adds channels also halves the side."""
+
+    def __init__(self, before: int, after: int) -> None:
+        super().__init__()
+        stride = 1 if before == after else 2
+        self.body = nn.Sequential(
+            *_convolution(before, after, stride=stride),
+            nn.ReLU(inplace=True),
+            *_convolution(after, after),
+        )
+        projection = [] if before == after else _convolution(before, after, side=1, stride=stride)
+        self.shortcut = nn.Sequential(*projection)
+
+    def forward(self, images: Tensor) -> Tensor:
+        return torch.relu_(self.body(images) + self.shortcut(images))
+
+
+class _Centre(nn.Module):
+    def forward(self, images: Tensor) -> Tensor:
+        return 2 * images - 1
+
+
+class _Standardise(nn.Module):
+    """Remove each image's own brightness and contrast."""
+
+    def forward(self, images: Tensor) -> Tensor:
+        return nn.functional.layer_norm(images, images.shape[1:], eps=1e-4)
+
+
+class _PoolTo(nn.AdaptiveAvgPool2d):
+    """Keeps the dense stages one size for any input, and costs nothing at 28 pixels."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return input if input.shape[-1] == self.output_size else super().forward(input)
+
+
+class SeededDropout(nn.Module):
+    """Dropout with a generator of its own, so that networks can train side by side."""
+
+    def __init__(self, share: float, generator: torch.Generator) -> None:
+        super().__init__()
+        self.share, self.generator = share, generator
+
+    def forward(self, values: Tensor) -> Tensor:
+        if not self.training or not self.share:
+            return values
+        chance = torch.rand(values.shape, generator=self.generator, device=values.device)
+        return values * (chance >= self.share) / (1 - self.share)
+
+
+def seed_dropout(network: nn.Module, generator: torch.Generator) -> None:
+    for parent in list(network.modules()):
+        for name, layer in list(parent.named_children()):
+            if isinstance(layer, nn.Dropout):
+                setattr(parent, name, SeededDropout(layer.p, generator))
