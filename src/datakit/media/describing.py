@@ -1,0 +1,186 @@
+"""The content columns of a manifest, for image files and for rows of pixel tables."""
+
+import hashlib
+import warnings
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+from PIL import Image
+
+from datakit.media.decoding import decode_quietly, flatten, has_image_signature
+from datakit.media.hashing import Descriptions
+from datakit.media.members import Member, Unreadable, UnreadableMedia
+from datakit.media.pixel_tables import open_pixel_table, read_blocks
+from datakit.media.row_blocks import RowBlock
+from datakit.media.small_pngs import SMALL_FILE_BYTES, SMALL_PIXELS, decode_small_pngs
+from datakit.media.stores import Store
+from datakit.media.threads import MAX_THREADS, map_in_threads
+from datakit.runtime import job_count, map_batches
+from datakit.tables import DAMAGE
+
+_BATCH_BYTES = 1 << 20
+_BATCH_FILES = 1024
+# Below this size, the interpreter's share of the work leaves threads nothing to gain.
+_THREADED_FILE_BYTES = 4096
+
+
+@dataclass(frozen=True)
+class PixelRows:
+    """A pixel table's rows: the columns of `describe_files` with `row`, and its own `fields`.
+
+    `class_names` lists the declared classes of each field that the file stored as numbers.
+    """
+
+    described: pl.DataFrame
+    fields: pl.DataFrame
+    class_names: Mapping[str, Sequence[str]]
+
+
+class _Collector:
+    """Describes large images at once, and small ones together, size by size."""
+
+    def __init__(self, count: int) -> None:
+        self.descriptions = Descriptions(count)
+        self._small: defaultdict[tuple[int, ...], dict[int, bytes]] = defaultdict(dict)
+
+    def add(self, position: int, image: Image.Image) -> None:
+        if image.width * image.height > SMALL_PIXELS:
+            self.descriptions.add_image(position, image)
+        else:
+            shape = (image.height, image.width, *([3] if image.mode == "RGB" else []))
+            self._small[shape][position] = image.tobytes()
+
+    def frame(self) -> pl.DataFrame:
+        for shape, pixels in self._small.items():
+            stack = np.frombuffer(b"".join(pixels.values()), np.uint8).reshape(-1, *shape)
+            self.descriptions.add_stack(list(pixels), stack)
+        return self.descriptions.frame()
+
+
+def describe_images(images: Iterable[Image.Image]) -> pl.DataFrame:
+    """pixel_sha256, phash, dct_hash, width, height and blank, one row an image."""
+    images = list(images)
+    collector = _Collector(len(images))
+    for position, image in enumerate(images):
+        collector.add(position, flatten(image))
+    return collector.frame()
+
+
+def _with_content(
+    pixels: pl.DataFrame, digests: Sequence[str | None], problems: Mapping[int, str]
+) -> pl.DataFrame:
+    reasons = [problems.get(position) for position in range(len(digests))]
+    first, last = pl.Series("sha256", digests, pl.String), pl.Series("problem", reasons, pl.String)
+    return pl.DataFrame([first, *pixels, last])
+
+
+def _describe_members(members: Sequence[Member]) -> pl.DataFrame:
+    collector = _Collector(len(members))
+    digests: list[str | None] = [None] * len(members)
+    problems: dict[int, str] = {}
+    small: dict[int, bytes] = {}
+
+    def decode(position: int, data: bytes) -> None:
+        try:
+            collector.add(position, decode_quietly(data))
+        except UnreadableMedia as problem:
+            problems[position] = problem.reason
+
+    for position, member in enumerate(members):
+        try:
+            data = member.read()
+        except UnreadableMedia as problem:
+            problems[position] = problem.reason
+            continue
+        digests[position] = hashlib.sha256(data).hexdigest()
+        if len(data) <= SMALL_FILE_BYTES:
+            small[position] = data
+        else:
+            decode(position, data)
+    for positions, stack in decode_small_pngs(small):
+        collector.descriptions.add_stack(positions, stack)
+        for position in positions:
+            del small[position]
+    for position, data in small.items():
+        decode(position, data)
+    return _with_content(collector.frame(), digests, problems)
+
+
+def _describe_in_process(members: Sequence[Member]) -> pl.DataFrame:
+    with warnings.catch_warnings(action="ignore"):
+        return _describe_members(members)
+
+
+def _typical_size(members: Sequence[Member]) -> int:
+    sizes = []
+    for member in members[:: len(members) // 64 + 1]:
+        with suppress(OSError):
+            sizes.append(member.size)
+    return max(sum(sizes) // max(len(sizes), 1), 1)
+
+
+def describe_files(store: Store, names: Sequence[str]) -> pl.DataFrame:
+    """One row a name: path, sha256, the columns of `describe_images`, and problem.
+
+    A file that cannot be used has its reason in `problem`, and nulls for what is unknown.
+    """
+    members = [store.member(n) if n in store else Unreadable("the file is missing") for n in names]
+    size = _typical_size(members)
+    step = min(max(_BATCH_BYTES // size, 1), _BATCH_FILES)
+    batches = [members[start : start + step] for start in range(0, len(members), step)] or [[]]
+    doing = "Reading images"
+    if size >= _THREADED_FILE_BYTES and len(batches) > 1 and job_count() <= MAX_THREADS:
+        # Warning filters are shared between threads, so they are set once, around all of them.
+        with warnings.catch_warnings(action="ignore"):
+            parts = map_in_threads(
+                _describe_members, batches, description=doing, total=len(batches)
+            )
+    else:
+        parts = list(map_batches(_describe_in_process, batches, description=doing))
+    return pl.concat(parts, rechunk=True).insert_column(0, pl.Series("path", names, pl.String))
+
+
+def _describe_block(block: RowBlock) -> tuple[pl.DataFrame, pl.DataFrame]:
+    if not isinstance(block.images, np.ndarray):
+        return _describe_members(block.images), block.fields
+    count = len(block.images)
+    good = [position for position in range(count) if position not in block.problems]
+    stack = block.images[good]
+    descriptions = Descriptions(count)
+    descriptions.add_stack(good, stack)
+    digests: list[str | None] = [None] * count
+    for position, pixels in zip(good, stack, strict=True):
+        digests[position] = hashlib.sha256(pixels.tobytes()).hexdigest()
+    return _with_content(descriptions.frame(), digests, block.problems), block.fields
+
+
+def describe_rows(store: Store, name: str) -> PixelRows:
+    """Describe every row of a pixel table, reading it once, a block at a time."""
+    table = open_pixel_table(store, name)
+    with warnings.catch_warnings(action="ignore"):
+        parts = map_in_threads(
+            _describe_block, read_blocks(table, name), description=f"Reading {name}"
+        )
+    parts = parts or [(_describe_members([]), pl.DataFrame())]
+    described = pl.concat([described for described, _ in parts], rechunk=True).select(
+        pl.repeat(name, pl.len()).alias("path"), pl.int_range(pl.len()).alias("row"), pl.all()
+    )
+    # Where one array of an .npz has no fields, its rows still need their place.
+    filled = [
+        f.with_columns(_row=d["sha256"]) if f.width else d.select(_row="sha256") for d, f in parts
+    ]
+    fields = pl.concat(filled, how="diagonal_relaxed", rechunk=True).drop("_row")
+    return PixelRows(described, fields, table.class_names)
+
+
+def looks_like_image(store: Store, name: str) -> bool:
+    """Whether a file starts as an image does, whatever its name."""
+    try:
+        with store.open(name) as stream:
+            return has_image_signature(stream.read(16))
+    except DAMAGE:
+        return False

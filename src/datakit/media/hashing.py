@@ -1,0 +1,141 @@
+"""What the pixels say about an image: its hashes, its size, and whether it is blank."""
+
+import hashlib
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+from PIL import Image
+
+from datakit.manifest import COLUMNS
+from datakit.media.decoding import Pixels
+from datakit.media.resampling import Levels, resize_grey, to_grey
+
+PIXEL_COLUMNS = pl.Schema(
+    {n: COLUMNS[n] for n in ("pixel_sha256", "phash", "dct_hash", "width", "height", "blank")}
+)
+
+_PHASH_SIDE = 32
+_DCT_SIDE = 28
+# JPEG leaves a flat image a level or two of noise.
+_BLANK_RANGE = 2
+# Far above the rounding error of a DCT, and far below what one grey level changes.
+_ROUNDING = 1e-6
+_STRIP_BYTES = 1 << 18
+_STACK_PIXELS = 1 << 17
+
+
+@cache
+def _cosines(side: int, *, orthonormal: bool) -> Levels:
+    """The first eight rows of the DCT-II matrix."""
+    rows = np.cos(np.pi * np.arange(8)[:, None] * (np.arange(side) + 0.5) / side)
+    if orthonormal:
+        rows *= np.sqrt(2 / side)
+        rows[0] /= np.sqrt(2)
+    return rows
+
+
+def _low_frequencies(grey: Levels, *, orthonormal: bool) -> Levels:
+    count, side, _ = grey.shape
+    cosines = _cosines(side, orthonormal=orthonormal)
+    across = (grey.reshape(-1, side) @ cosines.T).reshape(count, side, 8)
+    return (cosines @ across).reshape(count, 64)
+
+
+def _hex(bits: NDArray[np.bool_]) -> list[str]:
+    return np.packbits(bits).tobytes().hex(" ", 8).split()
+
+
+def _phash(thumbnails: Levels) -> list[str]:
+    terms = _low_frequencies(thumbnails, orthonormal=False)
+    ordered = np.sort(terms, axis=1)
+    hashes = _hex(terms > ordered[:, 31:32])
+    # In a flat or symmetric image terms tie at the median, and ImageHash's own rounding decides.
+    for tied in np.flatnonzero(ordered[:, 32] - ordered[:, 31] < _ROUNDING):
+        import imagehash
+
+        hashes[tied] = str(imagehash.phash(Image.fromarray(thumbnails[tied].astype(np.uint8))))
+    return hashes
+
+
+def _dct_hash(grey: Levels) -> list[str]:
+    terms = _low_frequencies(grey, orthonormal=True)
+    median = np.sort(terms[:, 1:], axis=1)[:, 31:32]
+    return _hex(terms > median + _ROUNDING)
+
+
+def _digest(channels: int, width: int, height: int) -> "hashlib._Hash":
+    return hashlib.sha256(f"{width}x{height}x{channels}\n".encode())
+
+
+def _pixel_sha256(pixels: Pixels, grey: Pixels) -> str:
+    # A grey picture is the same picture when it is saved as RGB.
+    colour = pixels.ndim == 3 and bool((pixels != grey[..., None]).any())
+    digest = _digest(3 if colour else 1, grey.shape[1], grey.shape[0])
+    digest.update((pixels if colour else grey).tobytes())
+    return digest.hexdigest()
+
+
+class Descriptions:
+    """Collects images in any order, and gives their columns in the order of their positions."""
+
+    def __init__(self, count: int) -> None:
+        self._count = count
+        self._positions: list[int] = []
+        self._exact: list[str] = []
+        self._phash: list[str] = []
+        self._dct: list[str] = []
+        self._widths: list[int] = []
+        self._heights: list[int] = []
+        self._blank: list[bool] = []
+
+    def add_stack(self, positions: Sequence[int], stack: Pixels) -> None:
+        """Add equal-sized images, (n, height, width) or (n, height, width, 3)."""
+        height, width = stack.shape[1:3]
+        step = max(_STACK_PIXELS // (height * width), 1)
+        for start in range(0, len(stack), step):
+            pixels = np.ascontiguousarray(stack[start : start + step])
+            grey = to_grey(pixels)
+            self._exact += map(_pixel_sha256, pixels, grey)
+            self._add_grey(grey)
+        self._positions += positions
+
+    def add_image(self, position: int, image: Image.Image) -> None:
+        """Add an image in mode L or RGB. A photo is hashed in strips, and never copied whole."""
+        width, height = image.size
+        grey = np.empty((1, height, width), np.uint8)
+        digest, colour = _digest(3, width, height), False
+        step = max(_STRIP_BYTES // (4 * width), 1) if width * height > _STRIP_BYTES else height
+        for top in range(0, height, step):
+            strip = (
+                image if step == height else image.crop((0, top, width, min(top + step, height)))
+            )
+            lines = grey[0, top : top + step]
+            lines[:] = strip if strip.mode == "L" else strip.convert("L")
+            if strip.mode == "RGB":
+                digest.update(data := strip.tobytes())
+                colour = colour or not data[::3] == data[1::3] == data[2::3]
+        self._exact.append(digest.hexdigest() if colour else _pixel_sha256(grey[0], grey[0]))
+        self._add_grey(grey)
+        self._positions.append(position)
+
+    def _add_grey(self, grey: Pixels) -> None:
+        count, height, width = grey.shape
+        thumbnails = resize_grey(grey, _PHASH_SIDE)
+        self._phash += _phash(thumbnails)
+        as_published = height == width == _DCT_SIDE
+        self._dct += _dct_hash(grey.astype(np.float64) if as_published else thumbnails)
+        self._widths += [width] * count
+        self._heights += [height] * count
+        self._blank += (np.ptp(grey.reshape(count, -1), axis=1) <= _BLANK_RANGE).tolist()
+
+    def frame(self) -> pl.DataFrame:
+        """One row a position, null where no image was added."""
+        columns = [self._exact, self._phash, self._dct, self._widths, self._heights, self._blank]
+        added = pl.DataFrame(dict(zip(PIXEL_COLUMNS, columns, strict=True)), schema=PIXEL_COLUMNS)
+        order: list[int | None] = [None] * self._count
+        for index, position in enumerate(self._positions):
+            order[position] = index
+        return added.select(pl.all().gather(pl.Series(order, dtype=pl.UInt32)))

@@ -1,0 +1,163 @@
+"""Finding the file or row that each sample of a manifest stands for."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from datakit.errors import InputError
+from datakit.manifest import RAW, Manifest
+from datakit.media.decoding import Pixels
+from datakit.media.members import InMemory, Member, Spool, Unreadable, UnreadableMedia
+from datakit.media.pixel_tables import open_pixel_table, read_blocks
+from datakit.media.stores import Store, open_store
+from datakit.runtime import counted, listed
+
+_RESTORE = "Restore it, give the right copy with --media, or ingest the dataset again."
+
+
+@dataclass(slots=True)
+class Content:
+    """An encoded file, or with a `shape`, bare pixels."""
+
+    member: Member
+    shape: tuple[int, ...] | None = None
+
+
+@dataclass(slots=True)
+class Sample:
+    path: str
+    row: int | None
+    sha256: str | None
+    content: Content
+
+    def read(self) -> bytes | Pixels:
+        """The file's bytes or the row's pixels, provided that they are what was ingested."""
+        try:
+            data = self.content.member.read()
+        except UnreadableMedia as problem:
+            raise self.error(problem.cause) from problem
+        if self.sha256 is not None and hashlib.sha256(data).hexdigest() != self.sha256:
+            raise self.error("It has changed since it was ingested.")
+        shape = self.content.shape
+        return data if shape is None else np.frombuffer(data, np.uint8).reshape(shape)
+
+    def error(self, cause: str) -> InputError:
+        where = self.path if self.row is None else f"{self.path}, row {self.row}"
+        return InputError(cause, remedy=_RESTORE, file=where)
+
+
+class _Cursor:
+    """Serves a table's rows in any order from one pass, spooling the wanted rows that it passes."""
+
+    def __init__(self, store: Store, name: str, wanted: Counter[int], spool: Spool) -> None:
+        self._wanted, self._spool = wanted, spool
+        self._rows = self._wanted_rows(store, name, last=max(wanted))
+        self._kept: dict[int, Content] = {}
+
+    def _wanted_rows(self, store: Store, name: str, *, last: int) -> Iterator[tuple[int, Content]]:
+        start = 0
+        for block in read_blocks(open_pixel_table(store, name), name):
+            for at in range(len(block.images)):
+                if start + at not in self._wanted:
+                    continue
+                image = block.images[at]
+                if at in block.problems:
+                    yield start + at, Content(Unreadable(block.problems[at]))
+                elif isinstance(image, Member):
+                    yield start + at, Content(image)
+                else:
+                    yield start + at, Content(InMemory(image.tobytes()), image.shape)
+            start += len(block.images)
+            if start > last:
+                return
+
+    def _keep(self, row: int, content: Content) -> None:
+        if isinstance(content.member, InMemory):
+            content = Content(self._spool.append(content.member.data), content.shape)
+        self._kept[row] = content
+
+    def take(self, row: int) -> Content:
+        if row not in self._kept:
+            for passed, content in self._rows:
+                if passed == row and self._wanted[row] == 1:
+                    return content
+                self._keep(passed, content)
+                if passed == row:
+                    break
+        return self._kept.get(row) or Content(Unreadable("the table no longer has this row"))
+
+    def finish(self) -> None:
+        """Spool the rest, so that only one table is ever open."""
+        for row, content in self._rows:
+            self._keep(row, content)
+
+
+def _same_content(store: Store, name: str, sha256: str | None) -> bool:
+    with suppress(UnreadableMedia):
+        return sha256 == hashlib.sha256(store.read(name)).hexdigest()
+    return False
+
+
+def _names_in(store: Store, samples: pl.DataFrame) -> dict[str, str]:
+    """Each path's name in the store.
+
+    A dataset that gains or loses a top folder has another wrapper, which shifts every name alike.
+    """
+    paths = samples["path"].unique(maintain_order=True).to_list()
+    missing = [path for path in paths if path not in store]
+    if not missing:
+        return {path: path for path in paths}
+    full_names = {f"/{store.full_name(name)}": name for name in store.names}
+    probe = f"/{missing[0]}"
+    sha256 = samples.filter(pl.col("path") == missing[0])["sha256"][0]
+    fits = [full for full in full_names if full.endswith(probe)]
+    fits.sort(key=lambda full: not _same_content(store, full_names[full], sha256))
+    for prefix in (full.removesuffix(probe) for full in fits[:3]):
+        if all(f"{prefix}/{path}" in full_names for path in paths):
+            return {path: full_names[f"{prefix}/{path}"] for path in paths}
+    raise InputError(
+        f"It lacks {counted(len(missing), 'file')} of the manifest: {listed(missing, most=3)}.",
+        remedy=_RESTORE,
+        file=store.path,
+    )
+
+
+def _wanted_rows(samples: pl.DataFrame) -> Mapping[tuple[str, str], Counter[int]]:
+    rows = samples.drop_nulls("row").group_by("media_root", "path").agg("row")
+    return {(root, path): Counter(numbers) for root, path, numbers in rows.iter_rows()}
+
+
+def locate(manifest: Manifest) -> Iterator[Sample]:
+    """The manifest's samples in row order. Missing files are reported before the first."""
+    root = pl.col("media_root").fill_null(RAW)
+    samples = manifest.samples.select(root, "path", "row", "sha256")
+    if pathless := samples["path"].null_count():
+        raise InputError(
+            f"It has no file for {counted(pathless, 'sample')}.",
+            remedy="Ingest the dataset together with its media.",
+            file=manifest.file or manifest.info.name,
+        )
+    stores, names = {}, {}
+    for (name,), some in samples.group_by("media_root", maintain_order=True):
+        stores[name] = open_store(manifest.media_path(name))
+        names[name] = _names_in(stores[name], some)
+    spool = Spool()
+    cursors = {
+        (root, path): _Cursor(stores[root], names[root][path], rows, spool)
+        for (root, path), rows in _wanted_rows(samples).items()
+    }
+    current = None
+    for root, path, row, sha256 in samples.iter_rows():
+        if row is None:
+            yield Sample(path, row, sha256, Content(stores[root].member(names[root][path])))
+            continue
+        cursor = cursors[root, path]
+        if current is not None and current is not cursor:
+            current.finish()
+        current = cursor
+        yield Sample(path, row, sha256, cursor.take(row))

@@ -1,0 +1,100 @@
+"""Parquet files with an encoded image in each row, as Hugging Face datasets are published."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from datakit.media.members import InMemory, Member, Unreadable
+from datakit.media.row_blocks import RowBlock
+
+_IMAGE_NAMES = ("image", "img", "jpg", "png", "image_bytes", "picture", "photo")
+_BLOCK_BYTES = 4 << 20
+_BLOCK_ROWS = 512
+
+
+def _features(schema: pa.Schema) -> dict[str, Any]:
+    stored = json.loads((schema.metadata or {}).get(b"huggingface", "{}"))
+    return dict(stored.get("info", {}).get("features") or {})
+
+
+def _kind(feature: Any) -> str | None:
+    return feature.get("_type") if isinstance(feature, dict) else None
+
+
+def _class_names(feature: Any) -> list[str] | None:
+    """The names of a ClassLabel, or of a list of them."""
+    if isinstance(feature, list) and feature:
+        return _class_names(feature[0])
+    if _kind(feature) == "ClassLabel":
+        return [str(name) for name in feature.get("names") or ()] or None
+    return _class_names(feature["feature"]) if _kind(feature) in ("List", "Sequence") else None
+
+
+def _holds_files(column: pa.Field) -> bool:
+    if pa.types.is_struct(column.type):
+        return "bytes" in column.type.names
+    return bool(pa.types.is_binary(column.type) or pa.types.is_large_binary(column.type))
+
+
+def _named(codes: pl.Expr, names: Sequence[str]) -> pl.Expr:
+    # -1 is how Hugging Face withholds a label. Any other stray code stays visible as a number.
+    known = {-1: None, **dict(enumerate(names))}
+    return codes.cast(pl.Int64).replace_strict(
+        known, default=codes.cast(pl.String), return_dtype=pl.String
+    )
+
+
+@dataclass(frozen=True)
+class ParquetPixels:
+    member: Member
+    image_column: str
+    field_columns: Sequence[str]
+    class_names: Mapping[str, Sequence[str]]
+
+    def blocks(self) -> Iterator[RowBlock]:
+        with self.member.open() as stream:
+            file = pq.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False)
+            row_bytes = self.member.size // max(file.metadata.num_rows, 1)
+            rows = min(max(_BLOCK_BYTES // max(row_bytes, 1), 1), _BLOCK_ROWS)
+            columns = [self.image_column, *self.field_columns]
+            for batch in file.iter_batches(rows, columns=columns, use_threads=False):
+                files = batch[self.image_column]
+                if pa.types.is_struct(files.type):
+                    files = files.flatten()[files.type.get_field_index("bytes")]
+                images = [
+                    Unreadable("the row holds no image") if data is None else InMemory(data)
+                    for data in files.to_pylist()
+                ]
+                yield RowBlock(images, self._fields(batch))
+
+    def _fields(self, batch: pa.RecordBatch) -> pl.DataFrame:
+        if not self.field_columns:
+            return pl.DataFrame()
+        fields = pl.DataFrame(batch.select(self.field_columns))
+        return fields.with_columns(
+            pl.col(column).list.eval(_named(pl.element(), names))
+            if fields[column].dtype == pl.List
+            else _named(pl.col(column), names)
+            for column, names in self.class_names.items()
+        )
+
+
+def open_parquet(member: Member) -> ParquetPixels | None:
+    """Of several image columns the first is the sample; the rest, such as masks, are left out."""
+    member = member.seekable()
+    with member.open() as stream:
+        schema = pq.read_schema(stream)
+    features = _features(schema)
+    files = [column.name for column in schema if _holds_files(column)]
+    images = [name for name in files if name.lower() in _IMAGE_NAMES]
+    images += [name for name in files if _kind(features.get(name)) == "Image"]
+    if not images:
+        return None
+    fields = [name for name in schema.names if name not in files]
+    classes = {name: names for name in fields if (names := _class_names(features.get(name)))}
+    return ParquetPixels(member, images[0], fields, classes)

@@ -1,0 +1,135 @@
+"""A manifest's media in row order, streamed, and checked against the recorded SHA-256."""
+
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import islice
+from typing import TypeVar
+
+import numpy as np
+import polars as pl
+from PIL import Image
+
+from datakit.manifest import Manifest
+from datakit.media.decoding import Pixels, decode_quietly, encode_png, shrink
+from datakit.media.locating import Sample, locate
+from datakit.media.members import UnreadableMedia
+from datakit.media.resampling import resize_grey, to_grey
+from datakit.media.small_pngs import SMALL_FILE_BYTES, decode_small_pngs
+from datakit.runtime import map_batches
+
+Result = TypeVar("Result")
+
+_BATCH_SAMPLES = 512
+_BATCH_PIXELS = 8 << 20
+_PIXELS_IF_UNKNOWN = 1 << 20
+
+
+def _batch_sizes(manifest: Manifest) -> list[int]:
+    """Runs of samples that are few enough, and small enough, to decode at once."""
+    pixels = (pl.col("width").cast(pl.Int64) * pl.col("height")).fill_null(_PIXELS_IF_UNKNOWN)
+    cost = pixels.clip(lower_bound=_BATCH_PIXELS // _BATCH_SAMPLES)
+    batch = (cost.cum_sum() - cost) // _BATCH_PIXELS
+    return manifest.samples.select(batch.rle().struct.field("len")).to_series().to_list()
+
+
+def _batches(manifest: Manifest, sizes: Sequence[int]) -> Iterator[list[Sample]]:
+    samples = locate(manifest)
+    return (list(islice(samples, size)) for size in sizes)
+
+
+def _decode(samples: Sequence[Sample], max_side: int | None) -> list[Pixels | Image.Image]:
+    contents = [sample.read() for sample in samples]
+    small = {
+        at: data
+        for at, data in enumerate(contents)
+        if isinstance(data, bytes) and len(data) <= SMALL_FILE_BYTES
+    }
+    for positions, stack in decode_small_pngs(small):
+        for at, pixels in zip(positions, stack, strict=True):
+            contents[at] = pixels
+    decoded: list[Pixels | Image.Image] = []
+    with warnings.catch_warnings(action="ignore"):
+        for sample, data in zip(samples, contents, strict=True):
+            try:
+                decoded.append(
+                    decode_quietly(data, max_side=max_side) if isinstance(data, bytes) else data
+                )
+            except UnreadableMedia as problem:
+                raise sample.error(problem.cause) from problem
+    return decoded
+
+
+def _image(pixels: Pixels) -> Image.Image:
+    mode = "RGB" if pixels.ndim == 3 else "L"
+    # Read-only, like any image over a buffer: Pillow copies it before a change.
+    return Image.frombuffer(mode, pixels.shape[1::-1], pixels.tobytes(), "raw", mode, 0, 1)
+
+
+def _images(samples: Sequence[Sample], max_side: int | None) -> list[Image.Image]:
+    decoded = _decode(samples, max_side)
+    return [
+        shrink(_image(one), max_side) if isinstance(one, np.ndarray) else one for one in decoded
+    ]
+
+
+def read_images(manifest: Manifest, *, max_side: int | None = None) -> Iterator[Image.Image]:
+    """Upright images in mode L or RGB, shrunk to `max_side` where they are larger."""
+    for batch in _batches(manifest, _batch_sizes(manifest)):
+        yield from _images(batch, max_side)
+
+
+def read_encoded(manifest: Manifest) -> Iterator[bytes]:
+    """Each file's own bytes. A row of pixels becomes a PNG."""
+    for sample in locate(manifest):
+        data = sample.read()
+        yield data if isinstance(data, bytes) else encode_png(data)
+
+
+def _map_samples(
+    manifest: Manifest, function: Callable[[list[Sample]], Result], description: str
+) -> Iterator[Result]:
+    sizes = _batch_sizes(manifest)
+    batches = _batches(manifest, sizes)
+    return map_batches(function, batches, description=description, total=len(sizes))
+
+
+def _apply(
+    function: Callable[[list[Image.Image]], Result], max_side: int | None, samples: list[Sample]
+) -> Result:
+    return function(_images(samples, max_side))
+
+
+def map_images(
+    manifest: Manifest,
+    function: Callable[[list[Image.Image]], Result],
+    *,
+    description: str,
+    max_side: int | None = None,
+) -> Iterator[Result]:
+    """Yield `function(images)` for consecutive batches. It must pickle, to run in the pool."""
+    return _map_samples(manifest, partial(_apply, function, max_side), description)
+
+
+def _grey_squares(size: int, samples: list[Sample]) -> Pixels:
+    decoded = _decode(samples, max_side=None)
+    greys = [
+        one if isinstance(one, np.ndarray) else np.asarray(one.convert("L")) for one in decoded
+    ]
+    squares = np.empty((len(samples), size, size), np.uint8)
+    alike: dict[tuple[int, ...], list[int]] = {}
+    for at, pixels in enumerate(greys):
+        alike.setdefault(pixels.shape, []).append(at)
+    for shape, positions in alike.items():
+        stack = to_grey(np.stack([greys[at] for at in positions]))
+        squares[positions] = stack if shape[:2] == (size, size) else resize_grey(stack, size)
+    return squares
+
+
+def load_pixels(manifest: Manifest, size: int) -> Pixels:
+    """Every sample in grey, stretched to a square with a Lanczos filter: (n, size, size)."""
+    pixels, start = np.empty((len(manifest), size, size), np.uint8), 0
+    for squares in _map_samples(manifest, partial(_grey_squares, size), "Loading pixels"):
+        pixels[start : start + len(squares)] = squares
+        start += len(squares)
+    return pixels

@@ -1,0 +1,150 @@
+"""A dataset's files under the same names, whether it is a folder or an archive."""
+
+import posixpath
+from collections.abc import Mapping
+from functools import lru_cache
+from pathlib import Path
+from typing import IO, Any
+
+from datakit.errors import InputError
+from datakit.media.listing import Listing, disk_name, list_archive, list_folder
+from datakit.media.members import DiskFile, Member, UnreadableMedia
+from datakit.media.names import archive_stem, is_archive, member_name, wrapping_folder
+from datakit.tables import check_expansion
+
+MAX_ARCHIVE_DEPTH = 3
+_FOREIGN_ARCHIVES = (".7z", ".rar", ".zst")
+
+
+class Store:
+    """The files of a dataset, read in place.
+
+    `names` are sorted, in Unicode form NFC, with forward slashes, and below `wrapper`: the leading
+    folders that they all share. `skipped` gives the reason for every other file.
+    """
+
+    def __init__(self, path: Path, listing: Listing) -> None:
+        self.path = path
+        self.wrapper = wrapping_folder(listing.members)
+        prefix = self.full_name("")
+        self._members = {
+            name.removeprefix(prefix): member
+            for name, member in listing.members.items()
+            if name.startswith(prefix)
+        }
+        self.names = tuple(sorted(self._members))
+        notes = (name for name in listing.members if not name.startswith(prefix))
+        skipped = listing.skipped | dict.fromkeys(notes, "a note beside the dataset's folder")
+        self.skipped: Mapping[str, str] = {
+            name.removeprefix(prefix): reason for name, reason in sorted(skipped.items())
+        }
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._members
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return open_store, (self.path,)
+
+    def full_name(self, name: str) -> str:
+        """The name with its wrapping folders, which may be a split, a class or a person."""
+        return f"{self.wrapper}/{name}" if self.wrapper else name
+
+    def member(self, name: str) -> Member:
+        if name not in self._members:
+            raise UnreadableMedia(f"not in {self.path}", file=name)
+        return self._members[name]
+
+    def size(self, name: str) -> int:
+        return self.member(name).size
+
+    def open(self, name: str) -> IO[bytes]:
+        return self.member(name).open()
+
+    def read(self, name: str) -> bytes:
+        try:
+            return self.member(name).read()
+        except UnreadableMedia as problem:
+            raise UnreadableMedia(problem.reason, file=name) from problem
+
+
+def _is_unpacked(inner: Listing, name: str, outer: Listing) -> bool:
+    """Whether all of an archive's files already lie beside it, however it was unpacked."""
+    folders = wrapping_folder(inner.members).split("/")
+    for destination in (posixpath.dirname(name), archive_stem(name)):
+        for depth in range(len(folders) + 1):
+            wrapper = "".join(f"{folder}/" for folder in folders[:depth])
+            copies = (
+                (outer.members.get(posixpath.join(destination, file.removeprefix(wrapper))), member)
+                for file, member in inner.members.items()
+            )
+            if all(copy and copy.size == member.size for copy, member in copies):
+                return True
+    return False
+
+
+def _graft(inner: Listing, name: str, outer: Listing) -> None:
+    """Enter an archive's files as a folder named after it."""
+    folder = archive_stem(name)
+    own_folder = posixpath.basename(folder) + "/"
+    if not all(file.startswith(own_folder) for file in inner.members):
+        own_folder = ""
+    for file, member in inner.members.items():
+        outer.add(f"{folder}/{file.removeprefix(own_folder)}", member)
+    for file, reason in inner.skipped.items():
+        outer.skipped[f"{folder}/{file.removeprefix(own_folder)}"] = reason
+
+
+def _open_nested(listing: Listing, *, depth: int, outermost: tuple[str, int] | None) -> Listing:
+    """Replace each archive in a listing with its files.
+
+    `outermost` is the name and size of the archive on disk that holds the listing. What all the
+    levels expand to counts against that size.
+    """
+    archives = [name for name in listing.members if is_archive(name)]
+    unpacked = 0
+    for name in sorted(archives):
+        archive = listing.members.pop(name)
+        if depth >= MAX_ARCHIVE_DEPTH:
+            listing.skipped[name] = f"an archive past the limit of {MAX_ARCHIVE_DEPTH} levels"
+            continue
+        holder = outermost or (name, archive.size)
+        try:
+            inner = list_archive(archive, name)
+        except InputError as error:
+            listing.skipped[name] = f"an archive that cannot be read. {error.cause}"
+            continue
+        _open_nested(inner, depth=depth + 1, outermost=holder)
+        if outermost:
+            unpacked += sum(member.size for member in inner.members.values())
+            check_expansion(outermost[1], unpacked, name=outermost[0])
+        if inner.members and _is_unpacked(inner, name, listing):
+            listing.skipped[name] = "an archive whose files are unpacked beside it"
+        else:
+            _graft(inner, name, listing)
+    return listing
+
+
+# One command opens its dataset once for each stage, and a compressed tar is slow to open.
+@lru_cache(maxsize=2)
+def _archive_store(path: Path, file: Path, size: int, _version: tuple[int, ...]) -> Store:
+    listing = list_archive(DiskFile(str(file)), str(path))
+    return Store(path, _open_nested(listing, depth=1, outermost=(str(path), size)))
+
+
+def open_store(path: Path) -> Store:
+    """Open a folder, a zip, a tar (compressed or not) or a single file."""
+    try:
+        status = path.stat()
+        if path.is_dir():
+            return Store(path, _open_nested(list_folder(path), depth=0, outermost=None))
+    except OSError as error:
+        raise InputError(f"{error.strerror}.", remedy="Check the path.", file=path) from error
+    if path.suffix.lower() in _FOREIGN_ARCHIVES:
+        cause = "Only zip and tar archives are read."
+        raise InputError(cause, remedy="Unpack it, and give the folder.", file=path)
+    # DVC's cache and some downloads have no extension.
+    if is_archive(path.name) or not path.suffix:
+        version = (status.st_ino, status.st_mtime_ns, status.st_ctime_ns)
+        return _archive_store(path, path.resolve(), status.st_size, version)
+    name = member_name(disk_name(path.name)) or path.name
+    return Store(path, Listing({name: DiskFile(str(path.resolve()))}))

@@ -1,0 +1,13 @@
+from .columns import find_column as find_column
+from .delimited import Dialect as Dialect
+from .delimited import find_dialect as find_dialect
+from .grid import column_names as column_names
+from .reading import is_table as is_table
+from .reading import read_json as read_json
+from .reading import read_table as read_table
+from .reading import read_text as read_text
+from .reading import table_suffix as table_suffix
+from .streams import DAMAGE as DAMAGE
+from .streams import check_expansion as check_expansion
+from .streams import decompressed as decompressed
+from .streams import open_text as open_text

@@ -1,0 +1,107 @@
+"""Reading a file as a table, as text or as JSON."""
+
+import io
+import re
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from datakit.errors import InputError
+from datakit.tables.delimited import read_delimited
+from datakit.tables.grid import table_from_grid, tidy_cells
+from datakit.tables.records import parse_json, read_records
+from datakit.tables.streams import DAMAGE, decompressed, open_text
+
+_TABLE_NAME = re.compile(
+    r"(\.(?:csv|tsv|json|jsonl|ndjson|parquet|xlsx|xlsm|xls|ods))(?:\.(?:gz|bz2|xz))?$",
+    re.IGNORECASE,
+)
+_WORKBOOK = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_FETCH_AGAIN = "Download or copy it again."
+
+
+def table_suffix(name: str) -> str | None:
+    """
+    >>> table_suffix("Train.CSV.gz"), table_suffix("a.png")
+    ('.csv', None)
+    """
+    found = _TABLE_NAME.search(name)
+    return found[1].lower() if found else None
+
+
+def is_table(name: str) -> bool:
+    return table_suffix(name) is not None
+
+
+def _content(source: Path | bytes, name: str | None) -> tuple[bytes, str]:
+    """The file's decompressed bytes, and what messages call it."""
+    name = name or (str(source) if isinstance(source, Path) else "the table")
+    try:
+        data = source.read_bytes() if isinstance(source, Path) else source
+    except OSError as error:
+        raise InputError(f"{error.strerror}.", remedy="Check the path.", file=name) from error
+    if data.startswith(b"version https://git-lfs"):
+        raise InputError("It is a Git LFS pointer.", remedy="Run `git lfs pull`.", file=name)
+    try:
+        return decompressed(io.BytesIO(data), size=len(data), name=name).read(), name
+    except DAMAGE as error:
+        cause = f"It is corrupt or truncated: {error}."
+        raise InputError(cause, remedy=_FETCH_AGAIN, file=name) from error
+
+
+def _decode(data: bytes, name: str) -> str:
+    with open_text(io.BytesIO(data), name=name) as stream:
+        text = stream.read()
+    if "\0" in text:
+        raise InputError("It is not text.", remedy="Save it as CSV, or copy it again.", file=name)
+    return text
+
+
+def read_text(source: Path | bytes, *, name: str | None = None) -> str:
+    """A text file, with every line ending as a newline."""
+    return _decode(*_content(source, name))
+
+
+def read_json(source: Path | bytes, *, name: str | None = None) -> Any:
+    """A JSON file's value, or the list of a JSON Lines file's values."""
+    data, name = _content(source, name)
+    values = parse_json(_decode(data, name), name=name)
+    return values[0] if len(values) == 1 else values
+
+
+def _parse(data: bytes, name: str, *, header: bool, strip: bool) -> pl.DataFrame:
+    suffix = table_suffix(name)
+    if suffix == ".parquet" or (data.startswith(b"PAR1") and data.endswith(b"PAR1")):
+        return pl.read_parquet(data)
+    if data.startswith(_WORKBOOK):
+        from datakit.tables.workbooks import read_workbook
+
+        return table_from_grid(read_workbook(data, name=name), header=header, strip=strip)
+    text = _decode(data, name)
+    lines = suffix in (".jsonl", ".ndjson")
+    if lines or suffix == ".json" or re.match(r'\s*\[?\s*\{\s*"', text):
+        return tidy_cells(read_records(text, name=name, lines=lines, header=header), strip=strip)
+    return table_from_grid(read_delimited(text, name=name), header=header, strip=strip)
+
+
+def read_table(
+    source: Path | bytes, *, name: str | None = None, header: bool = True, strip: bool = True
+) -> pl.DataFrame:
+    """Read CSV, TSV, JSON, JSON Lines, a workbook or Parquet, compressed or not.
+
+    Outside Parquet every cell is text, so `007` and `NA` stay as typed and only an empty cell is
+    null. `strip=False` keeps the spaces around a cell. `name` is the file name of given bytes.
+
+    >>> read_table(b"Hands\\n\\nid;label\\n007;NA\\n").rows(named=True)
+    [{'id': '007', 'label': 'NA'}]
+    """
+    data, name = _content(source, name)
+    try:
+        table = _parse(data, name, header=header, strip=strip)
+    except (*DAMAGE, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+        cause = f"It is corrupt or truncated: {str(error).strip().splitlines()[0]}."
+        raise InputError(cause, remedy=_FETCH_AGAIN, file=name) from error
+    if table.width == 0:
+        raise InputError("It is empty.", remedy="Give a table with a header and rows.", file=name)
+    return table

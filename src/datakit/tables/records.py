@@ -1,0 +1,113 @@
+"""Tables written as JSON or JSON Lines."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import polars as pl
+
+from datakit.errors import InputError
+from datakit.tables.grid import column_names
+
+_SPACE = re.compile(r"\s*")
+
+
+class _Number(float):
+    """A decimal that remembers its spelling, so that the id 1.10 does not become 1.1."""
+
+    text: str
+
+    def __new__(cls, text: str) -> "_Number":
+        number = super().__new__(cls, text)
+        number.text = text
+        return number
+
+
+def parse_json(text: str, *, name: str, keep_spelling: bool = False) -> list[Any]:
+    """Every value in the text: one for JSON, one a line for JSON Lines."""
+    decoder = json.JSONDecoder(parse_float=_Number if keep_spelling else None)
+    values, end = [], 0
+    try:
+        while (space := _SPACE.match(text, end)) and space.end() < len(text):
+            value, end = decoder.raw_decode(text, space.end())
+            values.append(value)
+    except (ValueError, RecursionError) as error:
+        raise InputError(
+            f"It is not valid JSON: {error}.", remedy="Correct it there.", file=name
+        ) from error
+    return values
+
+
+def _text(value: object) -> str | None:
+    if value is None or isinstance(value, str):
+        return value
+    if isinstance(value, _Number):
+        return value.text
+    # Python writes a missing number as NaN, the one value that differs from itself.
+    return json.dumps(value, ensure_ascii=False) if value == value else None
+
+
+def _column(name: str, values: Sequence[Any]) -> pl.Series:
+    """Text, lists of text, or nested records as they are."""
+    if not any(isinstance(value, list | dict) for value in values):
+        return pl.Series(name, [_text(value) for value in values], pl.String)
+    lists = [v if isinstance(v, list) or v is None else [v] for v in values]
+    if not any(isinstance(item, list | dict) for items in lists for item in items or ()):
+        texts = [items and [_text(item) for item in items] for items in lists]
+        return pl.Series(name, texts, pl.List(pl.String))
+    try:
+        encoded = json.dumps([{name: value} for value in values]).encode()
+        return pl.read_json(encoded, infer_schema_length=None).to_series()
+    except pl.exceptions.PolarsError:
+        return pl.Series(name, [_text(value) for value in values], pl.String)
+
+
+def _from_columns(columns: Mapping[str, Sequence[Any]]) -> pl.DataFrame:
+    names = column_names(list(columns))
+    return pl.DataFrame([_column(n, v) for n, v in zip(names, columns.values(), strict=True)])
+
+
+def _from_records(records: Sequence[Mapping[str, Any]]) -> pl.DataFrame:
+    names = dict.fromkeys(name for record in records for name in record)
+    return _from_columns({name: [record.get(name) for record in records] for name in names})
+
+
+def _all(kind: type, values: Any) -> bool:
+    return isinstance(values, list) and all(isinstance(value, kind) for value in values)
+
+
+def _from_object(value: dict[str, Any]) -> pl.DataFrame | None:
+    parts = list(value.values())
+    if _all(str, value.get("columns")) and _all(list, value.get("data")):
+        return _from_records([dict(zip(value["columns"], r, strict=False)) for r in value["data"]])
+    if wrapped := [part for part in parts if part and _all(dict, part)]:
+        return _from_records(wrapped[0]) if len(wrapped) == 1 else None
+    # Keys that look like file names are rows. Other keys over equal lists are columns.
+    keyed_by_file = any("." in key for key in value)
+    if _all(list, parts) and len(set(map(len, parts))) == 1 and not keyed_by_file:
+        return _from_columns(value)
+    if not _all(dict, parts):
+        return _from_columns({"key": list(value), "value": parts})
+    if all(index.isdecimal() for part in parts for index in part):
+        rows = dict.fromkeys(index for part in parts for index in part)
+        return _from_columns({name: [part.get(i) for i in rows] for name, part in value.items()})
+    return _from_records([{"key": key, **record} for key, record in value.items()])
+
+
+def read_records(text: str, *, name: str, lines: bool, header: bool) -> pl.DataFrame:
+    """Records in a list or one a line, columns, rows, or a mapping from a key to its record."""
+    values = parse_json(text, name=name, keep_spelling=True)
+    whole = values[0] if len(values) == 1 and not (lines and _all(dict, values)) else values
+    if _all(dict, whole):
+        return _from_records(whole)
+    if _all(list, whole):
+        names = column_names([_text(cell) if header else None for cell in whole[0]])
+        return _from_records([dict(zip(names, row, strict=False)) for row in whole[header:]])
+    if isinstance(whole, dict) and (table := _from_object(whole)) is not None:
+        return table
+    raise InputError(
+        "Its JSON is not one table.",
+        remedy='Write a list of records, such as [{"path": "a.png", "label": "A"}].',
+        file=name,
+    )

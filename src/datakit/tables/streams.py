@@ -1,0 +1,90 @@
+"""From a file's bytes to its content: decompression within a limit, and text."""
+
+import bz2
+import io
+import json
+import lzma
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import IO, Any
+from zipfile import BadZipFile
+
+from isal import igzip, isal_zlib
+
+from datakit.errors import InputError
+
+# Photographs do not shrink at all, and tables about tenfold. Small files may expand at any ratio.
+MAX_EXPANSION = 200
+FREE_EXPANSION_BYTES = 512 << 20
+
+# What reading a corrupt or truncated file raises, compressed or not.
+DAMAGE = (OSError, EOFError, BadZipFile, lzma.LZMAError, zlib.error, isal_zlib.error)
+
+_DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
+    b"\x1f\x8b": igzip.open,
+    b"\xfd7zXZ\x00": lzma.open,
+    **{b"BZh%d1AY&SY" % level: bz2.open for level in range(1, 10)},
+}
+
+
+def check_expansion(packed: int, unpacked: int, *, name: str) -> None:
+    """Refuse a file of `packed` bytes that holds far more than real data ever does."""
+    if unpacked > max(FREE_EXPANSION_BYTES, MAX_EXPANSION * packed):
+        raise InputError(
+            f"It expands to over {FREE_EXPANSION_BYTES >> 20} MiB, "
+            f"and over {MAX_EXPANSION} times its size, which is the limit.",
+            remedy="If you trust it, unpack it yourself and give the result.",
+            file=name,
+        )
+
+
+class _Limited(io.RawIOBase):
+    def __init__(self, stream: io.BufferedIOBase, *, packed: int, name: str) -> None:
+        self._stream, self._packed, self._name = stream, packed, name
+        self._unpacked = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        count = self._stream.readinto(buffer)
+        self._unpacked += count
+        check_expansion(self._packed, self._unpacked, name=self._name)
+        return count
+
+
+def _peek(stream: IO[bytes], count: int) -> bytes:
+    if isinstance(stream, io.BufferedReader):
+        return bytes(stream.peek(count)[:count])
+    head = stream.read(count)
+    stream.seek(0)
+    return head
+
+
+def decompressed(stream: IO[bytes], *, size: int, name: str) -> IO[bytes]:
+    """The content of a gzip, bzip2 or xz stream of `size` bytes. Any other is returned as it is."""
+    head = _peek(stream, 10)
+    for signature, decompressor in _DECOMPRESSORS.items():
+        if head.startswith(signature):
+            return io.BufferedReader(
+                _Limited(decompressor(stream), packed=size, name=name), 1 << 18
+            )
+    return stream
+
+
+@contextmanager
+def open_text(stream: IO[bytes], *, name: str) -> Iterator[IO[str]]:
+    """Read Unicode text. Legacy code pages cannot be told apart, so they are refused."""
+    # The standard library's rule for JSON suits any text: a byte-order mark, else UTF-8.
+    encoding = json.detect_encoding(_peek(stream, 4))
+    try:
+        with io.TextIOWrapper(stream, encoding=encoding) as text:
+            yield text
+    except UnicodeDecodeError as error:
+        near = error.object[max(error.start - 20, 0) : error.end + 20].decode(errors="replace")
+        raise InputError(
+            f"It is not UTF-8 text, near {near!r}.",
+            remedy='Save it as UTF-8 (in Excel, "CSV UTF-8").',
+            file=name,
+        ) from error
