@@ -1,0 +1,11 @@
+from .engine import read_annotations as read_annotations
+from .engine import read_dataset as read_dataset
+from .fields import BOX as BOX
+from .objects import OBJECTS as OBJECTS
+from .record import Hint as Hint
+from .record import IngestRecord as IngestRecord
+from .record import NotRead as NotRead
+from .record import ObjectClasses as ObjectClasses
+from .settings import IngestSettings as IngestSettings
+from .summary import describe_ingest as describe_ingest
+from .summary import split_sizes as split_sizes

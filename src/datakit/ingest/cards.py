@@ -1,0 +1,92 @@
+"""The configs and splits that a Hugging Face dataset card declares."""
+
+import glob
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from pydantic import BaseModel, ValidationError
+
+from datakit.errors import InputError
+from datakit.ingest.names import split_in_path
+from datakit.ingest.yaml_text import parse_yaml
+from datakit.runtime import listed
+
+_FRONT_MATTER = re.compile(r"\A\s*---\s*\n(.*?)\n---", re.DOTALL)
+
+
+class _DataFiles(BaseModel):
+    split: str
+    path: str | list[str]
+
+
+class _Config(BaseModel):
+    config_name: str = "default"
+    default: bool = False
+    data_dir: str = ""
+    data_files: str | list[str | _DataFiles] | dict[str, str | list[str]] = "**"
+
+    def globs(self) -> dict[str, str | None]:
+        """Each pattern, with its split where the card names one."""
+        entries = self.data_files
+        if isinstance(entries, dict):
+            entries = [_DataFiles(split=split, path=path) for split, path in entries.items()]
+        folder = glob.escape(self.data_dir.strip("/") + "/") if self.data_dir else ""
+        globs: dict[str, str | None] = {}
+        for entry in [entries] if isinstance(entries, str) else entries:
+            split, paths = (None, entry) if isinstance(entry, str) else (entry.split, entry.path)
+            for path in [paths] if isinstance(paths, str) else paths:
+                globs[folder + path.removeprefix("./").replace("**/", "*")] = split
+        return globs
+
+
+class _Card(BaseModel):
+    configs: list[_Config] = []
+
+
+@dataclass(frozen=True)
+class Config:
+    """One config of a card: its name, its files' patterns and the names of the others."""
+
+    name: str
+    globs: dict[str, str | None]
+    others: tuple[str, ...]
+
+    def splits_of(self, names: Iterable[str]) -> dict[str, str | None]:
+        """Those of `names` that belong to this config, with their splits."""
+        return {
+            name: split or split_in_path(name)
+            for name in names
+            for pattern, split in self.globs.items()
+            if fnmatchcase(name, pattern)
+        }
+
+
+def choose_config(card: str, wanted: str | None, *, file: str) -> Config | None:
+    """The config that `wanted` names, or the one that `load_dataset` would take, or the first."""
+    front = _FRONT_MATTER.match(card)
+    try:
+        configs = (
+            _Card.model_validate(parse_yaml(front[1], file=file) or {}).configs if front else []
+        )
+    except ValidationError as error:
+        raise InputError(
+            "The `configs` in its front matter cannot be read.",
+            remedy="Give each config a config_name and data_files.",
+            file=file,
+        ) from error
+    names = [config.config_name for config in configs]
+    if wanted is not None and wanted not in names:
+        raise InputError(
+            f"There is no config {wanted!r}.",
+            remedy=f"Choose from {listed(names, most=20)}." if names else "Leave out --config.",
+            file=file,
+        )
+    if not configs:
+        return None
+    chosen = max(
+        configs, key=lambda c: (c.config_name == wanted, c.default, c.config_name == "default")
+    )
+    others = tuple(name for name in names if name != chosen.config_name)
+    return Config(chosen.config_name, chosen.globs(), others)

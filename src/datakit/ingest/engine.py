@@ -1,0 +1,165 @@
+"""From a path to a manifest."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+import polars as pl
+
+from datakit.errors import InputError
+from datakit.ingest.fields import check_field
+from datakit.ingest.hints import find_hints
+from datakit.ingest.hub import HubId
+from datakit.ingest.identity import tidied, with_bases, with_media_ids, with_table_ids
+from datakit.ingest.inventory import Inventory, Reading
+from datakit.ingest.labels import found_map, given_map, settle_labels, with_aliases_translated
+from datakit.ingest.mirrors import skip_mirrors
+from datakit.ingest.names import suffix_of
+from datakit.ingest.presets import Preset, presets_of
+from datakit.ingest.readers.annotations import read_annotation_tables, recognise
+from datakit.ingest.recognition import read_samples, refuse_broken
+from datakit.ingest.record import IngestRecord
+from datakit.ingest.settings import IngestSettings
+from datakit.ingest.sheets import open_sheets
+from datakit.manifest import Manifest, ManifestInfo, conform
+from datakit.media import is_video, open_store
+from datakit.runtime import counted, listed
+from datakit.tables import find_column
+
+_PACKAGING = re.compile(r"(\.(zip|tar|tgz|gz|bz2|xz|csv|tsv|jsonl?|xlsx|parquet|np[yz]))+$", re.I)
+
+
+def read_dataset(path: Path | str, settings: IngestSettings | None = None) -> Manifest:
+    """Read a folder, an archive, a table or a Hub id such as `hf://datasets/owner/name`.
+
+    The manifest's `IngestRecord` says how it was read, and lists every file that was not.
+    """
+    settings = settings or IngestSettings()
+    hub_id = HubId.parse(str(path))
+    location = hub_id.download(settings.config) if hub_id else _existing(path)
+    inventory = _open(location, settings)
+    skip_mirrors(inventory)
+    reading = read_samples(inventory)
+    _refuse_unmet_settings(inventory, reading)
+    if reading.samples.is_empty():
+        reasons = (f"{entry.name} ({entry.reason})" for entry in inventory.not_read)
+        raise InputError(
+            f"No sample could be read. {listed(reasons, most=3)}".strip(),
+            remedy="Check that the download is complete.",
+            file=location,
+        )
+    samples = conform(settle_labels(tidied(reading.samples)))
+    has_media = samples["path"].count() == samples["sha256"].count() == samples.height
+    if has_media and reading.layout != "annotation table":
+        samples = with_media_ids(samples, inventory.notes).sort("path", "row", "sample_id")
+    else:
+        samples = with_table_ids(samples, reading.samples.columns)
+    label_map = found_map(samples, reading.classes)
+    if settings.labels is not None:
+        label_map = given_map(settings.labels)
+    samples = label_map.apply(with_aliases_translated(samples, label_map), file=str(path))
+    name = settings.name or _name(hub_id.repository if hub_id else location)
+    manifest = Manifest(with_bases(samples), ManifestInfo(name=name, label_map=label_map))
+    if reading.object_classes:
+        manifest = manifest.with_record(reading.object_classes)
+    manifest = manifest.with_record(_record(inventory, reading, manifest.samples))
+    return manifest if reading.layout == "annotation table" else manifest.with_media(location)
+
+
+def read_annotations(path: Path | str, *, columns: Mapping[str, str] = {}) -> Manifest:
+    """Open a table, or a folder of tables, without looking at any media.
+
+    Nothing is mended, so that a check can name each fault: rows keep their order, and ids, labels
+    and a `label_index` column stay as they were typed.
+    """
+    inventory = _open(_existing(path), IngestSettings(columns=dict(columns)), as_typed=True)
+    sheets, failures = open_sheets(inventory)
+    refuse_broken(inventory, failures, has_tables=bool(sheets))
+    if not sheets:
+        raise InputError(
+            "It holds no table.",
+            remedy="Give a CSV, JSON or Parquet table, or make a manifest with `datakit ingest`.",
+            file=path,
+        )
+    reading = read_annotation_tables(inventory, [recognise(inventory, sheet) for sheet in sheets])
+    _refuse_unmet_settings(inventory, reading)
+    samples = with_table_ids(conform(settle_labels(reading.samples)), reading.samples.columns)
+    label_map = found_map(samples, reading.classes)
+    if not samples["label_index"].count():
+        samples = label_map.apply(samples, file=str(path))
+    info = ManifestInfo(name=_name(path), label_map=label_map)
+    manifest = Manifest(with_bases(samples), info, Path(path))
+    return manifest.with_record(_record(inventory, reading, manifest.samples))
+
+
+def _existing(path: Path | str) -> Path:
+    if not Path(path).exists():
+        remedy = "Check the path."
+        if re.fullmatch(r"[\w-]+/[\w-]+", str(path)):
+            remedy += f" For a dataset on the Hugging Face Hub, write hf://datasets/{path}."
+        raise InputError("There is no such file or folder.", remedy=remedy, file=path)
+    return Path(path)
+
+
+def _open(location: Path, settings: IngestSettings, *, as_typed: bool = False) -> Inventory:
+    presets_of(Preset, settings.preset)
+    for field in settings.columns:
+        check_field(field, option="--column")
+    return Inventory(open_store(location), settings, as_typed=as_typed)
+
+
+def _name(location: Path | str) -> str:
+    return _PACKAGING.sub("", Path(location).resolve().name) or "dataset"
+
+
+def _refuse_unmet_settings(inventory: Inventory, reading: Reading) -> None:
+    """A setting that applied to nothing is a mistake, and must not pass as a correction."""
+    headers = pl.DataFrame(schema=list(inventory.headers))
+    for field, header in inventory.settings.columns.items():
+        if find_column(headers, header) is None:
+            raise InputError(
+                f"No table has the column {header!r} that is given for {field}.",
+                remedy=f"Choose from {listed(map(repr, headers.columns), most=20)}."
+                if headers.columns
+                else "No table describes these samples: try --pattern.",
+                file=inventory.store.path,
+            )
+    if inventory.settings.preset not in (None, "none") and reading.preset is None:
+        raise InputError(
+            f"It does not have the structure of the preset {inventory.settings.preset!r}.",
+            remedy="Leave the preset out, and use --pattern or --column.",
+            file=inventory.store.path,
+        )
+
+
+def _record(inventory: Inventory, reading: Reading, samples: pl.DataFrame) -> IngestRecord:
+    for name in inventory.waiting():
+        inventory.skip([name], _why_unused(inventory, name))
+    unassigned = samples.filter(pl.col("split").is_null(), pl.col("excluded_reason").is_null())
+    if unassigned.height and samples["split"].count():
+        example = unassigned["path"][0] or unassigned["sample_id"][0]
+        inventory.notes.append(
+            f"No split holds {counted(unassigned.height, 'sample')}, such as {example}."
+        )
+    return IngestRecord(
+        layout=reading.layout,
+        preset=reading.preset.title if reading.preset else None,
+        credit=reading.preset.credit if reading.preset else None,
+        files=len(inventory.store.names) + len(inventory.store.skipped),
+        tables=tuple(sorted(inventory.tables)),
+        label_files=inventory.label_files,
+        companions=inventory.companions,
+        not_read=tuple(sorted(inventory.not_read, key=lambda entry: entry.name)),
+        hints=find_hints(samples),
+        notes=tuple(dict.fromkeys(inventory.notes)),
+    )
+
+
+def _why_unused(inventory: Inventory, name: str) -> str:
+    if is_video(name):
+        return "a video that no table names: videos are not decoded yet"
+    if suffix_of(name) in (".npz", ".npy"):
+        return "arrays that are not among the samples"
+    if not inventory.allows_table(name):
+        return "not an image, and not among the tables that --table chose"
+    return "not an image, and no table of the samples"

@@ -1,0 +1,211 @@
+"""Which column of a table holds which field of the manifest."""
+
+import difflib
+import re
+from collections.abc import Mapping
+
+import polars as pl
+
+from datakit.errors import InputError
+from datakit.ingest.names import split_names, split_of
+from datakit.manifest import COLUMNS, GROUP_KEYS
+from datakit.runtime import listed
+from datakit.tables import find_column
+
+BOX = ("box_left", "box_top", "box_right", "box_bottom")
+# Columns that come from the pixels, and that no table overrules when the pixels are at hand.
+MEASURED = ("row", "sha256", "pixel_sha256", "phash", "dct_hash", "width", "height", "blank")
+
+# Headers, in order of preference, without case, spaces or punctuation. A person is taken only
+# from a column that says `signer`: others, such as `patient_id`, are suggested and never assumed.
+_HEADERS = {
+    "path": "filepath imagepath imgpath videopath filename imagefile videofile file",
+    "label": "classname class category gloss target classid categoryid labelid letter sign"
+    " diagnosis dx species breed emotion",
+    "split": "subset partition usage set datasplit datasetsplit",
+    "signer_id": "signer",
+}
+_CORNERS = (
+    ("topleftx", "toplefty", "bottomrightx", "bottomrighty"),
+    ("xmin", "ymin", "xmax", "ymax"),
+    ("x1", "y1", "x2", "y2"),
+    ("roix1", "roiy1", "roix2", "roiy2"),
+    ("left", "top", "right", "bottom"),
+)
+_TRUTHS = {
+    **dict.fromkeys(("true", "1", "1.0", "yes"), True),
+    **dict.fromkeys(("false", "0", "0.0", "no"), False),
+}
+# A True/False column that stands for the split: what True means, and what False does.
+_FLAGS = {
+    **dict.fromkeys(("train", "istrain", "istraining", "istrainingimage"), ("train", "test")),
+    **dict.fromkeys(("test", "istest"), ("test", "train")),
+    **dict.fromkeys(("isval", "isvalid"), ("val", "train")),
+}
+
+
+def plain(header: str) -> str:
+    return re.sub(r"[\W_]", "", header).casefold()
+
+
+def check_field(name: str, *, option: str) -> None:
+    """Refuse a near miss of a field's name, which would silently become a column of its own."""
+    if name in ("media_root", "objects", "companions") or (
+        option == "--pattern" and name in ("path", "labels", *MEASURED)
+    ):
+        raise InputError(f"{option} cannot set {name!r}.", remedy="Give the field another name.")
+    usual = ("sample_id", "path", "label", "split", *GROUP_KEYS)
+    close = difflib.get_close_matches(name.lower(), usual, n=1, cutoff=0.8)
+    if close and name not in COLUMNS:
+        raise InputError(f"{option} names the field {name!r}.", remedy=f"Write {close[0]!r}.")
+
+
+def choose_headers(table: pl.DataFrame, given: Mapping[str, str]) -> dict[str, str]:
+    """The header of each field that the table holds. `given` overrules recognition."""
+    chosen = {field: found for field, name in given.items() if (found := find_column(table, name))}
+    free = {plain(name): name for name in reversed(table.columns) if name not in chosen.values()}
+    for field in (*COLUMNS, *BOX):
+        if field in chosen:
+            continue
+        for spelling in (plain(field), *_HEADERS.get(field, "").split()):
+            header = free.get(spelling)
+            if header and (spelling == plain(field) or _can_hold(table[header], field)):
+                chosen[field] = free.pop(spelling)
+                break
+    unnamed = (name for name in free.values() if _is_split_column(table[name]))
+    if "split" not in chosen and (header := next(unnamed, None)):
+        chosen["split"] = header
+    for corners in _CORNERS:
+        if all(corner in free for corner in corners):
+            return dict(zip(BOX, map(free.__getitem__, corners), strict=True)) | chosen
+    return chosen
+
+
+def _can_hold(column: pl.Series, field: str) -> bool:
+    return _names_splits(column) if field == "split" else not column.dtype.is_nested()
+
+
+def _names_splits(column: pl.Series) -> bool:
+    if column.dtype != pl.String or column.head(1000).n_unique() > 10:
+        return False
+    values = column.drop_nulls().unique()
+    return 2 * sum(split_of(value) is not None for value in values) > len(values) > 0
+
+
+def _is_split_column(column: pl.Series) -> bool:
+    if plain(column.name) in _FLAGS:
+        return _flag_as_split(column) is not None
+    return _names_splits(column) and column.n_unique() > 1
+
+
+def _flag_as_split(column: pl.Series) -> pl.Series | None:
+    if plain(column.name) not in _FLAGS or column.dtype.is_nested():
+        return None
+    text = column.cast(pl.String)
+    truths = {value: _TRUTHS.get(value.strip().lower()) for value in text.drop_nulls().unique()}
+    if not truths or None in truths.values():
+        return None
+    when_true, when_false = _FLAGS[plain(column.name)]
+    return text.replace(
+        {value: when_true if true else when_false for value, true in truths.items()}
+    )
+
+
+def as_splits(column: pl.Series) -> pl.Series:
+    """A column's splits under their usual names."""
+    if (flagged := _flag_as_split(column)) is not None:
+        return flagged
+    text = column.cast(pl.String).str.strip_chars()
+    return text.replace({**split_names(text.drop_nulls().unique()), "": None})
+
+
+def is_export(table: pl.DataFrame) -> bool:
+    """Whether datakit wrote this table."""
+    return {"sample_id", "lineage_id", "signer_basis"} <= set(table.columns)
+
+
+def to_fields(table: pl.DataFrame, headers: Mapping[str, str], *, file: str) -> pl.DataFrame:
+    """The table with its fields named and typed. Every other column is kept, and text as typed."""
+    # A table that datakit wrote already has the names that its user chose for the splits.
+    own = is_export(table)
+    columns = {}
+    for field, header in headers.items():
+        column = table[header]
+        if field == "split" and not (own and header == "split"):
+            column = as_splits(column)
+        if (typed := _typed(column, field, file)) is not None:
+            columns[typed.name] = typed
+    used = {header for field, header in headers.items() if field in columns or field == "label"}
+    for column in table:
+        if column.name not in used:
+            name = column.name.strip()
+            while name in COLUMNS or name in columns or name in ("objects", "companions"):
+                name = f"table_{name}"
+            columns[name] = column.alias(name)
+    return pl.DataFrame(list(columns.values()))
+
+
+def _typed(column: pl.Series, field: str, file: str) -> pl.Series | None:
+    """The column as `field`, or None where its values show that it means something else."""
+    if field in ("label", "labels"):
+        return _as_labels(column, plural=field == "labels", file=file)
+    dtype = pl.Float64() if field in BOX else COLUMNS.get(field, column.dtype)
+    if field == "media_root" or (column.dtype.is_nested() and dtype != column.dtype):
+        return None
+    if dtype == pl.String:
+        text = _as_text(column).alias(field)
+        return text.str.replace_all("\\", "/", literal=True) if field == "path" else text
+    if dtype == pl.Boolean:
+        text = column.cast(pl.String).str.to_lowercase()
+        typed = text.replace_strict(_TRUTHS, default=None, return_dtype=pl.Boolean)
+    elif dtype.is_numeric():
+        numbers = column.cast(pl.String).str.strip_chars().cast(pl.Float64, strict=False)
+        typed = numbers.cast(dtype, strict=False)
+    else:
+        return column.alias(field)
+    wrong = column.filter(typed.is_null() & (column.cast(pl.String).str.strip_chars() != ""))
+    if field in BOX and len(wrong):
+        raise InputError(
+            f"The box column {column.name!r} holds {listed(map(repr, wrong), most=3)}.",
+            remedy="Write plain numbers, such as 124 or 0.5.",
+            file=file,
+        )
+    return None if len(wrong) else typed.alias(field)
+
+
+def _as_text(column: pl.Series) -> pl.Series:
+    # pandas turns integers into floats as soon as one is missing.
+    if column.dtype.is_float():
+        return column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    return column.cast(pl.String)
+
+
+def _as_labels(column: pl.Series, *, plural: bool, file: str) -> pl.Series:
+    """`label`, or the list column `labels` where a cell holds several."""
+    if isinstance(column.dtype, pl.List) and not column.dtype.inner.is_nested():
+        return column.cast(pl.List(pl.String)).alias("labels")
+    if column.dtype.is_nested():
+        raise InputError(
+            f"The column {column.name!r} holds nested values, not labels.",
+            remedy="Name the labels' column with --column label=HEADER.",
+            file=file,
+        )
+    text = _as_text(column)
+    values = text.drop_nulls().unique()
+    if len(values) and values.str.contains(r"""^\[(\s*("[^"]*"|'[^']*'|\d+)\s*,?)*\]$""").all():
+        items = text.str.extract_all(r""""[^"]*"|'[^']*'|\d+""")
+        return items.list.eval(pl.element().str.strip_chars("\"'")).alias("labels")
+    for separator in "|;, " if plural else "|":
+        if _separates(values, separator):
+            items = text.str.split(separator).list.eval(pl.element().str.strip_chars())
+            return items.alias("labels")
+    return text.alias("label")
+
+
+def _separates(values: pl.Series, separator: str) -> bool:
+    """`thank you` is one label, but words that mostly recur in other company are several."""
+    joined = values.filter(values.str.strip_chars().str.contains(r"\S" + re.escape(separator)))
+    if joined.is_empty() or separator in "|;":
+        return not joined.is_empty()
+    items = values.str.split(separator).explode().str.strip_chars()
+    return items.n_unique() <= len(values)

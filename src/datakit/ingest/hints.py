@@ -1,0 +1,137 @@
+"""Columns and paths that look like a person or a recording. They are suggested, never assumed."""
+
+import re
+import shlex
+
+import polars as pl
+
+from datakit.ingest.names import PERSON_WORDS, is_container, split_of, words
+from datakit.ingest.patterns import PathPattern
+from datakit.ingest.record import Hint
+from datakit.manifest import COLUMNS, keys_with_values
+
+_GROUP_WORDS = {
+    "signer_id": {*PERSON_WORDS, "pid", "uid", "client", "worker", "contributor", "identity"},
+    "recording_id": {
+        "video",
+        "session",
+        "recording",
+        "clip",
+        "sequence",
+        "study",
+        "lesion",
+        "case",
+    },
+}
+_ID_WORDS = {
+    "id",
+    "ids",
+    "no",
+    "nr",
+    "num",
+    "number",
+    "name",
+    "code",
+    "key",
+    "idx",
+    "index",
+    "hash",
+}
+_PEOPLE_IN_PATHS = (
+    rf"(?i)(?:^|[^a-z])((?:{'|'.join(PERSON_WORDS)}|sub)[ _-]?(?:id[ _-]?)?)(\d+)",
+    r"(?i)(?:^|[/_-])([psu])(\d{1,3})[/_.-]",
+)
+_SAMPLED = 5_000
+
+
+def group_named_by(header: str) -> str | None:
+    """The group key that a header suggests.
+
+    >>> [group_named_by(header) for header in ("PatientID", "patient_age", "video_id")]
+    ['signer_id', None, 'recording_id']
+    """
+    spelled = [word.removesuffix("name") for word in words(header) if word not in _ID_WORDS]
+    last = spelled[-1] if spelled else ""
+    forms = {last, last.removesuffix("id"), last.removesuffix("s")}
+    return next((key for key, known in _GROUP_WORDS.items() if known & forms), None)
+
+
+def find_hints(samples: pl.DataFrame) -> tuple[Hint, ...]:
+    """Suggestions for the group keys that `samples` has no values for."""
+    hints = [hint for column in samples if (hint := _from_column(column))]
+    if samples["row"].is_null().all() and samples["path"].count():
+        located = samples.drop_nulls("path")
+        spread = located.gather_every(1 + located.height // _SAMPLED)
+        hint = _from_numbered_people(spread["path"]) or _from_spare_folders(located)
+        hints += [hint] if hint else []
+    known = keys_with_values(samples) if hints else ()
+    return tuple(hint for hint in hints if hint.field not in known)
+
+
+def _from_column(column: pl.Series) -> Hint | None:
+    field = group_named_by(column.name)
+    if field is None or column.name in COLUMNS or column.dtype.is_nested() or not column.count():
+        return None
+    # One recording for each sample groups nothing. One person for each is worth knowing.
+    if field == "recording_id" and column.drop_nulls().is_unique().all():
+        return None
+    option = f"--column {shlex.quote(f'{field}={column.name}')}"
+    return Hint(field=field, found=f"The column {column.name!r}", option=option, column=column.name)
+
+
+def _from_numbered_people(paths: pl.Series) -> Hint | None:
+    for certainty, regex in enumerate(_PEOPLE_IN_PATHS):
+        found = paths.str.extract_groups(regex).struct.unnest().with_columns(paths).drop_nulls()
+        people = found["2"].n_unique()
+        if 4 * found.height < len(paths) or (certainty and not 1 < people <= found.height / 2):
+            continue
+        prefix, number, path = found.row(0)
+        # Files numbered one by one in a class called `person` are photographs, not people.
+        if (
+            certainty or people == found.height
+        ) and f"{prefix.strip(' _-')}/".lower() in path.lower():
+            continue
+        field = prefix + "{signer_id:d}"
+        before, _, after = path.partition(prefix + number)
+        tidy = _skipping(before) + field + _skipping(after)
+        pattern = next(
+            text
+            for text in (tidy, f"{{}}{field}{{}}")
+            if text != tidy or PathPattern(text).read(found["path"])["signer_id"].equals(found["2"])
+        )
+        return _pattern_hint("signer_id", f"{prefix}{number}", pattern)
+    return None
+
+
+def _skipping(text: str) -> str:
+    """
+    >>> _skipping("train/cat/"), _skipping("_07.jpg")
+    ('{}/{}/', '_{}')
+    """
+    return re.sub(r"[^/_.-](?:[^/]*[^/_-])?", "{}", text)
+
+
+def _from_spare_folders(samples: pl.DataFrame) -> Hint | None:
+    """A level of folders that is neither split nor label."""
+    folders = samples.select(pl.col("path").str.split("/"), "label", "split")
+    depth = folders["path"].list.len().mode().max()
+    assert isinstance(depth, int)
+    folders = folders.filter(pl.col("path").list.len() == depth)
+    for level in range(depth - 1):
+        named = folders.with_columns(name=pl.col("path").list.get(level))
+        groups = named.group_by("name").agg(pl.col("label").n_unique()).sort("name")
+        is_known = any(split_of(name) or is_container(name) for name in groups["name"])
+        if is_known or not 1 < groups.height < named.height or named["label"].is_null().all():
+            continue
+        spans_labels = (groups["label"] > 1).sum() * 2 > groups.height
+        if not spans_labels and groups.height <= named["label"].n_unique():
+            continue
+        field = "signer_id" if spans_labels else "recording_id"
+        parts = [f"{{{field}}}" if index == level else "{}" for index in range(depth)]
+        return _pattern_hint(field, groups["name"][0], "/".join(parts))
+    return None
+
+
+def _pattern_hint(field: str, example: str, pattern: str) -> Hint:
+    option = f"--pattern {shlex.quote(pattern)}"
+    return Hint(field=field, found=f"{example!r} and its like in the paths", option=option)

@@ -1,0 +1,94 @@
+"""The account of a dataset's files: each is used or listed, and none twice."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from datakit.ingest.presets import Preset
+from datakit.ingest.record import NotRead, ObjectClasses
+from datakit.ingest.selection import given_folders, given_splits, select_files
+from datakit.ingest.settings import IngestSettings
+from datakit.manifest import LabelMap
+from datakit.media import Store
+
+# How the store's reasons begin where samples may have been lost.
+_DAMAGE = ("an archive that cannot", "a folder that cannot", "a broken link")
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What a reader made of a dataset. `classes` is the publisher's own label map."""
+
+    layout: str
+    samples: pl.DataFrame
+    preset: Preset | None = None
+    classes: LabelMap = field(default_factory=LabelMap)
+    object_classes: ObjectClasses | None = None
+
+
+class Inventory:
+    """Readers claim files from here. What nobody claims is listed as not read."""
+
+    def __init__(self, store: Store, settings: IngestSettings, *, as_typed: bool = False) -> None:
+        self.store = store
+        self.settings = settings
+        self.as_typed = as_typed
+        self.wrapper = f"{store.wrapper}/" if store.wrapper else ""
+        self.given_splits = given_splits(store, settings.splits)
+        self.split_folders = given_folders(store, settings.splits)
+        self.given_tables = {
+            name for path in settings.tables for name in select_files(store, path, option="--table")
+        }
+        self.not_read = [
+            NotRead(name=name, reason=reason, damaged=reason.startswith(_DAMAGE))
+            for name, reason in store.skipped.items()
+        ]
+        self.tables: list[str] = []
+        self.notes: list[str] = []
+        self.label_files = 0
+        self.companions = 0
+        # Every header of the tables in use, to tell a mistyped --column from one that applies.
+        self.headers: dict[str, None] = {}
+        self._waiting = dict.fromkeys(store.names)
+
+    def waiting(self, is_wanted: Callable[[str], object] = bool) -> list[str]:
+        """The files that are not yet accounted for."""
+        return list(filter(is_wanted, self._waiting))
+
+    def allows_table(self, name: str) -> bool:
+        return not self.given_tables or name in self.given_tables or name in self.given_splits
+
+    def take(self, names: Iterable[str]) -> None:
+        for name in names:
+            self._waiting.pop(name, None)
+
+    def take_table(self, name: str, headers: Iterable[str] = ()) -> None:
+        self.take([name])
+        self.tables.append(name)
+        self.headers |= dict.fromkeys(headers)
+
+    def take_label_file(self, name: str) -> None:
+        self.take([name])
+        self.label_files += 1
+
+    def skip(self, names: Iterable[str], reason: str, *, damaged: bool = False) -> None:
+        names = list(dict.fromkeys(names))
+        self.take(names)
+        self.not_read += [NotRead(name=name, reason=reason, damaged=damaged) for name in names]
+
+    def keep_readable(self, described: pl.DataFrame) -> pl.DataFrame:
+        """List the files or rows that have a `problem`, and return the others."""
+        for entry in described.filter(pl.col("problem").is_not_null()).iter_rows(named=True):
+            row = entry.get("row")
+            name = entry["path"] if row is None else f"{entry['path']}, row {row}"
+            self.skip([name], entry["problem"], damaged=True)
+        self.take(described["path"].unique())
+        return described.filter(pl.col("problem").is_null()).drop("problem")
+
+    def where(self, name: str) -> str:
+        """A file's place, for a message."""
+        path = self.store.path
+        if path.name == name and path.is_file():
+            return str(path)
+        return str(path / self.store.full_name(name))

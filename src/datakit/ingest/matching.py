@@ -1,0 +1,121 @@
+"""Finding the file that a table's cell names."""
+
+import posixpath
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from datakit.ingest.names import folder_of, name_of, split_in_path, without_suffix
+from datakit.media import is_image, is_video, member_name
+
+
+@dataclass(frozen=True)
+class Mention:
+    """A path as a table has it, with what may tell files of one name apart."""
+
+    text: str
+    split: str | None = None
+    label: str | None = None
+
+
+def _clean(text: str) -> str:
+    return posixpath.normpath(unicodedata.normalize("NFC", text.strip()).replace("\\", "/"))
+
+
+def _loose(name: str) -> str:
+    """Without the extension, and without the zeros that a spreadsheet takes off a number."""
+    stem = without_suffix(name) if is_image(name) or is_video(name) else name
+    return re.sub(r"(^|/)0+(?=\d+$)", r"\1", stem.casefold())
+
+
+def points_outside(text: str, near: str) -> bool:
+    """Whether a path, read from the folder `near`, leaves the dataset."""
+    return member_name(posixpath.normpath(posixpath.join(near, _clean(text)))) is None or bool(
+        re.match(r"[a-zA-Z]:/", _clean(text))
+    )
+
+
+class FileIndex:
+    """A dataset's files, found by the end of their path. Nothing else is ever opened.
+
+    >>> index = FileIndex(["train/cat/1.jpg", "test/cat/1.jpg"])
+    >>> index.find([Mention("1", split="test"), Mention(r"C:\\data\\train\\cat\\1.JPG")])
+    [['test/cat/1.jpg'], ['train/cat/1.jpg']]
+    """
+
+    def __init__(self, files: Sequence[str]) -> None:
+        self._files = dict.fromkeys(files)
+        self._tails: dict[tuple[int, bool], dict[str, list[str]]] = {}
+
+    @cached_property
+    def _loose_names(self) -> set[str]:
+        return {_loose(name_of(name)) for name in self._files}
+
+    def count_named(self, texts: Iterable[str]) -> int:
+        """Roughly how many files these cells name."""
+        return len({_loose(name_of(_clean(text))) for text in texts} & self._loose_names)
+
+    def find(self, mentions: Sequence[Mention], *, near: str = "") -> list[list[str]]:
+        """The files that each mention may mean, in a table that is in the folder `near`."""
+        found = [self._find(mention, near, loose=False) for mention in mentions]
+        # Loose matching would take a missing file for its namesake in another folder, so it is
+        # only for tables written before the folders were renamed or the images converted.
+        if not any(found):
+            found = [self._find(mention, near, loose=True) for mention in mentions]
+        return found
+
+    def _find(self, mention: Mention, near: str, *, loose: bool) -> list[str]:
+        path = _clean(mention.text)
+        for exact in (posixpath.normpath(posixpath.join(near, path)), path):
+            if exact in self._files:
+                return [exact]
+        parts = (_loose(path) if loose else path.casefold()).split("/")
+        if mention.label and self._ending([mention.label.casefold(), *parts], loose):
+            parts = [mention.label.casefold(), *parts]
+        for start in range(len(parts)):
+            files = self._ending(parts[start:], loose)
+            if start and not loose:
+                # The table may know folders above the dataset's root, but none inside it.
+                files = [name for name in files if name.count("/") == len(parts) - start - 1]
+            if files:
+                return self._narrow(files, path, mention.split, near)
+        return []
+
+    def _ending(self, parts: Sequence[str], loose: bool) -> list[str]:
+        depth = len(parts)
+        if (depth, loose) not in self._tails:
+            tails = self._tails[depth, loose] = defaultdict(list)
+            for name in self._files:
+                tail = "/".join(name.casefold().split("/")[-depth:])
+                for key in {_loose(tail)} if loose else {tail, without_suffix(tail)}:
+                    tails[key].append(name)
+        return self._tails[depth, loose].get("/".join(parts), [])
+
+    def _narrow(self, files: list[str], path: str, split: str | None, near: str) -> list[str]:
+        if split and self._splits_share_names:
+            files = [name for name in files if _folder_split(name) in (split, None)]
+        if len(files) > 1:
+            files = [name for name in files if name.startswith(f"{near}/")] or files
+            files = [n for n in files if name_of(path) in (name_of(n), _stem(n))] or files
+        return files
+
+    @cached_property
+    def _splits_share_names(self) -> bool:
+        """If so, `train.csv` never means a file in `test/`, even where its own is missing."""
+        splits: dict[str, str] = {}
+        return any(
+            (split := _folder_split(name)) and splits.setdefault(name_of(name), split) != split
+            for name in self._files
+        )
+
+
+def _stem(path: str) -> str:
+    return name_of(without_suffix(path))
+
+
+def _folder_split(path: str) -> str | None:
+    # The outermost, because a class inside it may be called `test` too.
+    return next(filter(None, map(split_in_path, folder_of(path).split("/"))), None)

@@ -1,0 +1,130 @@
+"""Joining side tables to the images that they describe."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from datakit.ingest.fields import BOX
+from datakit.ingest.inventory import Inventory
+from datakit.ingest.layers import has_label, overlay, stacked, with_label_columns
+from datakit.ingest.objects import OBJECTS, with_object_labels
+from datakit.ingest.schemes import complete_schemes
+from datakit.ingest.side_tables import SideTable
+from datakit.runtime import counted, listed
+
+# Below this share of images, a second label is a publisher's slip and not multi-label data.
+_MULTI_LABEL_SHARE = 0.1
+
+
+def join_tables(
+    inventory: Inventory, samples: pl.DataFrame, tables: Sequence[SideTable]
+) -> pl.DataFrame:
+    """`samples` with the tables' columns. An image that two splits list becomes two samples."""
+    if not tables:
+        return samples
+    leading = _leading_tables(inventory, tables)
+    names = {table.name for table in leading}
+    others = [table for table in tables if table.name not in names]
+    main = _collapsed(stacked([table.rows for table in leading]))
+    _note_disagreements(inventory, main, others, leading[0].name)
+    if others:
+        rest = _collapsed(stacked([table.rows for table in others]))
+        samples = overlay(samples, _merged_rows(rest.drop("split"), ["path"]))
+    samples = _without_false_labels(inventory, samples, main)
+    if main["split"].drop_nulls().n_unique() < 2 and not names & inventory.given_splits.keys():
+        # A lone `train.csv` often lists the images of `train/` and `val/` alike.
+        in_split = samples.filter(pl.col("split").is_not_null())["path"].implode()
+        main = main.with_columns(split=pl.when(~pl.col("path").is_in(in_split)).then("split"))
+    return overlay(samples, main)
+
+
+def _leading_tables(inventory: Inventory, tables: Sequence[SideTable]) -> list[SideTable]:
+    """The tables that decide the splits, and any field on which tables disagree."""
+    if given := [table for table in tables if table.name in inventory.given_splits]:
+        return given
+    by_name = {table.name: table for table in tables}
+    splits = {table.name: set(table.rows["split"].drop_nulls()) for table in tables}
+    if schemes := complete_schemes(splits):
+        best = max(schemes, key=lambda names: sum(by_name[name].rows.height for name in names))
+        if len(schemes) > 1:
+            inventory.notes.append(
+                f"Its tables divide it in {len(schemes)} ways. The splits are those of"
+                f" {listed(best)}; --table chooses others."
+            )
+        return [by_name[name] for name in best]
+    largest = max(tables, key=lambda table: has_label(table.rows).sum())
+    return [table for table in tables if splits[table.name]] or [largest]
+
+
+def _merged_rows(rows: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
+    if not rows.select(keys).is_duplicated().any():
+        return rows
+    return rows.group_by(keys, maintain_order=True).agg(pl.all().drop_nulls().first())
+
+
+def _collapsed(rows: pl.DataFrame) -> pl.DataFrame:
+    """One row for each image and split, where a table has one for each box or label."""
+    keys = ["path", "split"]
+    if "sample_id" in rows and rows["sample_id"].is_unique().all():
+        # The publisher counts each row as a sample.
+        return rows
+    rows = rows.unique(maintain_order=True)
+    if "label" not in rows or not rows.select(keys).is_duplicated().any():
+        return _merged_rows(rows, keys)
+    several = pl.col("label").drop_nulls().n_unique() > 1
+    if set(BOX) <= set(rows.columns):
+        rows = rows.with_columns(class_id=pl.col("label").rank("dense").cast(pl.Int64) - 1)
+        lists = with_object_labels(
+            rows.group_by(keys).agg(objects=_objects()).cast({"objects": OBJECTS})
+        )
+        rows = rows.drop("class_id", *BOX)
+    elif rows.group_by(keys).agg(several)["label"].mean() >= _MULTI_LABEL_SHARE:  # type: ignore[operator]
+        lists = rows.group_by(keys).agg(labels=pl.col("label").drop_nulls())
+    else:
+        labelled = pl.col("label").fill_null(pl.col("label").drop_nulls().first().over(keys))
+        return _merged_rows(rows.with_columns(labelled), [*keys, "label"])
+    merged = _merged_rows(rows.drop("label", "labels", strict=False), keys)
+    return merged.join(lists, on=keys, nulls_equal=True, maintain_order="left")
+
+
+def _objects() -> pl.Expr:
+    left, top, right, bottom = map(pl.col, BOX)
+    box = pl.concat_list(left, top, right - left, bottom - top)
+    entry = pl.struct("label", "class_id", box=box, extra=pl.lit(None, pl.String))
+    return entry.filter(pl.col("label").is_not_null())
+
+
+def _differing(first: pl.DataFrame, second: pl.DataFrame, field: str) -> tuple[int, int]:
+    """For how many images both give `field`, and for how many they never agree."""
+    if field not in first or field not in second:
+        return 0, 0
+    pairs = first.select("path", field).join(second.select("path", other=field), on="path")
+    agrees = pairs.drop_nulls().group_by("path").agg((pl.col(field) == pl.col("other")).any())
+    return agrees.height, int((~agrees[field]).sum())
+
+
+def _note_disagreements(
+    inventory: Inventory, main: pl.DataFrame, others: Sequence[SideTable], leader: str
+) -> None:
+    for table in others:
+        for field in ("label", "signer_id"):
+            if differing := _differing(main, table.rows, field)[1]:
+                inventory.notes.append(
+                    f"{table.name} gives {counted(differing, 'image')} another {field} than"
+                    f" {leader}, which is followed."
+                )
+
+
+def _without_false_labels(
+    inventory: Inventory, samples: pl.DataFrame, main: pl.DataFrame
+) -> pl.DataFrame:
+    """Where a table mostly contradicts the folders, they were never classes."""
+    compared, differing = _differing(with_label_columns(samples), main, "label")
+    if differing:
+        inventory.notes.append(
+            f"The table's label is not the folder's name for {counted(differing, 'image')}."
+            " The table is followed."
+        )
+    if 2 * differing > compared and 2 * compared > samples["label"].count():
+        return samples.with_columns(label=pl.lit(None, pl.String))
+    return samples

@@ -1,0 +1,108 @@
+"""Trees and tables that a download holds twice."""
+
+from collections import defaultdict
+from itertools import groupby
+
+from datakit.errors import InputError
+from datakit.ingest.inventory import Inventory
+from datakit.ingest.names import folder_of, name_of, split_in_path, split_of
+from datakit.media import is_image, is_video
+from datakit.tables import is_table, read_text
+
+_MOST_DEPTH = 3
+
+
+def skip_mirrors(inventory: Inventory) -> None:
+    """Leave out the second copy of a tree or table.
+
+    Copies between splits or between classes stay: those are what an audit is looking for.
+    """
+    _skip_trees(inventory)
+    _skip_tables(inventory)
+
+
+def _skip_trees(inventory: Inventory) -> None:
+    contents: dict[str, set[str]] = defaultdict(set)
+    media = inventory.waiting(lambda name: is_image(name) or is_video(name))
+    for name in media:
+        parts = name.split("/")
+        for depth in range(min(len(parts), _MOST_DEPTH + 1)):
+            contents["".join(f"{part}/" for part in parts[:depth])].add("/".join(parts[depth:]))
+    namesakes: dict[tuple[str, ...], list[str]] = defaultdict(list)
+    skipped: list[str] = []
+    for folder in sorted(contents, key=lambda folder: (folder.count("/"), folder)):
+        if folder.startswith(tuple(skipped)):
+            continue
+        inside = contents[folder]
+        # `train/`, `Train/` and `train/train/` are one name.
+        key = tuple(part for part, _ in groupby(folder.casefold().split("/")))
+        originals = [*namesakes[key], *_wrapped_by(folder, inside)]
+        namesakes[key].append(folder)
+        for original in originals:
+            if inside <= contents[original] and all(
+                _same_bytes(inventory, folder + name, original + name) for name in sorted(inside)
+            ):
+                _skip_copy(inventory, folder, original, inside)
+                skipped.append(folder)
+                break
+
+
+def _wrapped_by(folder: str, inside: set[str]) -> list[str]:
+    """The folders above `folder`, if it could be a copy of one that was unpacked into itself."""
+    parts = folder.split("/")[:-1]
+    if not all("/" in name for name in inside):
+        return []
+    return [
+        "".join(f"{part}/" for part in parts[:depth])
+        for depth in range(len(parts))
+        if not any(map(split_of, parts[depth:]))
+    ]
+
+
+def _skip_copy(inventory: Inventory, folder: str, original: str, media: set[str]) -> None:
+    def is_copy(name: str) -> bool:
+        inner = name.removeprefix(folder)
+        return inner != name and (inner in media or _same_bytes(inventory, name, original + inner))
+
+    inventory.skip(inventory.waiting(is_copy), f"in {folder}, a second copy of {original or './'}")
+
+
+def _same_bytes(inventory: Inventory, first: str, second: str) -> bool:
+    store = inventory.store
+    try:
+        return second in store and store.read(first) == store.read(second)
+    except InputError:
+        return False
+
+
+def _skip_tables(inventory: Inventory) -> None:
+    namesakes: dict[tuple[str, str | None], list[str]] = defaultdict(list)
+    for name in sorted(inventory.waiting(_is_data_file), key=lambda n: (n.count("/"), n)):
+        if inventory.allows_table(name):
+            split = inventory.given_splits.get(name) or split_in_path(name)
+            namesakes[name_of(name).casefold().removesuffix(".gz"), split].append(name)
+    for first, *others in namesakes.values():
+        for name in others:
+            # Equal tables in sibling folders each describe their own folder's files.
+            is_nested = name.startswith(folder_of(first)) or not _has_media(inventory, name)
+            if is_nested and _same_table(inventory, name, first):
+                inventory.skip([name], f"a second copy of {first}")
+
+
+def _is_data_file(name: str) -> bool:
+    return is_table(name) or name.lower().endswith((".npz", ".npy"))
+
+
+def _has_media(inventory: Inventory, table: str) -> bool:
+    folder = f"{folder_of(table)}/"
+    return any(name.startswith(folder) and is_image(name) for name in inventory.store.names)
+
+
+def _same_table(inventory: Inventory, first: str, second: str) -> bool:
+    """Equal, but for compression and line endings."""
+    try:
+        return _same_bytes(inventory, first, second) or (
+            read_text(inventory.store.read(first)) == read_text(inventory.store.read(second))
+        )
+    except InputError:
+        return False

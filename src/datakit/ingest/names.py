@@ -1,0 +1,115 @@
+"""What the words in a file, folder or column name mean."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from functools import lru_cache
+
+_SPLITS = {
+    **dict.fromkeys(("train", "training", "trainval"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "validate", "dev", "development"), "val"),
+    **dict.fromkeys(("test", "testing", "eval", "evaluation", "holdout"), "test"),
+}
+# Words that describe a folder's kind of content, and so never name a class.
+CONTAINER_WORDS = frozenset(
+    {
+        *("image", "images", "img", "imgs", "jpeg", "jpegimages", "jpg", "png", "photos", "pics"),
+        *("pictures", "frames", "videos", "data", "dataset", "set", "files", "raw", "all", "part"),
+        *("unlabeled", "unlabelled", "pred", "prediction", "predictions", "examples", "samples"),
+        *("extra", "meta", "obj", "input", "batch", "split", "unknown"),
+    }
+)
+PERSON_WORDS = (
+    *("signer", "user", "patient", "subject", "subj", "person", "participant", "speaker"),
+    *("writer", "actor", "performer", "volunteer", "driver", "individual", "author", "donor"),
+)
+
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[^\W\d_][^\W\d_A-Z]*|\d+")
+_JOINED_SPLIT = re.compile(rf"({'|'.join(_SPLITS)})(set|data|images?|imgs?|list|labels?)")
+_FOLD = re.compile(r"fold[ _-]?(\d+)", re.IGNORECASE)
+
+
+@lru_cache(maxsize=65_536)
+def words(name: str) -> tuple[str, ...]:
+    """
+    >>> words("TrainImages_2017"), words("testset")
+    (('train', 'images', '2017'), ('test', 'set'))
+    """
+    found: list[str] = []
+    for word in map(str.lower, _WORD.findall(name)):
+        joined = _JOINED_SPLIT.fullmatch(word)
+        found.extend(joined.groups() if joined else [word])
+    return tuple(found)
+
+
+def split_of(name: str) -> str | None:
+    """The split that a whole word of `name` stands for.
+
+    >>> [split_of(name) for name in ("x_train", "Valid", "latest", "train_test", "Fold_2")]
+    ['train', 'val', None, None, 'fold2']
+    """
+    if fold := _FOLD.fullmatch(name):
+        return f"fold{fold[1]}"
+    named = {_SPLITS[word] for word in words(name) if word in _SPLITS}
+    if named == {"train", "val"}:
+        return "train"
+    return named.pop() if len(named) == 1 else None
+
+
+def without_split(name: str) -> tuple[str, ...]:
+    """What `x_train` and `x_test` have in common."""
+    return tuple(word for word in words(name) if word not in _SPLITS)
+
+
+def split_in_path(path: str) -> str | None:
+    """The split named by a file, or else by the nearest folder above it."""
+    parts = without_suffix(path).split("/")
+    return next(filter(None, map(split_of, reversed(parts))), None)
+
+
+def split_names(names: Iterable[str]) -> dict[str, str]:
+    """The usual name of each split, unless two different splits would then share it.
+
+    >>> split_names(["Training", "dev", "test_a", "test_b"])
+    {'Training': 'train', 'dev': 'val', 'test_a': 'test_a', 'test_b': 'test_b'}
+    """
+    usual = {name: split_of(name) or name for name in names}
+    spellings = {(split, _distinctive(name)) for name, split in usual.items()}
+    claims = Counter(split for split, _ in spellings)
+    # Several training folders are one training set: nothing is scored on their difference.
+    return {
+        name: split if claims[split] == 1 or split == "train" else "_".join(words(name))
+        for name, split in usual.items()
+    }
+
+
+def _distinctive(name: str) -> tuple[str, ...]:
+    return tuple(word for word in words(name) if word not in CONTAINER_WORDS)
+
+
+def is_container(folder: str) -> bool:
+    """
+    >>> is_container("JPEGImages"), is_container("HAM_images_part_1"), is_container("raw_fish")
+    (True, True, False)
+    """
+    spelled = [word for word in words(folder) if not word.isdigit()]
+    return "images" in spelled or (bool(spelled) and CONTAINER_WORDS.issuperset(spelled))
+
+
+def folder_of(path: str) -> str:
+    return path.rpartition("/")[0]
+
+
+def name_of(path: str) -> str:
+    return path.rpartition("/")[2]
+
+
+def suffix_of(path: str) -> str:
+    """The extension in lower case, looking through `.gz`."""
+    _, dot, extension = name_of(path).lower().removesuffix(".gz").rpartition(".")
+    return dot + extension if dot else ""
+
+
+def without_suffix(path: str) -> str:
+    path = path.removesuffix(".gz")
+    return path[: len(path) - len(suffix_of(path))]

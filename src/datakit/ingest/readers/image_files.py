@@ -1,0 +1,167 @@
+"""Image files: in class folders, flat beside a table, or with objects marked in them."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+import polars as pl
+
+from datakit import media
+from datakit.errors import InputError
+from datakit.ingest.companions import attach_companions, orphans, pair_companions
+from datakit.ingest.inventory import Inventory, Reading
+from datakit.ingest.layers import has_label, overlay
+from datakit.ingest.merging import join_tables
+from datakit.ingest.names import suffix_of
+from datakit.ingest.objects import Detections, classes_in, in_pixels
+from datakit.ingest.path_fields import (
+    folder_fields,
+    keep_where,
+    with_labels_from_names,
+    with_path_preset,
+    with_pattern,
+    with_roboflow_names,
+)
+from datakit.ingest.readers.coco import read_coco
+from datakit.ingest.readers.voc import read_voc
+from datakit.ingest.readers.yolo import read_yolo
+from datakit.ingest.sheets import open_sheets
+from datakit.ingest.side_tables import SideTable, read_side_tables
+from datakit.manifest import LabelMap
+
+_ILLUSTRATIONS = r"(?i)^(docs?|assets|figures|figs|plots|screenshots|examples|previews?)/"
+_FOLD_WITH_SPLITS = re.compile(r"(?i)(?:^|/)(fold[ _-]?\d+)/(?:train|val|test)\w*/")
+
+
+def read_image_files(inventory: Inventory, images: Sequence[str]) -> Reading:
+    """Folders speak first, then annotations, presets, tables and the user, each overruling."""
+    images = _one_fold(inventory, _without_illustration_folders(inventory, images))
+    companions = pair_companions(images)
+    inventory.skip(orphans(images, companions), "a mask or depth map without its image")
+    files = inventory.waiting(set(images).__contains__)
+    primary = [name for name in files if name not in companions]
+    samples = with_roboflow_names(folder_fields(inventory, primary))
+    has_class_folders = samples["label"].count() > 0
+    found = read_coco(inventory, primary) or read_yolo(inventory, primary)
+    if found := found or read_voc(inventory, primary):
+        samples = overlay(samples.with_columns(label=pl.lit(None, pl.String)), found.images)
+    samples, preset = with_path_preset(inventory, samples)
+    tables = _side_tables(inventory, files, labelled=bool(has_label(samples).any()))
+    samples, companions = _settle_companions(samples, companions, tables)
+    samples = with_labels_from_names(join_tables(inventory, samples, tables))
+    samples = _with_given_splits(inventory, with_pattern(inventory, samples, samples["path"]))
+    samples = _without_strays(inventory, samples, tables, found)
+    described = media.describe_files(
+        inventory.store, samples["path"].unique(maintain_order=True).to_list()
+    )
+    described = inventory.keep_readable(described)
+    samples = samples.drop(set(described.columns) - {"path"}, strict=False)
+    samples = samples.join(described, on="path", maintain_order="left")
+    if found and found.boxes_are_fractions:
+        samples = in_pixels(samples)
+    return Reading(
+        _layout(samples, found, has_class_folders=has_class_folders, has_tables=bool(tables)),
+        attach_companions(inventory, samples, companions),
+        preset,
+        found.label_map if found else LabelMap(),
+        found.classes if found else classes_in(samples),
+    )
+
+
+def _without_illustration_folders(inventory: Inventory, images: Sequence[str]) -> list[str]:
+    paths = pl.Series(images, dtype=pl.String)
+    shown = paths.str.contains(_ILLUSTRATIONS)
+    if 20 * shown.sum() > len(paths):
+        return list(images)
+    inventory.skip(paths.filter(shown), "an illustration")
+    return paths.filter(~shown).to_list()
+
+
+def _one_fold(inventory: Inventory, images: list[str]) -> list[str]:
+    """`fold1/train`, `fold2/train`... each hold the whole dataset again."""
+    folds = {name: found[1] for name in images if (found := _FOLD_WITH_SPLITS.search(name))}
+    if len(set(folds.values())) < 2:
+        return images
+    first = min(folds.values(), key=lambda fold: (len(fold), fold))
+    inventory.notes.append(f"Only {first} is read. Give another fold's folder to read that one.")
+    inventory.skip(
+        (n for n, fold in folds.items() if fold != first), f"in a fold other than {first}"
+    )
+    return [name for name in images if folds.get(name, first) == first]
+
+
+def _side_tables(inventory: Inventory, files: Sequence[str], *, labelled: bool) -> list[SideTable]:
+    sheets, failures = open_sheets(inventory)
+    tables = read_side_tables(inventory, sheets, files, labelled=labelled)
+    for name, error in failures.items():
+        # A JSON file may hold anything, but a broken CSV beside images is their table.
+        if suffix_of(name) not in (".json", ".txt") and _mentions_a_file(inventory, name, files):
+            raise error
+        inventory.skip([name], f"not a readable table: {error.cause}")
+    for name in inventory.waiting(inventory.given_tables.__contains__):
+        raise InputError(
+            "No column of this table names the dataset's images.",
+            remedy="Name the files' column with --column path=HEADER.",
+            file=inventory.where(name),
+        )
+    unused = {sheet.name for sheet in sheets} - {table.name for table in tables}
+    inventory.skip(sorted(unused), "names none of the images")
+    return tables
+
+
+def _mentions_a_file(inventory: Inventory, table: str, files: Sequence[str]) -> bool:
+    data = inventory.store.read(table).lower()
+    suffixes = {suffix_of(name) for name in files} - {""}
+    return suffix_of(table) == ".xlsx" or any(suffix.encode() in data for suffix in suffixes)
+
+
+def _settle_companions(
+    samples: pl.DataFrame, companions: Mapping[str, str], tables: Sequence[SideTable]
+) -> tuple[pl.DataFrame, dict[str, str]]:
+    """Tables know best: a file with a labelled row is a sample, and one beside it a companion."""
+    listed = {path for table in tables for path in table.rows.filter(has_label(table.rows))["path"]}
+    restored = [name for name in companions if name in listed]
+    settled = {name: image for name, image in companions.items() if name not in listed}
+    for table in tables:
+        settled |= table.companions
+    samples = pl.concat(
+        [samples, pl.Series("path", restored, pl.String).to_frame()], how="diagonal"
+    )
+    return samples.filter(~pl.col("path").is_in(list(settled))), settled
+
+
+def _with_given_splits(inventory: Inventory, samples: pl.DataFrame) -> pl.DataFrame:
+    given = pl.col("path").replace_strict(
+        inventory.given_splits, default=None, return_dtype=pl.String
+    )
+    return samples.with_columns(split=pl.coalesce(given, "split"))
+
+
+def _without_strays(
+    inventory: Inventory,
+    samples: pl.DataFrame,
+    tables: Sequence[SideTable],
+    found: Detections | None,
+) -> pl.DataFrame:
+    """Leave out the images that nothing describes, where the others are described."""
+    listed = [table.rows["path"] for table in tables] + ([found.images["path"]] if found else [])
+    is_known = has_label(samples) | samples["split"].is_not_null()
+    if listed:
+        is_known |= samples["path"].is_in(pl.concat(listed).implode())
+    if labelled := [table.name for table in tables if has_label(table.rows).any()]:
+        return keep_where(inventory, samples, is_known, f"has no row in {labelled[0]}")
+    is_loose = ~is_known & ~samples["path"].str.contains("/")
+    if is_loose.sum() < is_known.sum():
+        return keep_where(inventory, samples, ~is_loose, "an illustration beside the samples")
+    return samples
+
+
+def _layout(
+    samples: pl.DataFrame, found: Detections | None, *, has_class_folders: bool, has_tables: bool
+) -> str:
+    if found:
+        layout = found.format
+    elif has_class_folders:
+        layout = "class folders with a table" if has_tables else "class folders"
+    else:
+        layout = "images with a table" if has_tables else "images"
+    return f"Roboflow export ({layout})" if "source_hint" in samples else layout

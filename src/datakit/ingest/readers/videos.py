@@ -1,0 +1,108 @@
+"""The videos that an annotation table names. They are hashed, not decoded."""
+
+import hashlib
+from dataclasses import replace
+
+import polars as pl
+
+from datakit.ingest.companions import attach_companions, pair_companions
+from datakit.ingest.inventory import Inventory, Reading
+from datakit.ingest.layers import has_label
+from datakit.ingest.matching import FileIndex, Mention
+from datakit.ingest.names import name_of, without_suffix
+from datakit.ingest.naming_files import file_columns, named_files
+from datakit.ingest.path_fields import folder_fields
+from datakit.ingest.presets import TablePreset
+from datakit.media import Store, UnreadableMedia, is_video
+from datakit.runtime import counted, progress
+from datakit.tables import DAMAGE
+
+_LFS_POINTER = b"version https://git-lfs"
+
+
+def with_videos(inventory: Inventory, reading: Reading) -> Reading:
+    """Fill `path` and `sha256` in the rows whose video is here."""
+    preset = reading.preset if isinstance(reading.preset, TablePreset) else None
+    videos = inventory.waiting(is_video)
+    companions = pair_companions(videos) | _other_forms(videos, preset)
+    index = FileIndex([name for name in videos if name not in companions])
+    names = _video_names(reading.samples, preset, index) if videos else None
+    if names is None:
+        return reading
+    samples = reading.samples.with_columns(path=names)
+    splits = samples["split"] if "split" in samples else [None] * samples.height
+    mentions = [Mention(name or "", split) for name, split in zip(names, splits, strict=True)]
+    found = named_files(inventory, index, mentions, table=inventory.tables[0], list_missing=False)
+    paths = pl.Series("path", found, pl.String)
+    if not paths.count():
+        return reading
+    if 2 * paths.count() > len(paths):
+        missing = names.filter(paths.is_null()).drop_nulls()
+        inventory.skip(missing, "missing, although a table names it", damaged=True)
+        samples = samples.with_columns(paths).drop_nulls("path")
+    else:
+        inventory.notes.append(
+            f"Only {counted(paths.count(), 'row')} of {len(paths):,} have their video here."
+            " The others are kept as annotations."
+        )
+        samples = samples.with_columns(paths)
+    samples = _with_folder_fields(inventory, _hashed(inventory, samples))
+    samples = attach_companions(inventory, samples, companions)
+    return replace(reading, layout="videos with a table", samples=samples)
+
+
+def _other_forms(videos: list[str], preset: TablePreset | None) -> dict[str, str]:
+    if preset is None or preset.video_folder is None:
+        return {}
+    stems = {name: name_of(without_suffix(name)) for name in videos}
+    chosen = {stem: name for name, stem in stems.items() if preset.video_folder in name.split("/")}
+    return {name: chosen[stem] for name, stem in stems.items() if chosen.get(stem, name) != name}
+
+
+def _video_names(
+    samples: pl.DataFrame, preset: TablePreset | None, index: FileIndex
+) -> pl.Series | None:
+    if preset and preset.video is not None:
+        return samples.select(path=preset.video).to_series()
+    columns = file_columns(samples.drop("label", "split", "signer_id", strict=False), index)
+    return samples[columns[0]].cast(pl.String) if columns else None
+
+
+def _hashed(inventory: Inventory, samples: pl.DataFrame) -> pl.DataFrame:
+    digests = {}
+    paths = samples["path"].drop_nulls().unique(maintain_order=True).to_list()
+    with progress("Hashing videos", total=len(paths)) as advance:
+        for path in paths:
+            try:
+                digests[path] = _digest(inventory.store, path)
+            except UnreadableMedia as problem:
+                inventory.skip([path], problem.reason, damaged=True)
+            advance(1)
+    inventory.take(digests)
+    hashes = pl.col("path").replace_strict(digests, default=None, return_dtype=pl.String)
+    return samples.with_columns(sha256=hashes).filter(
+        pl.col("path").is_null() | pl.col("sha256").is_not_null()
+    )
+
+
+def _digest(store: Store, path: str) -> str:
+    try:
+        with store.open(path) as file:
+            digest = hashlib.sha256(start := file.read(len(_LFS_POINTER)))
+            while block := file.read(1 << 20):
+                digest.update(block)
+    except DAMAGE as error:
+        raise UnreadableMedia(f"corrupt or unreadable: {error}") from error
+    if start in (b"", _LFS_POINTER):
+        raise UnreadableMedia("a Git LFS pointer: run `git lfs pull`" if start else "an empty file")
+    return digest.hexdigest()
+
+
+def _with_folder_fields(inventory: Inventory, samples: pl.DataFrame) -> pl.DataFrame:
+    """Labels and splits from the videos' folders, where the table has none at all."""
+    wanted = [] if has_label(samples).any() else ["label"]
+    wanted += [] if "split" in samples else ["split"]
+    folders = folder_fields(inventory, samples["path"].drop_nulls().unique().sort().to_list())
+    return samples.drop(wanted, strict=False).join(
+        folders.select("path", *wanted), on="path", how="left", maintain_order="left"
+    )

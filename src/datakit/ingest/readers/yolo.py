@@ -1,0 +1,130 @@
+"""YOLO: a text file of objects for each image, and the class names in one place."""
+
+import json
+import math
+import re
+from collections.abc import Sequence
+
+from pydantic import ValidationError
+
+from datakit.errors import InputError
+from datakit.ingest.inventory import Inventory
+from datakit.ingest.names import name_of, suffix_of, without_suffix
+from datakit.ingest.objects import Detections, Object, objects_frame
+from datakit.ingest.record import ObjectClasses
+from datakit.ingest.yaml_text import parse_yaml
+from datakit.runtime import describe_invalid
+from datakit.tables import read_text
+
+_LAST_IMAGES = re.compile(r"^(.*/)?(?:images|JPEGImages)/", re.IGNORECASE)
+_NAME_LISTS = ("classes.txt", "obj.names", "classes.names", "_darknet.labels")
+
+
+def read_yolo(inventory: Inventory, images: Sequence[str]) -> Detections | None:
+    texts = {
+        without_suffix(name).casefold(): name
+        for name in inventory.waiting(lambda name: suffix_of(name) == ".txt")
+    }
+    label_files = {}
+    for image in images if texts else ():
+        stem = without_suffix(image).casefold()
+        if name := texts.get(_LAST_IMAGES.sub(r"\1labels/", stem)) or texts.get(stem):
+            label_files[image] = name
+    parsed = {image: _parse(inventory, name) for image, name in label_files.items()}
+    # Captions are text files beside images too.
+    if sum(lines is None for lines in parsed.values()) >= sum(map(bool, parsed.values())):
+        return None
+    declared = _declared_classes(inventory)
+    used = {entry["class_id"] for entries in parsed.values() for entry in entries or ()}
+    classes = declared or ObjectClasses(names={index: str(index) for index in sorted(used)})
+    objects = {}
+    for image, name in label_files.items():
+        if (entries := parsed[image]) is None:
+            inventory.skip([name], "not YOLO lines of a class and coordinates", damaged=True)
+            continue
+        objects[image] = [_named(entry, classes, inventory.where(name)) for entry in entries]
+    for name in {label_files[image] for image in objects}:
+        inventory.take_label_file(name)
+    lost = inventory.waiting(lambda n: suffix_of(n) == ".txt" and "/labels/" in f"/{n}")
+    inventory.skip(lost, "labels an image that is missing", damaged=True)
+    return Detections("YOLO", objects_frame(objects), classes, boxes_are_fractions=True)
+
+
+def _parse(inventory: Inventory, name: str) -> list[Object] | None:
+    """The file's objects, not yet named, or None if it is not YOLO."""
+    try:
+        lines = read_text(inventory.store.read(name), name=name).splitlines()
+        return [_object(line.split()) for line in lines if line.strip()]
+    except (ValueError, InputError):
+        return None
+
+
+def _object(cells: list[str]) -> Object:
+    index, *numbers = map(float, cells)
+    if len(numbers) < 4 or index < 0 or not index.is_integer() or not math.isfinite(sum(numbers)):
+        raise ValueError(cells)
+    extra = json.dumps({"yolo": " ".join(cells[1:])})
+    return Object(label="", class_id=int(index), box=numbers, extra=extra)
+
+
+def _named(entry: Object, classes: ObjectClasses, file: str) -> Object:
+    if entry["class_id"] not in classes.names:
+        raise InputError(
+            f"It uses class {entry['class_id']}, but {len(classes.names)} classes are named.",
+            remedy="Add the class to the dataset's list of names, or correct the line.",
+            file=file,
+        )
+    numbers = entry["box"] or []
+    # Keypoints, or a confidence, follow a box. Polygons and rotated boxes are corners alone.
+    if classes.kpt_shape or len(numbers) < 6 or len(numbers) % 2:
+        x, y, width, height = numbers[:4]
+        box = [x - width / 2, y - height / 2, width, height]
+    else:
+        xs, ys = numbers[::2], numbers[1::2]
+        box = [min(xs), min(ys), max(xs) - min(xs), max(ys) - min(ys)]
+    return {**entry, "label": classes.names[entry["class_id"]], "box": box}
+
+
+def _declared_classes(inventory: Inventory) -> ObjectClasses | None:
+    def nearest_first(name: str) -> tuple[bool, int]:
+        return name_of(name) != "data.yaml", name.count("/")
+
+    configs = inventory.waiting(lambda name: suffix_of(name) in (".yaml", ".yml"))
+    for name in sorted(configs, key=nearest_first):
+        if classes := _from_yaml(inventory, name):
+            inventory.take_table(name)
+            return classes
+    lists = inventory.waiting(lambda name: name_of(name).lower() in _NAME_LISTS)
+    declared = {
+        name: tuple(filter(None, map(str.strip, _text(inventory, name).splitlines())))
+        for name in lists
+    }
+    if len(set(declared.values())) > 1:
+        raise InputError(
+            f"Its lists of class names differ: {', '.join(lists)}.",
+            remedy="Number the classes in one way throughout.",
+            file=inventory.store.path,
+        )
+    for name in lists:
+        inventory.take_table(name)
+    return ObjectClasses(names=dict(enumerate(declared[lists[0]]))) if lists else None
+
+
+def _from_yaml(inventory: Inventory, name: str) -> ObjectClasses | None:
+    text = _text(inventory, name)
+    config = parse_yaml(text, file=inventory.where(name)) if "names" in text else None
+    if not isinstance(config, dict) or not (names := config.get("names")):
+        return None
+    numbered = dict(enumerate(names)) if isinstance(names, list) else names
+    try:
+        return ObjectClasses(names=numbered, kpt_shape=config.get("kpt_shape"))
+    except ValidationError as error:
+        raise InputError(
+            f"Its class names cannot be read: {describe_invalid(error)}",
+            remedy="Write `names:` as a list, or as a map from class numbers to names.",
+            file=inventory.where(name),
+        ) from error
+
+
+def _text(inventory: Inventory, name: str) -> str:
+    return read_text(inventory.store.read(name), name=inventory.where(name))

@@ -1,0 +1,108 @@
+"""Which reader a dataset needs."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from datakit import media
+from datakit.errors import InputError
+from datakit.ingest.inventory import Inventory, Reading
+from datakit.ingest.matching import FileIndex
+from datakit.ingest.names import suffix_of
+from datakit.ingest.naming_files import file_columns
+from datakit.ingest.path_fields import with_pattern
+from datakit.ingest.readers.annotations import Annotations, read_annotation_tables, recognise
+from datakit.ingest.readers.image_files import read_image_files
+from datakit.ingest.readers.pixel_tables import read_pixel_tables
+from datakit.ingest.readers.videos import with_videos
+from datakit.ingest.sheets import open_sheets
+from datakit.media import is_image, is_video
+from datakit.runtime import counted, listed
+from datakit.tables import is_table
+
+# More images than this are a dataset, whatever else lies beside them.
+_MOST_ILLUSTRATIONS = 30
+_NEVER_IMAGES = (".txt", ".xml", ".md", ".yaml", ".yml", ".npy", ".npz")
+
+
+def read_samples(inventory: Inventory) -> Reading:
+    images = inventory.waiting(lambda name: _is_image(inventory, name))
+    videos = inventory.waiting(is_video)
+    are_few = len(images) <= _MOST_ILLUSTRATIONS
+    if are_few or inventory.given_tables or inventory.given_splits:
+        tables = inventory.waiting(inventory.allows_table)
+        named = [n for n in tables if n in inventory.given_tables or n in inventory.given_splits]
+        candidates = tables if are_few else named
+        if pixels := [name for name in candidates if media.is_pixel_table(inventory.store, name)]:
+            inventory.skip(images, "an illustration beside the tables")
+            return read_pixel_tables(inventory, pixels)
+    if (are_few or len(images) <= len(videos)) and (found := _annotations(inventory, images)):
+        reading = with_videos(inventory, read_annotation_tables(inventory, found))
+        if not videos or inventory.waiting(is_video) != videos or reading.preset or found[0].fields:
+            inventory.skip(images, "an illustration beside the tables")
+            return with_row_pattern(inventory, reading)
+    if not images:
+        raise _nothing_to_read(inventory)
+    return read_image_files(inventory, images)
+
+
+def _is_image(inventory: Inventory, name: str) -> bool:
+    if is_image(name):
+        return True
+    is_other = is_video(name) or is_table(name) or suffix_of(name) in _NEVER_IMAGES
+    return not is_other and media.looks_like_image(inventory.store, name)
+
+
+def _annotations(inventory: Inventory, images: Sequence[str]) -> list[Annotations]:
+    """The tables, if they and not the images are the dataset."""
+    if any("/" in name for name in images) and not inventory.waiting(is_video):
+        return []
+    sheets, failures = open_sheets(inventory)
+    index = FileIndex(images)
+    if images and any(file_columns(sheet.table, index) for sheet in sheets):
+        return []
+    tables = [recognise(inventory, sheet) for sheet in sheets]
+    if images:
+        tables = [t for t in tables if t.fields and t.sheet.table.height > len(images)]
+    if tables or not images:
+        refuse_broken(inventory, failures, has_tables=bool(tables))
+    return tables
+
+
+def refuse_broken(
+    inventory: Inventory, failures: dict[str, InputError], *, has_tables: bool
+) -> None:
+    """Without media, a broken table is lost samples. Only stray JSON and text are let pass."""
+    for name, error in failures.items():
+        if suffix_of(name) not in (".json", ".txt") or not has_tables:
+            raise error
+        inventory.skip([name], f"not a readable table: {error.cause}")
+
+
+def with_row_pattern(inventory: Inventory, reading: Reading) -> Reading:
+    """Apply the user's pattern to a table's paths or, without any, to its ids."""
+    if inventory.settings.pattern is None:
+        return reading
+    samples = reading.samples
+    names = [
+        n for n in ("path", "sample_id", *samples.columns) if n in samples and samples[n].count()
+    ]
+    fitted = with_pattern(inventory, samples, samples[names[0]].cast(str)) if names else samples
+    return Reading(reading.layout, fitted, reading.preset, reading.classes)
+
+
+def _nothing_to_read(inventory: Inventory) -> InputError:
+    if videos := inventory.waiting(is_video):
+        return InputError(
+            f"It holds {counted(len(videos), 'video')} and no table that names them. Videos are"
+            " not decoded yet.",
+            remedy="Add a CSV with the columns path, label and signer_id, or extract frames.",
+            file=inventory.store.path,
+        )
+    kinds = Counter(suffix_of(name) or "other" for name in inventory.waiting())
+    held = [counted(count, f"{kind} file") for kind, count in kinds.most_common()]
+    held += [f"{entry.name} ({entry.reason})" for entry in inventory.not_read]
+    return InputError(
+        f"It holds no images and no table. It has {listed(held) or 'no files'}.",
+        remedy="Give a folder or archive of images, a table of pixels or an annotation table.",
+        file=inventory.store.path,
+    )

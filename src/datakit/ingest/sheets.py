@@ -1,0 +1,146 @@
+"""The tables and lists in a dataset, opened."""
+
+import json
+import re
+from dataclasses import dataclass, replace
+
+import polars as pl
+
+from datakit.errors import InputError
+from datakit.ingest.fields import is_export
+from datakit.ingest.inventory import Inventory
+from datakit.ingest.names import (
+    CONTAINER_WORDS,
+    name_of,
+    split_of,
+    suffix_of,
+    without_split,
+    without_suffix,
+    words,
+)
+from datakit.media import is_image, is_video
+from datakit.tables import is_table, read_json, read_table, read_text
+
+_LIST_WORDS = CONTAINER_WORDS | {"list", "label", "labels", "annotations", "ids", "names"}
+_TEMPLATE = re.compile(r"submission", re.IGNORECASE)
+_LISTS_UNDER_KEYS = re.compile(rb'(\xef\xbb\xbf)?\s*\{\s*"[^"]*"\s*:\s*\[')
+# A path, which may hold spaces, then perhaps a label.
+_LISTED_FILE = r"^(?P<path>.+?\.[A-Za-z]\w{2,3}|[^\t]+?)(?:[\t ,]+(?P<label>[^\t]+).*)?$"
+_LISTED_STEM = r"^(?P<path>[^\t]+?)(?:(?:\t| +)(?P<label>\d+)(?:\s.*)?)?$"
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """A table under its own headers. `split` is the one that its name, or the user, gives it."""
+
+    name: str
+    table: pl.DataFrame
+    split: str | None = None
+
+
+def _is_list(name: str) -> bool:
+    """Whether a text file is named like `train.txt` or `labels.txt`."""
+    stem = name_of(without_suffix(name))
+    rest = {word for word in without_split(stem) if not word.isdigit()}
+    return suffix_of(name) in (".txt", ".lst", ".list") and (
+        rest <= _LIST_WORDS and any(not word.isdigit() for word in words(stem))
+    )
+
+
+def open_sheets(inventory: Inventory) -> tuple[list[Sheet], dict[str, InputError]]:
+    """Every table that may describe the samples, and why the others could not be opened."""
+    store = inventory.store
+    media = {without_suffix(name) for name in store.names if is_image(name) or is_video(name)}
+    media |= {name_of(stem) for stem in media}
+    sheets, failures = [], {}
+    for name in inventory.waiting(inventory.allows_table):
+        is_text = suffix_of(name) in (".txt", ".lst", ".list")
+        is_chosen = name in inventory.given_tables or (
+            store.names == (name,) and store.path.is_file()
+        )
+        if not is_chosen and not (is_text and name in inventory.given_splits):
+            # A file named after one image describes that image, and is no table of them all.
+            is_own = name_of(without_suffix(name)) in media
+            if is_own or not (_is_list(name) if is_text else is_table(name)):
+                continue
+            if _TEMPLATE.search(name_of(name)):
+                inventory.skip([name], "a submission template, whose labels are placeholders")
+                continue
+        try:
+            sheets.append(open_sheet(inventory, name, as_list=is_text and bool(media)))
+        except InputError as error:
+            if is_chosen or name in inventory.given_splits:
+                raise
+            failures[name] = error
+    return sheets, failures
+
+
+def open_sheet(inventory: Inventory, name: str, *, as_list: bool = False) -> Sheet:
+    data, where = inventory.store.read(name), inventory.where(name)
+    if as_list:
+        table = _listed_files(read_text(data, name=where))
+    elif (grouped := _grouped_json(data, name=where)) is not None:
+        table = grouped
+    else:
+        table = _flattened(read_table(data, name=where, strip=not inventory.as_typed))
+    split = inventory.given_splits.get(name) or split_of(name_of(without_suffix(name)))
+    return Sheet(name, _unguarded(table), split)
+
+
+def without_header(inventory: Inventory, sheet: Sheet) -> Sheet:
+    """The same table, with its first line as a row."""
+    data, where = inventory.store.read(sheet.name), inventory.where(sheet.name)
+    table = read_table(data, name=where, header=False, strip=not inventory.as_typed)
+    return replace(sheet, table=table)
+
+
+def _grouped_json(data: bytes, *, name: str) -> pl.DataFrame | None:
+    """JSON that lists samples under each split, or files under each class."""
+    if suffix_of(name) != ".json" or not _LISTS_UNDER_KEYS.match(data):
+        return None
+    groups = read_json(data, name=name)
+    if not isinstance(groups, dict) or not all(isinstance(v, list) for v in groups.values()):
+        return None
+    field = "split" if all(map(split_of, groups)) else "label"
+    cells = [cell for group in groups.values() for cell in group]
+    keys = pl.Series(field, [key for key, group in groups.items() for _ in group], pl.String)
+    if field == "split" and all(isinstance(cell, dict) for cell in cells):
+        return read_table(json.dumps(cells).encode(), name=name).with_columns(keys)
+    if all(isinstance(c, str) and (field == "split" or "/" in c or "." in c) for c in cells):
+        return pl.DataFrame([pl.Series("path", cells, pl.String), keys])
+    return None
+
+
+def _listed_files(text: str) -> pl.DataFrame:
+    lines = pl.Series([line.strip() for line in text.splitlines() if line.strip()], dtype=pl.String)
+    has_suffixes = lines.str.contains(r"\.[A-Za-z]\w{2,3}(\s|,|$)").any()
+    listed = lines.str.extract_groups(_LISTED_FILE if has_suffixes else _LISTED_STEM)
+    table = listed.struct.unnest()
+    # What follows a path may be a mask's path, or a row of boxes.
+    is_label = ~table["label"].str.contains(r"/|\.\w{3}$|^[\d.,]+[ ,][\d., ]+$")
+    return table if table["label"].count() and is_label.all() else table.drop("label")
+
+
+def _flattened(table: pl.DataFrame) -> pl.DataFrame:
+    """One row for each sample, where JSON nests samples under their class."""
+    nested = [
+        name
+        for name, dtype in table.schema.items()
+        if isinstance(dtype, pl.List) and isinstance(dtype.inner, pl.Struct)
+    ]
+    holds_samples = {"instances", "samples", "images", "videos", "items", "data", "files"}
+    if len(nested) == 1 and (nested[0].lower() in holds_samples or table.width == 1):
+        return _rows_of(table, nested[0])
+    return table
+
+
+def _rows_of(table: pl.DataFrame, column: str) -> pl.DataFrame:
+    rows = table.filter(pl.col(column).list.len() > 0).explode(column)
+    return rows.drop(rows[column].struct.fields, strict=False).unnest(column)
+
+
+def _unguarded(table: pl.DataFrame) -> pl.DataFrame:
+    """Take off the apostrophes that keep a spreadsheet from running datakit's own CSV cells."""
+    if not is_export(table):
+        return table
+    return table.with_columns(pl.col(pl.String).str.replace(r"^'([=+\-@\t\r])", "$1"))

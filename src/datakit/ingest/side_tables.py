@@ -1,0 +1,122 @@
+"""Tables and lists that say something about a dataset's images."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from datakit.errors import InputError
+from datakit.ingest.fields import BOX, choose_headers, plain, to_fields
+from datakit.ingest.hints import group_named_by
+from datakit.ingest.inventory import Inventory
+from datakit.ingest.matching import FileIndex, Mention
+from datakit.ingest.names import folder_of, split_in_path
+from datakit.ingest.naming_files import file_columns, named_files
+from datakit.ingest.sheets import Sheet, without_header
+from datakit.tables import find_column
+
+
+@dataclass(frozen=True)
+class SideTable:
+    """Rows whose `path` is one of the dataset's files. `companions` is what other columns name."""
+
+    name: str
+    rows: pl.DataFrame
+    companions: Mapping[str, str]
+
+
+def read_side_tables(
+    inventory: Inventory, sheets: Sequence[Sheet], images: Sequence[str], *, labelled: bool
+) -> list[SideTable]:
+    """The sheets that name images. `labelled` says whether the images have labels already."""
+    index = FileIndex(images)
+    tables = (_read(inventory, sheet, index, labelled) for sheet in sheets)
+    return [table for table in tables if table is not None]
+
+
+def _read(inventory: Inventory, sheet: Sheet, index: FileIndex, labelled: bool) -> SideTable | None:
+    given = inventory.settings.columns
+    named = file_columns(sheet.table, index)
+    header = find_column(sheet.table, given["path"]) if "path" in given else None
+    if header is None and not named:
+        return None
+    if header is None and _is_file_name(named[0], sheet, index):
+        sheet = without_header(inventory, sheet)
+        named = file_columns(sheet.table, index)
+    header = header or min(named, key=lambda name: "mask" in name.lower())
+    table = sheet.table.filter(pl.col(header).is_not_null())
+    headers = choose_headers(table, {**given, "path": header})
+    if not labelled and not {"label", "labels"} & headers.keys():
+        table, headers = _with_unnamed_labels(inventory, sheet.name, table, headers)
+    rows = to_fields(table, headers, file=inventory.where(sheet.name))
+    rows = _with_split(inventory, sheet, rows)
+    if plain(header) in ("id", "imageid") and not rows["path"].str.contains(r"[./]").any():
+        rows = rows.with_columns(id=pl.col("path"))
+    paths = named_files(inventory, index, _mentions(sheet, rows), table=sheet.name)
+    if not any(paths):
+        raise InputError(
+            f"None of the files in its column {header!r}, such as {rows['path'][0]!r}, is here.",
+            remedy="Name the files' column with --column path=HEADER, or choose other tables"
+            " with --table.",
+            file=inventory.where(sheet.name),
+        )
+    rows = rows.with_columns(path=pl.Series(paths, dtype=pl.String)).drop_nulls("path")
+    inventory.take_table(sheet.name, table.columns)
+    others = [name for name in named if name != header and name in rows]
+    return SideTable(sheet.name, rows, _companions(rows, others, index, sheet))
+
+
+def _is_file_name(header: str, sheet: Sheet, index: FileIndex) -> bool:
+    """Whether the first line is a row. Its file may be missing, as any row's may."""
+    first = sheet.table[header].cast(pl.String).drop_nulls()[0]
+    suffix = first.rpartition(".")[2].lower()
+    return bool(index.count_named([header])) or header.lower().endswith(f".{suffix}")
+
+
+def _with_split(inventory: Inventory, sheet: Sheet, rows: pl.DataFrame) -> pl.DataFrame:
+    if "split" in rows and sheet.name not in inventory.given_splits:
+        return rows
+    return rows.with_columns(split=pl.lit(sheet.split, pl.String))
+
+
+def _mentions(sheet: Sheet, rows: pl.DataFrame) -> list[Mention]:
+    nearest = split_in_path(folder_of(sheet.name))
+    labels = rows["label"] if "label" in rows else [None] * rows.height
+    return [
+        Mention(path, split or nearest, label)
+        for path, split, label in zip(rows["path"], rows["split"], labels, strict=True)
+    ]
+
+
+def _companions(
+    rows: pl.DataFrame, columns: Sequence[str], index: FileIndex, sheet: Sheet
+) -> dict[str, str]:
+    """Files that are named beside a sample, as masks are, and never as a sample."""
+    samples, pairs = set(rows["path"]), {}
+    for column in columns:
+        cells = rows.select("path", pl.col(column).cast(pl.String)).drop_nulls()
+        found = index.find([Mention(text) for text in cells[column]], near=folder_of(sheet.name))
+        for sample, files in zip(cells["path"], found, strict=True):
+            if len(files) == 1 and files[0] not in samples:
+                pairs[files[0]] = sample
+    return pairs
+
+
+def _with_unnamed_labels(
+    inventory: Inventory, name: str, table: pl.DataFrame, headers: dict[str, str]
+) -> tuple[pl.DataFrame, dict[str, str]]:
+    """Labels in the only other column, or as one column of 0 and 1 for each class."""
+    others = [c for c in table if c.name not in headers.values() and not c.dtype.is_nested()]
+    if set(BOX) & headers.keys() or any(group_named_by(c.name) for c in others):
+        return table, headers
+    if len(others) == 1 and others[0].n_unique() < table.height:
+        inventory.notes.append(f"The labels are taken from {others[0].name!r} in {name}.")
+        return table, {**headers, "label": others[0].name}
+    flags = {c.name: c.cast(pl.String).str.strip_chars().cast(float, strict=False) for c in others}
+    if len(flags) < 2 or not all(
+        flag.is_in([0.0, 1.0]).fill_null(False).all() for flag in flags.values()
+    ):
+        return table, headers
+    present = (pl.when(flag == 1).then(pl.lit(label.strip())) for label, flag in flags.items())
+    table = table.drop(flags).with_columns(labels=pl.concat_list(present).list.drop_nulls())
+    return table, {**headers, "labels": "labels"}

@@ -1,0 +1,131 @@
+import json
+
+import pytest
+
+from datakit.errors import InputError
+from datakit.ingest import ObjectClasses
+
+
+def objects(result, path):
+    return result.by_path("objects")[path]
+
+
+def test_yolo_keeps_the_declared_classes_and_every_line(lay_out, read):
+    files = {
+        "data.yaml": "train: ../train/images\nnames: [unused, no, '007']\n",
+        "train/labels/1.txt": "2 0.5 0.5 0.5 0.2\r\n1 0.1 0.1 0.6 0.1 0.6 0.9\n",
+        "train/labels/2.txt": "",
+        "train/labels/gone.txt": "1 0.5 0.5 1 1\n",
+        "valid/labels/1.txt": "1 0.5 0.5 1 1\n",
+    }
+    result = read(lay_out("train/images/1.jpg train/images/2.jpg valid/images/1.png", files))
+    assert result.record.layout == "YOLO"
+    assert result.manifest.label_map.names == ("unused", "no", "007")
+    box, polygon = objects(result, "train/images/1.jpg")
+    assert (box["label"], box["class_id"], box["box"]) == ("007", 2, [5, 4, 10, 2])
+    assert polygon["box"] == pytest.approx([2, 1, 10, 8])
+    assert json.loads(polygon["extra"]) == {"yolo": "0.1 0.1 0.6 0.1 0.6 0.9"}
+    assert list(result.by_path("split", "labels").values()) == [
+        ("train", ["007", "no"]),
+        ("train", []),
+        ("val", ["no"]),
+    ]
+    assert [entry.name for entry in result.record.damaged] == ["train/labels/gone.txt"]
+
+
+def test_darknet_with_one_class_an_image_is_classification_too(lay_out, read):
+    files = {
+        "obj.names": "dog\ncat\n",
+        "obj/1.txt": "1 .5 .5 1 1\n1 .2 .2 .1 .1",
+        "obj/2.txt": "0 .5 .5 1 1",
+        "train.txt": "data/obj/1.jpg\n",
+        "test.txt": "data/obj/2.jpg\n",
+    }
+    result = read(lay_out("obj/1.jpg obj/2.jpg", files))
+    assert list(result.by_path("split", "label", "label_index").values()) == [
+        ("train", "cat", 1),
+        ("test", "dog", 0),
+    ]
+
+
+def test_keypoints_follow_a_box(lay_out, read):
+    files = {
+        "d.yaml": "kpt_shape: [1, 2]\nnames:\n  0: hand\n",
+        "labels/1.txt": "0 .5 .5 1 1 .1 .1",
+    }
+    result = read(lay_out("images/1.jpg", files))
+    assert objects(result, "images/1.jpg")[0]["box"] == [0, 0, 20, 10]
+    assert result.manifest.record(ObjectClasses).kpt_shape == [1, 2]
+
+
+def test_a_yolo_class_without_a_name_is_an_error(lay_out, read):
+    with pytest.raises(InputError, match=r"1\.txt: It uses class 4"):
+        read(lay_out("1.jpg", {"classes.txt": "a\n", "1.txt": "4 .5 .5 1 1"}))
+
+
+def test_captions_beside_images_are_not_yolo(lay_out, read):
+    result = read(lay_out("a/1.jpg b/1.jpg", {"a/1.txt": "a red car", "b/1.txt": "2 cats"}))
+    assert result.record.layout == "class folders"
+
+
+def coco(files, categories, annotations):
+    return {
+        "images": [{"id": n, "file_name": name} for n, name in enumerate(files)],
+        "categories": [{"id": n, "name": name} for n, name in categories.items()],
+        "annotations": [
+            {"id": n, "image_id": image, "category_id": c, "bbox": [1, 2, 3, 4], "iscrowd": 0}
+            for n, (image, c) in enumerate(annotations)
+        ],
+    }
+
+
+@pytest.mark.parametrize("place", ["{}/_annotations.coco.json", "annotations/instances_{}.json"])
+def test_coco_keeps_its_category_ids_and_further_keys(lay_out, read, place):
+    files = {
+        place.format("train"): coco(["1.jpg", "2.jpg", "9.jpg"], {3: "dog", 7: "cat"}, [(0, 7)]),
+        place.format("valid"): coco(["1.jpg"], {3: "dog", 7: "cat"}, [(0, 3)]),
+    }
+    result = read(lay_out("train/1.jpg train/2.jpg valid/1.jpg", files))
+    assert result.record.layout == "COCO"
+    assert objects(result, "train/1.jpg") == [
+        {"label": "cat", "class_id": 7, "box": [1, 2, 3, 4], "extra": '{"iscrowd": 0}'}
+    ]
+    assert objects(result, "train/2.jpg") == []
+    assert result.by_path("split", "label", "label_index")["valid/1.jpg"] == ("val", "dog", 0)
+    assert result.manifest.record(ObjectClasses).names == {3: "dog", 7: "cat"}
+    assert [entry.name for entry in result.record.damaged] == ["9.jpg"]
+
+
+def test_coco_files_that_number_classes_differently_agree_by_name(lay_out, read):
+    files = {
+        "train.json": coco(["1.jpg", "2.jpg"], {0: "cat", 1: "dog"}, [(0, 0), (1, 1)]),
+        "test.json": coco(["2.jpg"], {0: "dog"}, [(0, 0)]),
+        "all.json": coco(["1.jpg", "2.jpg"], {0: "cat", 1: "dog"}, [(0, 0), (1, 1)]),
+    }
+    samples = read(lay_out("img/1.jpg img/2.jpg", files)).samples
+    rows = sorted(samples.select("path", "split", "label").rows())
+    assert rows == [
+        ("img/1.jpg", "train", "cat"),
+        ("img/2.jpg", "test", "dog"),
+        ("img/2.jpg", "train", "dog"),
+    ]
+
+
+def test_broken_coco_is_explained(lay_out, read):
+    with pytest.raises(InputError, match="not valid COCO"):
+        read(lay_out("1.jpg", {"a.json": coco(["1.jpg"], {0: "cat"}, [(0, 5)])}))
+
+
+def test_pascal_voc(lay_out, read):
+    box = "<bndbox><xmin>1</xmin><ymin>2</ymin><xmax>4</xmax><ymax>8</ymax></bndbox>"
+    files = {
+        "Annotations/1.xml": f"<annotation><object><name>cat</name>{box}</object></annotation>",
+        "Annotations/2.xml": "<annotation>",
+        "ImageSets/Main/train.txt": "1\n",
+        "ImageSets/Main/val.txt": "2\n",
+        "ImageSets/Main/cat_train.txt": "1  1\n",
+    }
+    result = read(lay_out("JPEGImages/1.jpg JPEGImages/2.jpg", files))
+    assert objects(result, "JPEGImages/1.jpg")[0]["box"] == [1, 2, 3, 6]
+    assert list(result.by_path("split", "label").values()) == [("train", "cat"), ("val", None)]
+    assert [entry.name for entry in result.record.damaged] == ["Annotations/2.xml"]

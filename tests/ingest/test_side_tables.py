@@ -1,0 +1,222 @@
+import json
+import shlex
+import unicodedata
+
+import pytest
+
+from datakit.errors import InputError
+
+FLAT = "images/1.jpg images/2.jpg images/3.jpg"
+LABELS = {"images/1.jpg": "cat", "images/2.jpg": "dog", "images/3.jpg": "cat"}
+PAIRS = [("1", "cat"), ("2", "dog"), ("3", "cat")]
+
+
+def lines(header, row):
+    return header + "".join(row.format(*pair) + "\n" for pair in PAIRS)
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("labels.csv", lines("path,label\n", "images/{}.jpg,{}")),
+        ("labels.csv", lines("\ufeffMy data\n\n File Name ;CLASS\r\n", "images\\{}.JPG; {}\r")),
+        ("labels.tsv", lines("id\tbreed\n", "{}\t{}")),
+        ("labels.csv", lines("", "{}.jpg,{}")),
+        ("labels.csv", lines("photo,kind of animal\n", "{}.png,{}")),
+        ("labels.csv", lines("x,label\n", "/home/ann/data/images/{}.jpg,{}")),
+        ("labels.csv", lines("x,label\n", "C:\\old\\pictures\\{}.jpg,{}")),
+        ("meta/labels.csv", lines("x,label\n", "../images/{}.jpg,{}")),
+        ("labels.txt", lines("", "images/{}.jpg {}")),
+        ("images/metadata.jsonl", lines("", '{{"file_name": "{}.jpg", "label": "{}"}}')),
+        ("labels.json", [{"image": f"{n}.jpg", "label": label} for n, label in PAIRS]),
+        ("labels.json", {f"{n}.jpg": label for n, label in PAIRS}),
+        ("labels.json", {"cat": ["1.jpg", "3.jpg"], "dog": ["2.jpg"]}),
+        ("_classes.csv", "filename, cat, dog\n1.jpg, 1, 0\n2.jpg, 0, 1\n3.jpg, 1, 0\n"),
+    ],
+)
+def test_every_way_of_writing_the_table_gives_the_same_labels(lay_out, read, name, content):
+    result = read(lay_out(FLAT, {name: content, "LICENSE.bin": "x"}))
+    assert result.by_path("label") == LABELS
+    assert result.record.layout == "images with a table"
+
+
+def test_one_table_for_each_person_gives_boxes(lay_out, read):
+    header = "image,top_left_x,top_left_y,bottom_right_x,bottom_right_y\n"
+    tables = {f"{u}/{u}_loc.csv": f"{header}{u}\\A0.jpg,{n},2,8,9\n" for n, u in enumerate("xy")}
+    result = read(lay_out("x/A0.jpg y/A0.jpg", tables))
+    assert result.by_path("box_left", "box_top", "box_right", "box_bottom") == {
+        "x/A0.jpg": (0, 2, 8, 9),
+        "y/A0.jpg": (1, 2, 8, 9),
+    }
+
+
+def test_tables_named_after_splits_find_their_own_files_of_one_name(lay_out, read):
+    tables = {
+        "train.csv": "id,label\n1,cat\n2,dog\n",
+        "test.csv": "id,label\n1,dog\n2,cat\n",
+        "sample_submission.csv": "id,label\n1,0\n",
+    }
+    result = read(lay_out("train/1.jpg test/1.jpg test/2.jpg", tables))
+    assert list(result.by_path("split", "label").values()) == [
+        ("test", "dog"),
+        ("test", "cat"),
+        ("train", "cat"),
+    ]
+    assert result.samples["sample_id"].is_unique().all()
+    assert [entry.name for entry in result.record.damaged] == ["2"]
+
+
+def test_a_file_that_two_splits_list_stays_in_both(lay_out, read):
+    tables = {"train.txt": "1.jpg\n2.jpg\n", "val.txt": "2.jpg\n3.jpg\n"}
+    samples = read(lay_out(FLAT, tables)).samples
+    assert sorted(samples.filter(path="images/2.jpg")["split"]) == ["train", "val"]
+    assert samples["sample_id"].n_unique() == 4
+
+
+def test_trainval_and_other_folds_are_not_taken_for_overlapping_splits(lay_out, read):
+    lists = {"train.txt": "1\n", "val.txt": "2\n", "test.txt": "3\n", "trainval.txt": "1\n2\n"}
+    assert read(lay_out(FLAT, lists)).samples["split"].to_list() == ["train", "val", "test"]
+    folds = {
+        "fold1_train.csv": "file\n1.jpg\n2.jpg\n",
+        "fold1_test.csv": "file\n3.jpg\n",
+        "fold2_train.csv": "file\n3.jpg\n2.jpg\n",
+        "fold2_test.csv": "file\n1.jpg\n",
+    }
+    folder = lay_out(FLAT, folds, root="folds")
+    result = read(folder)
+    assert result.samples["split"].to_list() == ["train", "train", "test"]
+    assert "2 ways" in result.record.notes[0]
+    assert read(folder, tables=["fold2*"]).samples["split"].to_list() == ["test", "train", "train"]
+
+
+def test_json_may_list_files_under_each_split(lay_out, read):
+    table = {"splits.json": {"train": ["1.jpg", "2.jpg"], "dev": ["3.jpg"]}}
+    assert read(lay_out(FLAT, table)).samples["split"].to_list() == ["train", "train", "val"]
+
+
+def test_a_lone_train_table_does_not_overrule_split_folders(lay_out, read):
+    table = {"train.csv": "file,label\n1.jpg,a\n2.jpg,b\n"}
+    result = read(lay_out("train/1.jpg val/2.jpg test/3.jpg", table))
+    assert list(result.by_path("split", "label").values()) == [
+        ("test", None),
+        ("train", "a"),
+        ("val", "b"),
+    ]
+
+
+def test_missing_files_and_files_without_a_row_are_both_listed(lay_out, read):
+    result = read(lay_out(FLAT, {"labels.csv": "file,label\n1.jpg,a\n2.jpg,b\n9.jpg,a\n"}))
+    assert len(result.samples) == 2
+    assert result.not_read == {
+        "9.jpg": "missing, although labels.csv names it",
+        "images/3.jpg": "has no row in labels.csv",
+    }
+
+
+def test_a_missing_file_is_not_taken_for_its_namesake(lay_out, read):
+    table = {"t.csv": "path,signer\na/1.jpg,ann\nb/1.jpg,bob\n"}
+    result = read(lay_out("a/1.jpg b/2.jpg", table))
+    assert result.by_path("signer_id") == {"a/1.jpg": "ann", "b/2.jpg": None}
+
+
+def test_the_label_tells_files_of_one_name_apart(lay_out, read):
+    table = {"t.csv": "file,label,signer\n1.jpg,a,ann\n1.jpg,b,bob\n"}
+    assert read(lay_out("a/1.jpg b/1.jpg", table)).samples["signer_id"].to_list() == ["ann", "bob"]
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        ("file,signer\n1.jpg,ann\n", "could be a/1.jpg, b/1.jpg"),
+        ("file,signer\na/1.jpg,ann\n../../1.jpg,bob\n", "outside the dataset"),
+        ("file,signer\na/1.jpg,ann\n/elsewhere/x.jpg,bob\n", "outside the dataset"),
+        ('file,signer\na/1.jpg,"ann\n', "never closed"),
+        ("file,xmin,ymin,xmax,ymax\na/1.jpg,1,2,3,wide\n", "'ymax' holds 'wide'"),
+    ],
+)
+def test_a_table_that_cannot_be_followed_is_refused(lay_out, read, table, message):
+    with pytest.raises(InputError, match=message) as raised:
+        read(lay_out("a/1.jpg b/1.jpg", {"t.csv": table}))
+    assert raised.value.file.endswith("t.csv")
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "file,label\n1.jpg,a\n1.jpg,b\n2.jpg,b\n3.jpg,a\n",
+        "file,label\n1.jpg,a|b\n2.jpg,b\n3.jpg,a\n",
+        "file,labels\n1.jpg,b a\n2.jpg,b\n3.jpg,a\n",
+        "file,labels\n1.jpg,\"['a', 'b']\"\n2.jpg,['b']\n3.jpg,['a']\n",
+        "file,a,b\n1.jpg,1,1\n2.jpg,0,1\n3.jpg,1,0\n",
+    ],
+)
+def test_several_labels_go_in_a_list(lay_out, read, table):
+    result = read(lay_out(FLAT, {"t.csv": table}))
+    assert result.samples["labels"].to_list() == [["a", "b"], ["b"], ["a"]]
+    assert result.samples["label"].count() == 0
+    assert result.manifest.label_map.names == ("a", "b")
+
+
+def test_a_label_with_a_space_is_one_label(lay_out, read):
+    table = {"t.csv": "file,labels\n1.jpg,thank you\n2.jpg,you\n3.jpg,good morning\n"}
+    assert read(lay_out(FLAT, table)).samples["label"][0] == "thank you"
+
+
+def test_a_row_for_each_box_gives_objects(lay_out, read):
+    rows = "1.jpg,20,b,1,2,4,8\n1.jpg,20,a,0,0,1,1\n2.jpg,20,a,0,0,2,2\n"
+    table = {"_annotations.csv": "filename,width,class,xmin,ymin,xmax,ymax\n" + rows}
+    samples = read(lay_out("1.jpg 2.jpg", table)).samples
+    assert samples["objects"][0][0] == {
+        "label": "b",
+        "class_id": 1,
+        "box": [1, 2, 3, 6],
+        "extra": None,
+    }
+
+
+def test_a_column_of_masks_names_companions(lay_out, read):
+    table = {"t.csv": "mask_file,picture\nm/x.png,p/1.png\nm/y.png,p/2.png\n"}
+    result = read(lay_out("p/1.png p/2.png m/x.png m/y.png", table))
+    assert result.by_path("companions") == {"p/1.png": ["m/x.png"], "p/2.png": ["m/y.png"]}
+
+
+def test_a_column_that_looks_like_a_person_is_suggested_and_never_assumed(lay_out, read):
+    rows = "1.jpg,a,007,30\n2.jpg,b,7,40\n3.jpg,a,unknown,50\n"
+    folder = lay_out(FLAT, {"t.csv": "file,label,Patient ID,patient_age\n" + rows})
+    plain = read(folder)
+    [hint] = plain.record.hints
+    assert (hint.column, plain.samples["signer_id"].count()) == ("Patient ID", 0)
+    assert shlex.split(hint.option) == ["--column", "signer_id=Patient ID"]
+    followed = read(folder, columns={"signer_id": "patient_id"})
+    assert followed.samples["signer_id"].to_list() == ["007", "7", None]
+    assert followed.samples["patient_age"].to_list() == ["30", "40", "50"]
+    assert followed.record.hints == ()
+
+
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [({"label": "kind"}, "No table has the column 'kind'"), ({"lable": "x"}, "Write 'label'")],
+)
+def test_a_mistyped_column_is_refused(lay_out, read, columns, message):
+    with pytest.raises(InputError, match=message):
+        read(lay_out(FLAT, {"t.csv": "file,x\n1.jpg,a\n"}), columns=columns)
+
+
+def test_the_publishers_ids_are_kept(lay_out, read):
+    result = read(lay_out("007.jpg 7.jpg", {"t.csv": "id,label\n7,a\n007,b\n"}))
+    assert result.by_path("sample_id", "label") == {"007.jpg": ("007", "b"), "7.jpg": ("7", "a")}
+
+
+def test_labels_in_either_unicode_form_are_one_label(lay_out, read):
+    rows = [("1.jpg", "й"), ("2.jpg", unicodedata.normalize("NFD", "й")), ("3.jpg", "NA")]
+    table = {"t.jsonl": "\n".join(json.dumps({"file": f, "label": label}) for f, label in rows)}
+    assert read(lay_out(FLAT, table)).manifest.label_map.names == ("NA", "й")
+
+
+def test_the_label_map_is_explicit_and_an_unmapped_label_is_an_error(lay_out, read):
+    folder = lay_out("0/1.png 8/1.png 10/1.png")
+    assert read(folder).manifest.label_map.names == ("0", "8", "10")
+    mapped = read(folder, labels={0: "A", 8: "I", 9: "J", 10: "K"})
+    assert mapped.by_path("label", "label_index")["10/1.png"] == ("K", 3)
+    with pytest.raises(InputError, match="no entry for '10'"):
+        read(folder, labels=[0, 8])
