@@ -1,3 +1,6 @@
+from .applying import FilePredictions as FilePredictions
+from .applying import predict_files as predict_files
+from .applying import write_predictions as write_predictions
 from .hog import hog_features as hog_features
 from .model import Model as Model
 from .model import Prediction as Prediction

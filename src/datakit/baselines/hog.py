@@ -64,8 +64,8 @@ def _histograms(pixels: Pixels, cell: int) -> Floats:
     bins = _first_bins(cells_down, cells_across, cell) + _orientation_bins().take(gradient)
     bins += np.arange(count)[:, None, None] * per_image
     magnitudes = np.sqrt(down * down + across * across)
-    sums = np.bincount(bins.ravel(), magnitudes.ravel(), count * per_image).astype(np.float32)
-    return (sums / cell**2).reshape(count, cells_down, cells_across, ORIENTATIONS)
+    sums = np.bincount(bins.ravel(), magnitudes.ravel(), count * per_image) / cell**2
+    return sums.astype(np.float32).reshape(count, cells_down, cells_across, ORIENTATIONS)
 
 
 def _blocks(cells: Floats) -> Floats:

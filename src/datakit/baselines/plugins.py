@@ -48,7 +48,7 @@ class Estimator(Model):
         if hasattr(self._estimator, "predict_proba"):
             return np.asarray(self._estimator.predict_proba(features), np.float32)
         chosen = np.asarray(self._estimator.predict(features))
-        return np.equal.outer(chosen, np.arange(len(self.classes))).astype(np.float32)
+        return np.asarray(chosen[:, None] == np.arange(len(self.classes)), np.float32)
 
 
 class TunableEstimator(Estimator):

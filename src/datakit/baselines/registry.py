@@ -22,6 +22,7 @@ _BUILT_IN = {
     "hog-svm": _Entry("svm", "HogSvm"),
     "cnn": _Entry("networks.models", "StandardCnn", needs_torch=True),
     "resnet": _Entry("networks.models", "ResidualCnn", needs_torch=True),
+    "robust-cnn": _Entry("networks.models", "RobustCnn", needs_torch=True),
 }
 MODEL_NAMES = tuple(_BUILT_IN)
 

@@ -46,7 +46,7 @@ class LinearSvm(StorableModel):
         starts = np.concatenate([[0], np.bincount(targets).cumsum()])
         solution = solve_pairs(vectors, starts, c=self.settings.c)
         support = np.flatnonzero(solution.alphas.any(axis=1))
-        dual = {
+        dual: dict[str, Array] = {
             "vectors": vectors[support],
             "alphas": solution.alphas[support],
             "starts": np.searchsorted(support, starts),

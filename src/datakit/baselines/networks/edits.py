@@ -7,6 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+_KNOTS = 4
+
 
 @dataclass(frozen=True)
 class Edits:
@@ -25,6 +27,7 @@ class Edits:
     shading: float = 0
     """How much a smooth random field brightens or darkens each part."""
     inverted: float = 0
+    """The share of images that become negatives, which teaches shape rather than tone."""
     noise: float = 0
 
     def apply(self, images: Tensor, generator: torch.Generator) -> Tensor:
@@ -38,15 +41,11 @@ class Edits:
         def field(limit: float, channels: int) -> Tensor:
             return _smooth(uniform(limit, channels, _KNOTS, _KNOTS), side)
 
-        angle, scale = uniform(math.radians(self.degrees)), uniform(self.zoom).exp()
-        cos, sin = angle.cos() * scale, angle.sin() * scale
-        linear = torch.stack([cos, -sin, sin, cos], dim=1).view(rows, 2, 2)
+        linear = _turned(uniform(math.radians(self.degrees)), uniform(self.zoom).exp())
         # Coordinates run from -1 to 1, so a side is 2 long.
         moves = torch.cat([linear + uniform(self.stretch, 2, 2), uniform(2 * self.shift, 2, 1)], 2)
-        grid = functional.affine_grid(moves, list(images.shape), align_corners=False)
-        if self.warp:
-            grid += field(2 * self.warp, 2).permute(0, 2, 3, 1)
-        images = functional.grid_sample(images, grid, padding_mode="border", align_corners=False)
+        bends = field(2 * self.warp, 2).permute(0, 2, 3, 1) if self.warp else 0
+        images = _moved(images, moves, bends)
         if self.gamma:
             images = images.pow(uniform(self.gamma, 1, 1, 1).exp())
         if self.shading:
@@ -58,7 +57,23 @@ class Edits:
         return images
 
 
-_KNOTS = 4
+def fixed_views(images: Tensor) -> list[Tensor]:
+    """The images themselves, zoomed in and out by a tenth, and turned 8 degrees each way."""
+    angles = images.new_tensor([0, 0, 8, -8]).deg2rad()
+    moves = functional.pad(_turned(angles, images.new_tensor([0.9, 1.1, 1, 1])), (0, 1))
+    return [images, *(_moved(images, move.expand(len(images), 2, 3)) for move in moves)]
+
+
+def _turned(angles: Tensor, scales: Tensor) -> Tensor:
+    cos, sin = angles.cos() * scales, angles.sin() * scales
+    return torch.stack([cos, -sin, sin, cos], dim=1).view(-1, 2, 2)
+
+
+def _moved(images: Tensor, moves: Tensor, bends: Tensor | float = 0) -> Tensor:
+    # bfloat16 is too coarse for coordinates.
+    with torch.autocast(images.device.type, enabled=False):
+        grid = functional.affine_grid(moves, list(images.shape), align_corners=False) + bends
+        return functional.grid_sample(images, grid, padding_mode="border", align_corners=False)
 
 
 def _smooth(knots: Tensor, side: int) -> Tensor:

@@ -1,9 +1,12 @@
 """The architectures. Each maps (rows, 1, side, side), from 0 to 1, to a logit for each class."""
 
 from itertools import pairwise
+from typing import cast
 
 import torch
 from torch import Tensor, nn
+
+from datakit.baselines.networks.edits import fixed_views
 
 
 def standard_cnn(classes: int, *, width: int, dropout: float) -> nn.Module:
@@ -34,6 +37,20 @@ def residual_cnn(classes: int, *, width: int, dropout: float) -> nn.Module:
         _Residual(2 * width, 4 * width),
         *_head(4 * width, classes, dropout),
     )
+
+
+def robust_cnn(classes: int, *, width: int, dropout: float) -> nn.Module:
+    """Five plain convolutions, blind to brightness and contrast, and asked about five views."""
+    network = nn.Sequential(
+        _Standardise(),
+        *_stage(1, width, pool=True),
+        *_stage(width, width),
+        *_stage(width, 2 * width, pool=True),
+        *_stage(2 * width, 2 * width),
+        *_stage(2 * width, 4 * width, pool=True),
+        *_head(4 * width, classes, dropout),
+    )
+    return _AveragedViews(network)
 
 
 def _convolution(before: int, after: int, *, side: int = 3, stride: int = 1) -> list[nn.Module]:
@@ -71,6 +88,20 @@ class _Residual(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         return torch.relu_(self.body(images) + self.shortcut(images))
+
+
+class _AveragedViews(nn.Module):
+    """Outside training, the mean probabilities of fixed views of each image, as logits."""
+
+    def __init__(self, network: nn.Module) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, images: Tensor) -> Tensor:
+        if self.training:
+            return cast(Tensor, self.network(images))
+        views = [self.network(view).float().log_softmax(dim=1) for view in fixed_views(images)]
+        return torch.stack(views).logsumexp(dim=0)
 
 
 class _Centre(nn.Module):
