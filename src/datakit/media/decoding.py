@@ -147,6 +147,8 @@ def decode_image(data: bytes, *, max_side: int | None = None) -> Image.Image:
 
 def image_suffix(data: bytes) -> str:
     """The extension that suits a file's content."""
+    if data.startswith(PNG_SIGNATURE):
+        return ".png"
     with warnings.catch_warnings(action="ignore"):
         kind = _open(data).format or ""
     return _SUFFIXES.get(kind, f".{kind.lower()}")

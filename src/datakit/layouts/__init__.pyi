@@ -1,0 +1,3 @@
+from .exporting import LAYOUTS as LAYOUTS
+from .exporting import LayoutExport as LayoutExport
+from .exporting import export_layout as export_layout

@@ -1,0 +1,120 @@
+"""Laying a split out as files, whole or not at all."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import polars as pl
+
+from datakit.errors import InputError
+from datakit.layouts.coco import write_coco
+from datakit.layouts.copying import copy_companions, copy_media
+from datakit.layouts.folders import make_class_folders
+from datakit.layouts.naming import folder_names
+from datakit.layouts.objects import has_boxes, object_classes
+from datakit.layouts.ownership import refuse_foreign_files, write_receipt
+from datakit.layouts.yolo import write_yolo
+from datakit.manifest import Manifest, is_augmented, natural_order
+from datakit.runtime import atomic_folder, counted, listed, refuse_overwrite, write_csv, write_text
+
+LAYOUTS = ("folders", "yolo", "coco", "csv")
+
+_ANNOTATORS = {"yolo": write_yolo, "coco": write_coco}
+_FIRST = ("path", "split", "label", "label_index", "sample_id")
+# Always present, so that reading the export back recognises its table.
+_LINEAGE = ("source_id", "source_basis", "signer_id", "signer_basis", "lineage_id")
+_MEASURED = ("media_root", "sha256", "pixel_sha256", "phash", "dct_hash", "blank")
+
+
+@dataclass(frozen=True)
+class LayoutExport:
+    """What was written: the samples in each split, those left out, and what to tell the user."""
+
+    format: str
+    splits: Mapping[str, int]
+    left_out: int
+    notes: Sequence[str]
+
+
+def _exported(manifest: Manifest, *, with_boxes: bool) -> Manifest:
+    # A derivative is never tested on, and its parent's boxes do not follow the edit.
+    trainable = (pl.col("split") == "train") & (not with_boxes)
+    kept = manifest.usable().filter(pl.col("split").is_not_null(), ~is_augmented() | trainable)
+    if not len(kept):
+        raise InputError(
+            "No sample has a split.",
+            remedy="Give a version that `datakit split` or `datakit audit` wrote.",
+            file=manifest.file,
+        )
+    return kept.with_samples(kept.samples.sort("media_root", "path", "row", "sample_id"))
+
+
+def _as_json(column: pl.Series) -> pl.Series:
+    values = (
+        v if v is None else json.dumps(v, ensure_ascii=False, default=str) for v in column.to_list()
+    )
+    return pl.Series(column.name, list(values), pl.String)
+
+
+def _table(samples: pl.DataFrame, *, with_objects: bool) -> pl.DataFrame:
+    omitted = {*_FIRST, *_LINEAGE, *_MEASURED, *([] if with_objects else ["objects"])}
+    further = [c for c in samples if c.name not in omitted and c.count() and c.dtype != pl.Binary]
+    columns = [*samples.select(*_FIRST, *_LINEAGE), *further]
+    return pl.DataFrame([_as_json(c) if c.dtype.is_nested() else c for c in columns])
+
+
+def _write(folder: Path, manifest: Manifest, format: str) -> list[str]:
+    samples = manifest.samples
+    splits = folder_names(natural_order(samples["split"].unique()))
+    if format == "folders":
+        places, notes = make_class_folders(folder, manifest, splits)
+    else:
+        places, notes = "images/" + samples["split"].replace(splits), []
+    paths = copy_media(folder, manifest, places)
+    samples = samples.with_columns(paths, original_path="path", original_row="row").drop("row")
+    if "companions" in samples:
+        samples = samples.with_columns(copy_companions(folder, manifest, paths))
+    if annotate := _ANNOTATORS.get(format):
+        notes += annotate(folder, samples, splits, object_classes(manifest))
+    elif names := manifest.label_map.names:
+        write_text(folder / "classes.txt", "".join(" ".join(n.splitlines()) + "\n" for n in names))
+    write_csv(folder / "samples.csv", _table(samples, with_objects=format not in _ANNOTATORS))
+    write_receipt(folder)
+    return notes
+
+
+def _inputs(manifest: Manifest) -> list[Path]:
+    places = [place for places in manifest.places.values() for place in places]
+    return [*places, manifest.file] if manifest.file else places
+
+
+def export_layout(manifest: Manifest, out: Path, format: str) -> LayoutExport:
+    """Write every sample that has a split to `out`, as `folders`, `yolo`, `coco` or `csv`.
+
+    Files are copied byte for byte. `out` may be new, empty or an earlier export, which is replaced.
+    """
+    if format not in LAYOUTS:
+        raise InputError(f"There is no layout {format!r}.", remedy=f"Use {listed(LAYOUTS)}.")
+    refuse_overwrite(out, *_inputs(manifest))
+    refuse_foreign_files(out)
+    notes, with_boxes = [], has_boxes(manifest.samples)
+    kept = _exported(manifest, with_boxes=with_boxes)
+    if format in _ANNOTATORS and (unmeasured := kept.samples["width"].null_count()):
+        raise InputError(
+            f"{format.upper()} is for images, and {counted(unmeasured, 'sample')} had none.",
+            remedy="Export with --format folders or --format csv.",
+            file=manifest.file,
+        )
+    if format == "yolo" and not with_boxes:
+        format = "folders"
+        notes.append("There are no boxes, so this is YOLO's layout for classification: folders.")
+    elif format == "coco" and not with_boxes:
+        notes.append("There are no boxes, so each annotation is a category without a bbox.")
+    with atomic_folder(out) as draft:
+        notes += _write(draft, kept, format)
+        # Again, because a long export leaves time to put something there.
+        refuse_foreign_files(out)
+    sizes = dict(kept.samples["split"].value_counts().rows())
+    splits = {split: sizes[split] for split in natural_order(sizes)}
+    return LayoutExport(format, splits, len(manifest) - len(kept), notes)
