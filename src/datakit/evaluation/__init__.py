@@ -1,0 +1,5 @@
+"""Scores that say what they stand for: protocols, metrics, intervals, the ladder, transfer."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

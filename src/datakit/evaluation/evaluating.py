@@ -1,0 +1,75 @@
+"""Scores on the split that a manifest holds."""
+
+from dataclasses import replace
+
+from datakit.augment import AugmentRecord
+from datakit.baselines import MODEL_NAMES
+from datakit.errors import InputError
+from datakit.evaluation.fitting import fit_rounds, pixels_of
+from datakit.evaluation.protocols import Plan, label_codes, label_notes, plan_splits
+from datakit.evaluation.reports import Design
+from datakit.evaluation.results import Evaluation
+from datakit.evaluation.scoring import score_answers
+from datakit.evaluation.settings import EvaluateSettings
+from datakit.evaluation.units import shared_groups, unit_keys
+from datakit.manifest import Manifest
+from datakit.runtime import listed
+from datakit.splits import VersionRecord
+
+
+def evaluate(manifest: Manifest, settings: EvaluateSettings | None = None) -> Evaluation:
+    """Fit each model on the training split and score it on the test split, or fold by fold.
+
+    Derivatives are trained on when their parent is, and never tested on. Raises `NotScorable`
+    when the data has no split or no labels that a classifier could be scored on.
+    """
+    settings = settings or EvaluateSettings()
+    if settings.save_models and (own := [m for m in settings.models if m not in MODEL_NAMES]):
+        remedy = f"Evaluate it without saving. These can be saved: {', '.join(MODEL_NAMES)}."
+        raise InputError(f"{listed(own)} is not a built-in model.", remedy=remedy)
+    plan = plan_splits(manifest, settings)
+    manifest, design = plan.manifest, describe(plan)
+    labels = label_codes(manifest.samples)
+    rounds = [
+        replace(each, keys=design.unit).with_train_size(
+            settings.max_train, labels, seed=settings.seed
+        )
+        for each in plan.rounds[: settings.max_folds]
+    ]
+    notes = [*plan.notes, *label_notes(manifest, rounds)]
+    if len(rounds) < len(plan.rounds):
+        notes.append(f"Only {len(rounds)} of the {len(plan.rounds)} folds were tested on.")
+        design = design.model_copy(update={"test": tuple(each.name for each in rounds)})
+    answers = fit_rounds(
+        manifest.samples, rounds, settings, pixels_of(manifest), keep_models=settings.save_models
+    )
+    fitted = {
+        f"{name}-{each.name}" if plan.roles.folds else name: given.model
+        for name, own_answers in answers.items()
+        for each, given in zip(rounds, own_answers, strict=True)
+        if given.model is not None
+    }
+    evaluation = score_answers(manifest, rounds, answers, design=design, notes=notes)
+    return evaluation.model_copy(update={"fitted": fitted})
+
+
+def frozen_record(manifest: Manifest) -> VersionRecord | None:
+    augmented = manifest.record(AugmentRecord)
+    return augmented.version if augmented else manifest.record(VersionRecord)
+
+
+def describe(plan: Plan) -> Design:
+    """What a plan keeps apart, as measured on its rows, and the version that it comes from."""
+    manifest = plan.manifest
+    frozen = frozen_record(manifest)
+    promised = (*frozen.keys, *frozen.partial_keys) if frozen else ()
+    shared = shared_groups(manifest.samples, plan.rounds, also=promised)
+    return Design(
+        train=plan.roles.train,
+        test=plan.roles.test,
+        version=frozen.version if frozen else None,
+        fingerprint=frozen.fingerprint if frozen else None,
+        leaky=frozen.leaky if frozen else False,
+        unit=unit_keys(manifest.samples, [key for key, share in shared.items() if share == 0]),
+        shared=shared,
+    )

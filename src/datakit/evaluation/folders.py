@@ -1,0 +1,108 @@
+"""Results folders: replaced whole, and never at the cost of someone else's files."""
+
+import re
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from fnmatch import fnmatch
+from pathlib import Path
+
+import polars as pl
+from pydantic import ValidationError
+
+from datakit.baselines import save_model
+from datakit.errors import InputError
+from datakit.evaluation.reports import ScoreReport
+from datakit.evaluation.results import Evaluation
+from datakit.runtime import atomic_folder, describe_invalid, listed, write_csv, write_json
+
+_RESULTS = (
+    *("metrics.json", "predictions.parquet", "confusion/*.csv"),
+    *("scores.json", "models/*.safetensors"),
+    *("ladder.json", "ladder.md", "ladder.svg"),
+    *("transfer.json", "transfer.md"),
+    *("shift.json", "shift.svg", "distances.parquet"),
+)
+_CARRIED_OVER = (".gitignore", ".DS_Store", "Thumbs.db")
+METRICS = {"macro_f1", "accuracy", "macro_precision", "macro_recall"}
+
+
+def require_replaceable(folder: Path) -> None:
+    """Stop unless `folder` is new or holds only earlier results. Call it before long work."""
+    if folder.is_file():
+        raise InputError("This is a file.", remedy="Name a folder for the results.", file=folder)
+    for path in folder.rglob("*"):
+        name = path.relative_to(folder).as_posix()
+        ours = path.name in _CARRIED_OVER or any(fnmatch(name, own) for own in _RESULTS)
+        if not ours and not path.is_dir():
+            raise InputError(
+                f"It holds {name}, which is not one of datakit's results.",
+                remedy="Results replace their whole folder. Choose a new or an empty one.",
+                file=folder,
+            )
+
+
+@contextmanager
+def results_folder(folder: Path) -> Iterator[Path]:
+    require_replaceable(folder)
+    with atomic_folder(folder) as draft:
+        if (folder / ".gitignore").is_file():
+            shutil.copy(folder / ".gitignore", draft)
+        yield draft
+
+
+def file_stems(names: Sequence[str]) -> dict[str, str]:
+    """A safe file name for each, distinct also where the file system ignores case.
+
+    >>> file_stems(["knn", "my.nets:Net", "../KNN", "KNN"])
+    {'knn': 'knn', 'my.nets:Net': 'my_nets_Net', '../KNN': '_KNN', 'KNN': 'KNN_'}
+    """
+    stems: dict[str, str] = {}
+    for name in names:
+        stem = re.sub(r"[^\w-]+", "_", name)[:60]
+        while stem.casefold() in {taken.casefold() for taken in stems.values()}:
+            stem += "_"
+        stems[name] = stem
+    return stems
+
+
+def write_confusions(predictions: pl.DataFrame, by: Sequence[str], folder: Path) -> None:
+    """A row for each answer, as DVC's `confusion` plot template counts them."""
+    parts = {"-".join(map(str, k)): v for k, v in predictions.group_by(by, maintain_order=True)}
+    for name, stem in file_stems(list(parts)).items():
+        pairs = parts[name].select("label", "prediction").sort("label", "prediction")
+        write_csv(folder / "confusion" / f"{stem}.csv", pairs)
+
+
+def write_evaluation(evaluation: Evaluation, folder: Path) -> None:
+    """Write metrics.json, scores.json, predictions.parquet, confusion/ and any models/."""
+    with results_folder(folder) as draft:
+        metrics = {name: s.model_dump(include=METRICS) for name, s in evaluation.scores.items()}
+        write_json(draft / "metrics.json", metrics)
+        write_json(draft / "scores.json", evaluation.model_dump(mode="json"))
+        evaluation.predictions.rechunk().write_parquet(draft / "predictions.parquet")
+        write_confusions(evaluation.predictions, ["model"], draft)
+        for name, stem in file_stems(list(evaluation.fitted)).items():
+            path = draft / "models" / f"{stem}.safetensors"
+            save_model(evaluation.fitted[name], path, labels=evaluation.labels)
+
+
+def read_evaluation(folder: Path) -> Evaluation:
+    """Read back what `write_evaluation` wrote, without the models."""
+    remedy = "Give a folder that `datakit evaluate --out` wrote."
+    files = [folder / "scores.json", folder / "predictions.parquet"]
+    if absent := [file.name for file in files if not file.is_file()]:
+        raise InputError(f"It has no {listed(absent)}.", remedy=remedy, file=folder)
+    try:
+        report = ScoreReport.model_validate_json(files[0].read_bytes())
+        columns = ["model", "fold", "sample_id", "signer_id", "group", "label", "prediction"]
+        predictions = pl.read_parquet(files[1], columns=[*columns, "confidence"], glob=False)
+    except ValidationError as error:
+        raise InputError(describe_invalid(error), remedy=remedy, file=files[0]) from error
+    except pl.exceptions.PolarsError as error:
+        raise InputError(f"It cannot be read ({error}).", remedy=remedy, file=files[1]) from error
+    for model, scores in report.scores.items():
+        if (predictions["model"] == model).sum() != sum(fold.test_rows for fold in scores.folds):
+            cause = f"Its predictions for {model} are not those that were scored."
+            raise InputError(cause, remedy=remedy, file=folder)
+    return Evaluation(**dict(report), predictions=predictions)

@@ -1,0 +1,225 @@
+"""Which rows are trained on and which are tested on, given a manifest's splits."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from datakit.errors import InputError
+from datakit.evaluation.metrics import Indices
+from datakit.evaluation.settings import SplitChoice
+from datakit.manifest import Manifest, is_augmented, natural_order
+from datakit.runtime import counted, listed
+
+EVERY_ROW = pl.repeat(True, pl.len())
+_TRAIN_NAMES = ("train", "training")
+_TEST_NAMES = ("test", "testing")
+_FOLD_NAME = re.compile(r"fold\d+")
+
+
+class NotScorable(InputError):
+    """The data is readable, but no classification score applies to it. `cause` says why."""
+
+
+def not_scorable(manifest: Manifest, cause: str, remedy: str) -> NotScorable:
+    return NotScorable(cause, remedy=remedy, file=manifest.file or manifest.info.name)
+
+
+@dataclass(frozen=True)
+class Round:
+    """One fit and its test, as row numbers.
+
+    Groups of `keys` are kept whole when the training rows are divided again for validation.
+    """
+
+    name: str
+    train: Indices
+    test: Indices
+    keys: tuple[str, ...] = ()
+
+    def with_train_size(self, size: int | None, labels: Indices, *, seed: int) -> Self:
+        """At most `size` training rows, in proportion to their labels, and one at least of each."""
+        if size is None or size >= len(self.train):
+            return self
+        random = np.random.default_rng(seed)
+        shuffled = random.permutation(len(self.train))
+        rank = pl.int_range(pl.len()).over("label") / pl.len().over("label")
+        ranks = pl.DataFrame({"label": labels[self.train][shuffled]}).select(rank).to_series()
+        chosen = shuffled[np.argsort(ranks.to_numpy(), kind="stable")[:size]]
+        return replace(self, train=self.train[np.sort(chosen)])
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The splits that are trained on and tested on. Under folds, each is tested on in turn."""
+
+    train: tuple[str, ...]
+    test: tuple[str, ...]
+    unused: tuple[str, ...]
+
+    @property
+    def folds(self) -> bool:
+        return self.train == self.test
+
+
+def split_names(manifest: Manifest) -> tuple[str, ...]:
+    return tuple(natural_order(manifest.samples["split"].drop_nulls().unique()))
+
+
+def require_splits(manifest: Manifest, wanted: Sequence[str]) -> None:
+    names = split_names(manifest)
+    if unknown := [name for name in wanted if name not in names]:
+        raise InputError(
+            f"It has no split named {listed(map(repr, unknown))}.",
+            remedy=f"Its splits are: {listed(names, most=12) or 'none'}.",
+            file=manifest.file,
+        )
+
+
+def training_splits(manifest: Manifest, chosen: Sequence[str]) -> tuple[str, ...]:
+    """The chosen splits, else the training split, else the folds."""
+    require_splits(manifest, chosen)
+    names = split_names(manifest)
+    folds = tuple(filter(_FOLD_NAME.fullmatch, names))
+    return tuple(chosen) or tuple(n for n in names if n.lower() in _TRAIN_NAMES) or folds
+
+
+def find_roles(manifest: Manifest, choice: SplitChoice, *, fitting: bool = True) -> Roles:
+    """Never guessed from a validation split, which models are tuned on."""
+    names = split_names(manifest)
+    if not names:
+        remedy = "Freeze one with `datakit split`, or compare several with `datakit ladder`."
+        raise not_scorable(manifest, "It has no split.", remedy)
+    train = training_splits(manifest, choice.train)
+    if choice.test is not None:
+        require_splits(manifest, [choice.test])
+        if choice.test in choice.train or train == (choice.test,):
+            raise InputError(
+                f"The split {choice.test!r} would be both trained on and tested on.",
+                remedy="Give --train and --test different splits.",
+                file=manifest.file,
+            )
+        train = tuple(name for name in train if name != choice.test)
+        test: tuple[str, ...] = (choice.test,)
+    elif len(train) > 1 and all(map(_FOLD_NAME.fullmatch, train)):
+        test = train
+    else:
+        test = tuple(n for n in names if n.lower() in _TEST_NAMES and n not in train)
+    if not test:
+        cause = f"It has no test split, only {listed(names)}."
+        raise not_scorable(manifest, cause, "Name the split to score with --test.")
+    if fitting and not train:
+        cause = f"It has no training split, only {listed(names)}."
+        raise not_scorable(manifest, cause, "Name the split to fit on with --train.")
+    return Roles(train, test, tuple(n for n in names if n not in (*train, *test)))
+
+
+def labelled_rows(manifest: Manifest, among: pl.Expr, *, part: str) -> tuple[Manifest, list[str]]:
+    """Drop the rows `among` that have no single label, and say so. Refuse if most lack one."""
+    several = pl.col("labels").list.n_unique().fill_null(0) > 1
+    lacking = among.fill_null(False) & (pl.col("label").is_null() | several)
+    rows, without, multiple = manifest.samples.select(
+        rows=among.sum(), without=lacking.sum(), multiple=(lacking & several).sum()
+    ).row(0)
+    if without == 0:
+        return manifest, []
+    reason = "several labels" if 2 * multiple > without else "no label"
+    if 2 * without > rows:
+        raise not_scorable(
+            manifest,
+            f"{without:,} of its {rows:,} {part} rows have {reason}; a score needs one each.",
+            "If each sample has one label, ingest it with --pattern or --column label=HEADER.",
+        )
+    note = f"Left out for lack of a single label: {counted(without, f'{part} row')}."
+    return manifest.filter(~lacking), [note]
+
+
+def with_label_indices(manifest: Manifest) -> Manifest:
+    """Indices taken afresh from the labels, so that the two cannot disagree."""
+    return manifest.with_label_map(manifest.label_map.extended(manifest.samples["label"].unique()))
+
+
+def label_codes(samples: pl.DataFrame) -> Indices:
+    return samples["label_index"].fill_null(-1).to_numpy().astype(np.intp)
+
+
+def rows_where(samples: pl.DataFrame, condition: pl.Expr) -> Indices:
+    """In the order of their ids, so that no fit depends on the order of the manifest."""
+    chosen = samples.select("sample_id", chosen=condition).with_row_index().filter("chosen")
+    return chosen.sort("sample_id", "index")["index"].to_numpy().astype(np.intp)
+
+
+def training_rows(samples: pl.DataFrame, inside: pl.Expr) -> Indices:
+    """The original rows `inside`, and the derivatives of exactly those rows."""
+    original = inside & ~is_augmented()
+    parents = samples.filter(original)["sample_id"].implode()
+    return rows_where(samples, original | (is_augmented() & pl.col("parent_id").is_in(parents)))
+
+
+def split_rounds(samples: pl.DataFrame, roles: Roles) -> list[Round]:
+    """A round for each fold, or one for the holdout."""
+    split = pl.col("split")
+    rounds = []
+    for tested in [(name,) for name in roles.test] if roles.folds else [roles.test]:
+        train = training_rows(samples, split.is_in(roles.train) & ~split.is_in(tested))
+        test = rows_where(samples, split.is_in(tested) & ~is_augmented())
+        if len(test):
+            rounds.append(Round("+".join(tested), train, test))
+    return rounds
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A manifest's usable, labelled rows, and the rounds that its splits ask for."""
+
+    manifest: Manifest
+    roles: Roles
+    rounds: list[Round]
+    notes: list[str]
+
+
+def plan_splits(manifest: Manifest, choice: SplitChoice, *, fitting: bool = True) -> Plan:
+    manifest = manifest.usable()
+    roles = find_roles(manifest, choice, fitting=fitting)
+    parts = {"split": roles.test} if roles.folds else {"training": roles.train, "test": roles.test}
+    notes = []
+    for part, names in parts.items():
+        manifest, left_out = labelled_rows(manifest, pl.col("split").is_in(names), part=part)
+        notes += left_out
+    if roles.unused:
+        notes.append(f"Neither trained on nor tested on: {listed(roles.unused)}.")
+    if unsplit := manifest.samples["split"].null_count():
+        notes.append(f"Left out for lack of a split: {counted(unsplit, 'row')}.")
+    manifest = with_label_indices(manifest)
+    rounds = split_rounds(manifest.samples, roles)
+    if not rounds:
+        cause = f"{listed(roles.test)} holds only derivatives, which are never tested on."
+        raise not_scorable(manifest, cause, "Run `datakit augment` again on the frozen version.")
+    return Plan(manifest, roles, rounds, notes)
+
+
+def label_notes(manifest: Manifest, rounds: Sequence[Round]) -> list[str]:
+    """Name the labels that are on one side only. Refuse rounds that can teach or show nothing."""
+    labels, names = label_codes(manifest.samples), manifest.label_map.names
+    for each in rounds:
+        if len(np.unique(labels[each.train])) < 2:
+            cause = f"The training rows for {each.name} have fewer than two labels."
+            raise not_scorable(manifest, cause, "A classifier needs two. Check the label column.")
+    unseen = np.concatenate(
+        [labels[each.test][~np.isin(labels[each.test], labels[each.train])] for each in rounds]
+    )
+    tested = np.concatenate([labels[each.test] for each in rounds])
+    if len(unseen) == len(tested):
+        cause = "No test label occurs in training: " + listed(names[i] for i in np.unique(unseen))
+        raise not_scorable(manifest, f"{cause}.", "Check that the splits spell labels alike.")
+    untested = np.setdiff1d(np.concatenate([labels[each.train] for each in rounds]), tested)
+    notes = []
+    if len(unseen):
+        absent = listed(names[index] for index in np.unique(unseen))
+        notes.append(f"Absent from training, so wrong in {counted(len(unseen), 'row')}: {absent}.")
+    if len(untested):
+        notes.append(f"Absent from the test rows: {listed(names[i] for i in untested)}.")
+    return notes

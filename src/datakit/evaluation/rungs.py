@@ -1,0 +1,130 @@
+"""The protocols of the leakage ladder, as far as a manifest allows each."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from datakit.evaluation.evaluating import describe
+from datakit.evaluation.fitting import group_folds
+from datakit.evaluation.metrics import Indices
+from datakit.evaluation.protocols import (
+    EVERY_ROW,
+    NotScorable,
+    Plan,
+    Round,
+    find_roles,
+    label_codes,
+    label_notes,
+    not_scorable,
+    rows_where,
+    split_rounds,
+)
+from datakit.evaluation.reports import Design
+from datakit.evaluation.settings import LadderSettings, RungName
+from datakit.evaluation.units import shared_groups, unit_codes, unit_keys
+from datakit.manifest import Manifest, known_ids
+from datakit.splits import NoHonestSplit
+
+HASH_KEY = "hash_group"
+# Every rung trains on as few rows as the poorest, so one lopsided key must not starve the rest.
+_LEAST_TRAINING_SHARE = 0.25
+_REMEDY = "Ingest that field, or fill it with `datakit link` or `datakit trace`."
+
+
+@dataclass(frozen=True)
+class Protocol:
+    """`basis` says how the held-out key is known: recorded, traced or similar."""
+
+    rounds: list[Round]
+    design: Design
+    basis: str | None = None
+
+
+def with_hash_groups(manifest: Manifest, settings: LadderSettings) -> Manifest:
+    """The paper's groups: one label, and an equal perceptual hash."""
+    hashes = pl.col("dct_hash" if settings.hash == "dct" else "phash")
+    groups = pl.concat_str("label_index", hashes, separator=":").alias(HASH_KEY)
+    return manifest.with_samples(manifest.samples.with_columns(groups))
+
+
+def dealt_rows(settings: LadderSettings) -> pl.Expr:
+    """The rows that rungs deal into folds of their own."""
+    return pl.col("split").is_in(settings.within) if settings.within else EVERY_ROW
+
+
+def plan_rungs(
+    manifest: Manifest, settings: LadderSettings
+) -> tuple[dict[str, Protocol], dict[str, str]]:
+    """The rungs that the manifest allows, and the reason against each of the others."""
+    protocols: dict[str, Protocol] = {}
+    skipped: dict[str, str] = {}
+    for name in settings.rungs:
+        try:
+            protocol = _plan_rung(manifest, name, settings)
+            label_notes(manifest, protocol.rounds)
+            protocols[name] = protocol
+        except (NotScorable, NoHonestSplit) as reason:
+            skipped[name] = reason.cause
+    return protocols, skipped
+
+
+def equalised(
+    protocols: dict[str, Protocol], labels: Indices, settings: LadderSettings
+) -> dict[str, Protocol]:
+    """Every round trains on as many rows as the smallest, so a drop is never just less data."""
+    rounds = {name: own.rounds[: settings.max_folds] for name, own in protocols.items()}
+    size = min(len(each.train) for own in rounds.values() for each in own)
+    size = min(size, settings.max_train or size)
+    return {
+        name: replace(
+            own,
+            rounds=[r.with_train_size(size, labels, seed=settings.seed) for r in rounds[name]],
+            design=own.design.model_copy(update={"test": tuple(r.name for r in rounds[name])}),
+        )
+        for name, own in protocols.items()
+    }
+
+
+def _plan_rung(manifest: Manifest, name: RungName, settings: LadderSettings) -> Protocol:
+    if name == "published":
+        roles = find_roles(manifest, settings)
+        plan = Plan(manifest, roles, split_rounds(manifest.samples, roles), [])
+        design = describe(plan)
+        return Protocol([replace(r, keys=design.unit) for r in plan.rounds], design)
+    key = {"random": None, "hash": HASH_KEY}.get(name, f"{name}_id")
+    rounds = _folds(manifest, key, settings)
+    if key == HASH_KEY:
+        unit = (*unit_keys(manifest.samples, ()), key)
+    else:
+        unit = unit_keys(manifest.samples, [key] if key else [])
+    names = tuple(each.name for each in rounds)
+    shared = shared_groups(manifest.samples, rounds)
+    design = Design(train=names, test=names, unit=unit, shared=shared)
+    return Protocol([replace(r, keys=unit) for r in rounds], design, _basis(manifest, name))
+
+
+def _folds(manifest: Manifest, key: str | None, settings: LadderSettings) -> list[Round]:
+    samples, dealt = manifest.samples, dealt_rows(settings)
+    available = samples.select(dealt.sum()).item()
+    rows = rows_where(samples, dealt & known_ids(key).is_not_null() if key else dealt)
+    if 2 * len(rows) <= available:
+        cause = f"{key} is known for {len(rows):,} of {available:,} rows."
+        raise not_scorable(manifest, cause, _REMEDY)
+    groups = unit_codes(samples[rows], [key]) if key else np.arange(len(rows))
+    count = len(np.unique(groups))
+    if key and count == len(rows):
+        cause = f"No two rows share a {key}, so it would repeat the random rung."
+        raise not_scorable(manifest, cause, _REMEDY)
+    if count < 2 or len(rows) - np.bincount(groups).max() < _LEAST_TRAINING_SHARE * available:
+        cause = f"One {key or 'sample'} covers {np.bincount(groups).max():,} of {len(rows):,} rows."
+        raise not_scorable(manifest, cause, "Add data from more groups.")
+    labels = label_codes(samples)[rows]
+    folds = group_folds(labels, groups, min(settings.folds, count), seed=settings.seed)
+    return [Round(f"fold{n}", rows[kept], rows[held]) for n, (kept, held) in enumerate(folds)]
+
+
+def _basis(manifest: Manifest, name: RungName) -> str | None:
+    if name in ("source", "signer"):
+        return ", ".join(manifest.samples[f"{name}_basis"].drop_nulls().unique().sort()) or None
+    return {"hash": "similar", "lineage": "similar", "recording": "recorded"}.get(name)

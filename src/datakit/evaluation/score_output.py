@@ -1,0 +1,73 @@
+"""An evaluation in words and tables."""
+
+from collections.abc import Sequence
+
+from datakit.evaluation.reports import Drop, ScoreReport
+from datakit.evaluation.results import Table
+from datakit.runtime import counted, listed
+
+
+def _percent(share: float) -> str:
+    return f"{100 * share:.2f}"
+
+
+def score_table(report: ScoreReport) -> Table:
+    """A row for each model and for each seed of an ensemble, and what the scores stand for."""
+    folds = next(iter(report.scores.values())).folds
+    header = ["Model", "Macro F1, % (95%)", "Accuracy", "Precision", "Recall", "Fold mean ± SD"]
+    rows = []
+    for model, score in report.scores.items():
+        shares = map(_percent, (score.accuracy, score.macro_precision, score.macro_recall))
+        spread = f"{_percent(score.fold_mean)} ± {_percent(score.fold_sd or 0)}"
+        rows.append([model, score.interval.as_points(), *shares, spread])
+        for seed in score.seeds:
+            alone = _percent(seed.macro_f1) + " collapsed" * bool(seed.collapsed)
+            rows.append([f"  seed {seed.seed}", alone, "", "", "", ""])
+    width = len(header) - (len(folds) == 1)
+    return Table(
+        header[:width], [row[:width] for row in rows], [*_sentences(report), *report.notes]
+    )
+
+
+def _sentences(report: ScoreReport) -> list[str]:
+    design, first = report.design, next(iter(report.scores.values()))
+    rows = counted(sum(fold.test_rows for fold in first.folds), "row")
+    groups = f"{first.interval.groups:,} groups by {listed(design.unit) or 'sample'}"
+    sentences = [f"Tested on {rows} of {listed(design.test)}. Intervals resample {groups}."]
+    if design.leaky:
+        sentences.append("This split is leaky on purpose: its scores are for comparison only.")
+    if design.train:
+        if apart := [key for key, share in design.shared.items() if share == 0]:
+            sentences.append(f"Kept apart from training, where known: {listed(apart)}.")
+        sentences += [
+            f"Not a score for a new {key}: {share:.1%} of test rows share theirs with training."
+            for key, share in design.shared.items()
+            if share > 0
+        ]
+    if not design.shared:
+        sentences.append("No group key is known, so test rows may repeat what was trained on.")
+    sentences += [
+        f"{each.first} minus {each.second}: {each.interval.as_points()} points."
+        for each in report.differences
+    ]
+    for model, score in report.scores.items():
+        if any(fold.selected for fold in score.folds):
+            chosen = (" ".join(f"{k}={v}" for k, v in f.selected.items()) for f in score.folds)
+            sentences.append(f"{model}: inner folds chose {listed(chosen, most=10)}.")
+    return sentences
+
+
+def label_table(report: ScoreReport) -> Table:
+    """Each model's errors by label, the worst first."""
+    rows = [
+        [model, s.label, f"{s.rows:,}", f"{s.errors:,}", _percent(s.f1), s.mistaken_for or ""]
+        for model, score in report.scores.items()
+        for s in sorted(score.labels, key=lambda label: label.f1)
+    ]
+    return Table(["Model", "Label", "Rows", "Errors", "F1, %", "Most often taken for"], rows, [])
+
+
+def drop_table(drops: Sequence[Drop]) -> Table:
+    rows = [[d.model, _percent(d.first), _percent(d.second), d.interval.as_points()] for d in drops]
+    caveats = {f"The test rows form {d.interval.caveat}." for d in drops if d.interval.caveat}
+    return Table(["Model", "First, %", "Second, %", "Drop, points (95%)"], rows, sorted(caveats))

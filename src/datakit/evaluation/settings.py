@@ -1,0 +1,104 @@
+"""What can be asked of each analysis, from Python or from params.yaml."""
+
+from typing import Annotated, Literal, Self, get_args
+
+from pydantic import AfterValidator, Field, JsonValue, NonNegativeInt, PositiveInt, model_validator
+
+from datakit.baselines import ModelSettings
+from datakit.runtime import Settings
+
+CLASSICAL = ("knn", "pixel-svm", "hog-svm")
+
+RungName = Literal["random", "hash", "lineage", "source", "recording", "signer", "published"]
+Crop = Literal["full", "centre", "depth"]
+FoldCount = Annotated[int, Field(ge=2)]
+
+
+def _distinct(values: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(values))
+
+
+Distinct = AfterValidator(_distinct)
+Filled = Field(min_length=1)
+
+
+class FitSettings(Settings):
+    """Which models are fitted, and how.
+
+    `select` lists values to try for fields of `model`, as in `{"c": [0.01, 0.1, 1]}`. Each model
+    tries those that it reads, on `inner_folds` group-disjoint folds of its own training rows.
+    `max_train` draws that many training rows, in proportion to their labels.
+    """
+
+    models: Annotated[tuple[str, ...], Filled, Distinct] = CLASSICAL
+    model: ModelSettings = Field(default_factory=ModelSettings)
+    select: dict[str, Annotated[tuple[JsonValue, ...], Filled]] = {}
+    inner_folds: FoldCount = 3
+    max_train: Annotated[int, Field(ge=2)] | None = None
+    seed: NonNegativeInt = 0
+
+    @model_validator(mode="after")
+    def _valid_candidates(self) -> Self:
+        if "size" in self.select:
+            raise ValueError("select cannot vary size: all candidates see the same pixels")
+        for name, values in self.select.items():
+            for value in values:
+                ModelSettings.model_validate({**self.model.model_dump(), name: value})
+        return self
+
+
+class SplitChoice(Settings):
+    """Which splits play which part. Unset, they are `train` and `test`, or the folds in turn."""
+
+    train: tuple[str, ...] = ()
+    test: str | None = None
+
+
+class EvaluateSettings(FitSettings, SplitChoice):
+    """`max_folds` tests only the first folds, for a model that is slow to fit."""
+
+    max_folds: PositiveInt | None = None
+    save_models: bool = False
+
+
+class LabelJoin(Settings):
+    """`labels` translates an external dataset's labels; null leaves a label out.
+
+    A label without an entry is matched by name, ignoring case.
+    """
+
+    labels: dict[str, str | None] = {}
+
+
+class LadderSettings(FitSettings, SplitChoice, LabelJoin):
+    """`within` limits the rungs that deal their own folds to rows of these published splits."""
+
+    models: Annotated[tuple[str, ...], Filled, Distinct] = ("knn",)
+    rungs: Annotated[tuple[RungName, ...], Filled, Distinct] = get_args(RungName)
+    folds: FoldCount = 5
+    max_folds: PositiveInt | None = None
+    within: tuple[str, ...] = ()
+    hash: Literal["dct", "phash"] = "dct"
+
+
+class TransferSettings(FitSettings, LabelJoin):
+    """`frames` takes that many from the central half of each sequence; unset, all are used.
+
+    `depth` is the text that marks a depth map among an image's companion files. `control` is the
+    model for the leave-one-subject-out control within the external dataset.
+    """
+
+    models: Annotated[tuple[str, ...], Distinct] = ("hog-svm",)
+    train: tuple[str, ...] = ()
+    crops: Annotated[tuple[Crop, ...], Filled, Distinct] = get_args(Crop)
+    frames: PositiveInt | None = None
+    depth: str = "depth"
+    control: str | None = "hog-svm"
+
+
+class ShiftSettings(SplitChoice):
+    """Distances are taken in `components` principal components of `size` x `size` pixels."""
+
+    components: PositiveInt = 32
+    size: Annotated[int, Field(ge=2, le=64)] = 28
+    seed: NonNegativeInt = 0

@@ -1,0 +1,52 @@
+"""A transfer test as a table and as files."""
+
+from pathlib import Path
+
+from datakit.evaluation.folders import results_folder, write_confusions
+from datakit.evaluation.reports import TransferReport
+from datakit.evaluation.results import Table, Transfer
+from datakit.runtime import counted, write_json, write_text
+
+_VERDICTS = {True: "passed", False: "FAILED", None: "not checked"}
+
+
+def transfer_table(report: TransferReport) -> Table:
+    rows = [
+        [score.model, score.crop, score.units.as_points(), f"{100 * score.frame_accuracy:.2f}"]
+        for score in report.scores
+    ]
+    rows += [
+        [f"{own.model}, trained within", own.crop, f"{100 * own.mean:.2f} ± {100 * own.sd:.2f}", ""]
+        for own in report.controls
+    ]
+    subjects = (
+        "unknown subjects" if report.subjects is None else counted(report.subjects, "subject")
+    )
+    units = counted(report.scores[0].units.groups, "unit")
+    shifts = [
+        f"{score.model}, {score.crop} crop: {score.index_shift.sentence}"
+        for score in report.scores
+        if score.index_shift.suspected
+    ]
+    notes = [
+        f"{report.external}: {counted(report.frames, 'frame')} vote in {units} from {subjects}. "
+        f"Chance is {report.chance:.2%}.",
+        "Wilson's interval takes the units as independent: it speaks for these subjects only.",
+        *(f"Audit of {c.name}: {_VERDICTS[c.passed]}. {c.detail}" for c in report.audit),
+        *(shifts or ["No sign of an index shift."]),
+        *report.notes,
+    ]
+    return Table(["Model", "Crop", "Units right, % (95%)", "Frames right, %"], rows, notes)
+
+
+def write_transfer(result: Transfer, folder: Path) -> None:
+    """Write metrics.json, transfer.json, transfer.md, predictions.parquet and confusion/."""
+    metrics: dict[str, dict[str, float]] = {}
+    for score in result.scores:
+        metrics.setdefault(score.model, {})[score.crop] = score.units.estimate
+    with results_folder(folder) as draft:
+        write_json(draft / "metrics.json", metrics)
+        write_json(draft / "transfer.json", result.model_dump(mode="json"))
+        write_text(draft / "transfer.md", transfer_table(result).markdown())
+        result.predictions.rechunk().write_parquet(draft / "predictions.parquet")
+        write_confusions(result.votes, ["model", "crop"], draft)

@@ -1,0 +1,162 @@
+"""External transfer: models from one dataset, applied unchanged to another."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from datakit.baselines import Model, load_model, make_model
+from datakit.errors import InputError
+from datakit.evaluation import label_join
+from datakit.evaluation.fitting import Pixels, answer, fit_rounds, pixels_of
+from datakit.evaluation.frames import (
+    central_frames,
+    crop_pixels,
+    depth_names,
+    knows_subjects,
+    subject_codes,
+)
+from datakit.evaluation.metrics import Indices, rounded
+from datakit.evaluation.protocols import (
+    EVERY_ROW,
+    Round,
+    label_codes,
+    labelled_rows,
+    not_scorable,
+    split_names,
+    training_rows,
+    training_splits,
+    with_label_indices,
+)
+from datakit.evaluation.results import Transfer
+from datakit.evaluation.scoring import Answer
+from datakit.evaluation.settings import Crop, TransferSettings
+from datakit.evaluation.units import unit_keys
+from datakit.evaluation.votes import frame_rows, majority_votes, subject_control, vote_scores
+from datakit.manifest import Manifest, keys_with_values
+from datakit.runtime import listed
+
+
+@dataclass(frozen=True)
+class _Fitted:
+    """`indices` gives the label map's index for each of the model's classes."""
+
+    model: Model
+    indices: Indices
+
+    def answer(self, pixels: Pixels) -> Answer:
+        given = answer(self.model, self.model.features(pixels))
+        return replace(
+            given, labels=self.indices[np.searchsorted(self.model.classes, given.labels)]
+        )
+
+
+def transfer(
+    manifest: Manifest,
+    external: Manifest,
+    settings: TransferSettings | None = None,
+    *,
+    saved: Sequence[Path] = (),
+) -> Transfer:
+    """Fit on the manifest's training rows, or load `saved` models, and score them on `external`.
+
+    Frames of one subject and label are not independent, so they vote, and the votes are scored.
+    """
+    settings = settings or TransferSettings()
+    internal = with_label_indices(manifest.usable())
+    names = internal.label_map.names
+    joined = label_join.join_labels(external, internal.label_map, settings.labels)
+    frames = (
+        central_frames(joined.manifest, settings.frames) if settings.frames else joined.manifest
+    )
+    crops, notes = _possible_crops(frames, settings)
+    control, control_notes = _control_model(frames, settings)
+    models = _saved_models(saved, names, taken=settings.models) | _fit(internal, settings)
+    if not models:
+        raise InputError("There is no model to apply.", remedy="Give --model or --saved.")
+    sizes = {own.model.size for own in models.values()} | ({control.size} if control else set())
+    pixels = crop_pixels(frames, crops, sizes, depth=settings.depth)
+    predictions = pl.concat(
+        frame_rows(frames, own.answer(pixels[crop, own.model.size]), model=name, crop=crop)
+        for name, own in models.items()
+        for crop in crops
+    )
+    votes = majority_votes(predictions)
+    trained = set.intersection(*({names[i] for i in own.indices} for own in models.values()))
+    samples = frames.samples
+    return Transfer(
+        external=external.info.name,
+        labels=joined.labels,
+        subjects=len(np.unique(subject_codes(samples))) if knows_subjects(samples) else None,
+        frames=len(frames),
+        chance=rounded(1 / max(len(own.indices) for own in models.values())),
+        scores=vote_scores(predictions, votes, names),
+        controls=tuple(
+            subject_control(frames, crop, pixels, settings) for crop in crops if control
+        ),
+        audit=(
+            label_join.audit_training_labels(manifest, sorted(trained), joined),
+            label_join.audit_folders(external.usable()),
+            label_join.audit_order(predictions, external.usable(), joined),
+        ),
+        notes=(*joined.notes, *notes, *control_notes),
+        predictions=predictions,
+        votes=votes,
+    )
+
+
+def _possible_crops(frames: Manifest, settings: TransferSettings) -> tuple[list[Crop], list[str]]:
+    without = depth_names(frames.samples, settings.depth).null_count()
+    if "depth" not in settings.crops or not without:
+        return list(settings.crops), []
+    reason = f"{without:,} of its {len(frames):,} frames have no depth map."
+    if settings.crops == ("depth",):
+        raise not_scorable(frames, reason, "Choose the full or the centre crop.")
+    return [crop for crop in settings.crops if crop != "depth"], [f"No depth crop: {reason}"]
+
+
+def _control_model(frames: Manifest, settings: TransferSettings) -> tuple[Model | None, list[str]]:
+    if settings.control is None:
+        return None, []
+    model = make_model(settings.control, settings.model)
+    if not knows_subjects(frames.samples):
+        return None, ["Subjects are unknown: there is no control, and frames vote by family."]
+    subjects, labels = subject_codes(frames.samples), label_codes(frames.samples)
+    if any(len(np.unique(labels[subjects != one])) < 2 for one in np.unique(subjects)):
+        return None, ["No control: leaving one subject out leaves too little to train on."]
+    return model, []
+
+
+def _saved_models(
+    paths: Sequence[Path], names: Sequence[str], *, taken: Sequence[str]
+) -> dict[str, _Fitted]:
+    models: dict[str, _Fitted] = {}
+    for path in paths:
+        loaded = load_model(path)
+        if foreign := [label for label in loaded.labels if label not in names]:
+            cause = f"It knows labels that the training data does not: {listed(foreign)}."
+            raise InputError(cause, remedy="Give the manifest that it was trained on.", file=path)
+        if path.stem in (*models, *taken):
+            cause = f"Another model is also called {path.stem}."
+            raise InputError(cause, remedy="Rename the file, or leave one out.", file=path)
+        models[path.stem] = _Fitted(loaded.model, np.array([names.index(n) for n in loaded.labels]))
+    return models
+
+
+def _fit(manifest: Manifest, settings: TransferSettings) -> dict[str, _Fitted]:
+    if not settings.models:
+        return {}
+    train = training_splits(manifest, settings.train)
+    if not train and split_names(manifest):
+        cause = f"It has no training split, only {listed(split_names(manifest))}."
+        raise not_scorable(manifest, cause, "Name the split to fit on with --train.")
+    inside = pl.col("split").is_in(train) if train else EVERY_ROW
+    manifest, _ = labelled_rows(manifest, inside, part="training")
+    samples = manifest.samples
+    keys = unit_keys(samples, keys_with_values(samples))
+    whole = Round("external", training_rows(samples, inside), np.empty(0, np.intp), keys)
+    whole = whole.with_train_size(settings.max_train, label_codes(samples), seed=settings.seed)
+    answers = fit_rounds(samples, [whole], settings, pixels_of(manifest), keep_models=True)
+    return {name: _Fitted(a.model, a.model.classes) for name, (a,) in answers.items() if a.model}

@@ -1,0 +1,107 @@
+"""Majority votes of an external dataset's frames, and the control that is trained within it."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import polars as pl
+
+from datakit.evaluation.fitting import Pixels, fit_rounds
+from datakit.evaluation.frames import (
+    subject_codes,
+)
+from datakit.evaluation.index_shift import find_index_shift
+from datakit.evaluation.intervals import wilson
+from datakit.evaluation.metrics import confusion_matrix, rounded
+from datakit.evaluation.protocols import (
+    Round,
+    label_codes,
+)
+from datakit.evaluation.reports import Control, TransferScore
+from datakit.evaluation.scoring import Answer
+from datakit.evaluation.settings import Crop, FitSettings, TransferSettings
+from datakit.manifest import Manifest
+
+
+def frame_rows(frames: Manifest, given: Answer, *, model: str, crop: str) -> pl.DataFrame:
+    names = pl.Series(frames.label_map.names)
+    return frames.samples.select(
+        pl.lit(model).alias("model"),
+        pl.lit(crop).alias("crop"),
+        "sample_id",
+        "signer_id",
+        group=np.unique_inverse(subject_codes(frames.samples))[1],
+        label=names.gather(label_codes(frames.samples)),
+        prediction=names.gather(given.labels),
+        confidence=given.confidence.round(3),
+    )
+
+
+def majority_votes(predictions: pl.DataFrame) -> pl.DataFrame:
+    """Each unit's commonest prediction. A tie goes to the more confident, then by name."""
+    unit = ["model", "crop", "group", "label"]
+    weight = (pl.col("confidence") * 1000).round().sum()
+    return (
+        predictions.group_by(*unit, "prediction", maintain_order=True)
+        .agg(pl.col("signer_id").first(), frames=pl.len(), weight=weight)
+        .group_by(unit, maintain_order=True)
+        .agg(
+            pl.col("signer_id").first(),
+            pl.col("prediction")
+            .sort_by("frames", "weight", "prediction", descending=[True, True, False])
+            .first(),
+        )
+    )
+
+
+def vote_scores(
+    predictions: pl.DataFrame, votes: pl.DataFrame, names: tuple[str, ...]
+) -> tuple[TransferScore, ...]:
+    right = pl.col("label") == pl.col("prediction")
+    scores = []
+    for (model, crop), units in votes.group_by("model", "crop", maintain_order=True):
+        codes = units.select(pl.col("label", "prediction").cast(pl.Enum(names)).to_physical())
+        truth, voted = codes.to_numpy().astype(np.intp).T
+        confusion = confusion_matrix(truth, voted, len(names))
+        frames = predictions.filter(model=model, crop=crop)
+        scores.append(
+            TransferScore(
+                model=str(model),
+                crop=str(crop),
+                units=wilson(int(confusion.trace()), len(units)),
+                frame_accuracy=rounded(frames.select(right.mean()).item()),
+                right_by_label={
+                    n: int(c) for n, c in zip(names, confusion.diagonal(), strict=True) if c
+                },
+                index_shift=find_index_shift(confusion, names),
+            )
+        )
+    return tuple(scores)
+
+
+def subject_control(
+    frames: Manifest,
+    crop: Crop,
+    pixels: Mapping[tuple[Crop, int], Pixels],
+    settings: TransferSettings,
+) -> Control:
+    """Can the labels be learnt from these crops at all?"""
+    samples, model = frames.samples, str(settings.control)
+    subjects = subject_codes(samples)
+    rounds = [
+        Round(
+            samples["signer_id"][int(one)],
+            *(np.flatnonzero(m) for m in (subjects != one, subjects == one)),
+            ("signer_id",),
+        )
+        for one in np.unique(subjects)
+    ]
+    fit = FitSettings(models=(model,), model=settings.model)
+    answers = fit_rounds(samples, rounds, fit, lambda rows, size: pixels[crop, size][rows])[model]
+    by_subject = {}
+    for each, given in zip(rounds, answers, strict=True):
+        rows = frame_rows(frames.with_samples(samples[each.test]), given, model=model, crop=crop)
+        votes = majority_votes(rows)
+        by_subject[each.name] = rounded(np.mean((votes["label"] == votes["prediction"]).to_numpy()))
+    shares = list(by_subject.values())
+    mean, sd = rounded(np.mean(shares)), rounded(np.std(shares, ddof=1))
+    return Control(model=model, crop=crop, mean=mean, sd=sd, by_subject=by_subject)
