@@ -1,0 +1,61 @@
+"""`datakit repair`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from datakit import manifest, runtime, splits
+from datakit.cli import options, output, split_options
+
+
+def command(
+    path: split_options.TablePath,
+    out: Annotated[Path, typer.Option(metavar="M.parquet", help="The repaired manifest.")],
+    by: options.By = None,
+    keep: Annotated[
+        str | None, typer.Option(metavar="SPLIT", help="Leave this split as it is, as in 'test'.")
+    ] = None,
+    strategy: Annotated[
+        Literal["move", "drop"], typer.Option(help="Move the fewest samples, or drop the fewest.")
+    ] = "move",
+    changes: Annotated[
+        Path | None, typer.Option(metavar="FILE.csv", help="List each change, with its reason.")
+    ] = None,
+    unknown: split_options.UnknownKeys = None,
+    distinct: split_options.Distinct = None,
+    seed: options.Seed = 0,
+    column: options.Columns = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Make a leaky published split clean, with the fewest moves or drops."""
+    settings = splits.RepairSettings(
+        by=options.keys(by) or None,
+        keep=keep,
+        strategy=strategy,
+        unknown=unknown or "refuse",
+        distinct=options.keys(distinct),
+        seed=seed,
+    )
+    published = splits.open_table(path, columns=options.assignments(column, option="--column"))
+    inputs = (path, *published.places.get(manifest.RAW, ()))
+    runtime.refuse_overwrite(out, *inputs)
+    if changes is not None:
+        splits.refuse_version_file(changes)
+        runtime.refuse_overwrite(changes, out, *inputs)
+    splits.refuse_version_file(out)
+    result = splits.repair(published, settings)
+    manifest.write_manifest(result.manifest, out)
+    if changes is not None:
+        runtime.write_csv(changes, result.changes)
+    if as_json:
+        counts = {"moved": result.moved, "dropped": result.dropped}
+        output.as_json({"path": out, "keys": result.keys, **counts, "splits": result.sizes})
+        return
+    output.line(
+        f"Moved {runtime.counted(result.moved, 'sample')} and set {result.dropped:,} aside. "
+        f"{out} is disjoint by {' and '.join(result.keys)}."
+    )
+    rows = ([name, f"{n['before']:,}", f"{n['after']:,}"] for name, n in result.sizes.items())
+    output.table(["Split", "Before", "After"], rows)
+    output.line(f"To freeze it: datakit split {out} --adopt --by {','.join(result.keys)} --out DIR")

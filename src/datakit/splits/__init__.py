@@ -1,0 +1,5 @@
+"""Splits that keep groups whole, and the frozen versions that keep them so."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,143 @@
+"""What a split must satisfy besides keeping groups whole: pins, signers and covered labels."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+from scipy import sparse
+
+from datakit.errors import InputError
+from datakit.manifest import known_ids, loose_ids
+from datakit.runtime import counted, listed
+from datakit.splits.failures import NoHonestSplit
+from datakit.splits.keys import is_unknown, require_column
+from datakit.splits.placement import Scheme, claims_by_group
+from datakit.splits.pool import Pool, first_rows
+from datakit.splits.search.annealing import FREE, Flags, Floats, Ints
+from datakit.splits.search.balancing import Spread, count_values
+from datakit.splits.settings import TRAIN, SplitSettings
+
+SIGNER = "signer_id"
+
+
+@dataclass(frozen=True)
+class Requirement:
+    """Each split must hold at least its `minimum` of every column of `counts`."""
+
+    counts: sparse.csr_array
+    minimum: Floats
+    wanted: str
+    remedy: str
+    names: tuple[str, ...] = ()
+
+    def spread(self, *, penalty: float) -> Spread:
+        return Spread(self.counts, weight=0.0, minimum=self.minimum, penalty=penalty)
+
+    def enforce(self, scheme: Scheme, splits: Ints) -> None:
+        for number in np.flatnonzero(self.minimum):
+            held = self.counts[splits == number].sum(axis=0)
+            if len(short := np.flatnonzero(held < self.minimum[number])):
+                lacks = f"lacks {listed(self.names[i] for i in short)}" if self.names else ""
+                raise NoHonestSplit(
+                    f"No split was found that keeps groups whole and has {self.wanted}. In the "
+                    f"best one, {scheme.names[number]} {lacks or f'has {held[0]:.0f}'}.",
+                    remedy=self.remedy,
+                )
+
+
+def label_counts(pool: Pool) -> sparse.csr_array:
+    samples, labels, _ = pool.labels
+    return count_values(pool.units[samples], labels, pool.unit_count)
+
+
+def filled_requirement(pool: Pool, scheme: Scheme) -> Requirement:
+    return Requirement(
+        sparse.csr_array(np.ones((pool.unit_count, 1))),
+        np.ones(len(scheme.names)),
+        wanted="a sample in each split",
+        remedy="Ask for fewer splits, or remove a pin or a constraint.",
+    )
+
+
+def label_requirement(pool: Pool, scheme: Scheme, settings: SplitSettings) -> Requirement:
+    trained = [TRAIN] if settings.rare_labels == "train" and TRAIN in scheme.names else []
+    covering = list(dict.fromkeys([*trained, *settings.cover]))
+    return Requirement(
+        label_counts(pool),
+        scheme.mask(covering).astype(float),
+        wanted=f"a sample in each split and every label in {' and '.join(covering)}",
+        remedy="Those labels lie in too few groups. Add samples from other groups, or "
+        + ("drop --cover." if settings.cover else "leave them out with --rare-labels set-aside."),
+        names=tuple(pool.labels[2]),
+    )
+
+
+def signer_requirement(pool: Pool, scheme: Scheme, settings: SplitSettings) -> Requirement:
+    is_first = first_rows(_signers(pool)) == np.arange(len(pool))
+    units = pool.units[is_first & ~is_unknown(pool.select(SIGNER)[SIGNER]).to_numpy()]
+    asked = (f"{counted(n, 'signer')} in {name}" for name, n in settings.min_signers.items())
+    return Requirement(
+        count_values(units, np.zeros_like(units), pool.unit_count),
+        np.array([settings.min_signers.get(name, 0) for name in scheme.names], dtype=float),
+        wanted=f"at least {listed(asked)}, of the {len(units):,} that there are",
+        remedy="Lower --min-signers.",
+    )
+
+
+def complete_units(pool: Pool) -> Flags:
+    """The units in which every signer has every label."""
+    signers, (samples, labels, names) = _signers(pool), pool.labels
+    seen = np.diff(count_values(signers[samples], labels, signers.max() + 1).indptr)
+    return np.bincount(pool.units, weights=seen[signers] < len(names)) == 0
+
+
+def _signers(pool: Pool) -> Ints:
+    if SIGNER not in pool.keys.names:
+        raise InputError(
+            f"A constraint on signers needs a split by {SIGNER}.", remedy=f"Add --by {SIGNER}."
+        )
+    return pool.links[SIGNER]
+
+
+def pinned_rows(pool: Pool, scheme: Scheme, settings: SplitSettings, *, strict: bool) -> Ints:
+    """The split that each sample is pinned to. If `strict`, every pinned id must occur."""
+    pins = np.full(len(pool), FREE)
+    for split, groups in settings.pin.items():
+        for key, ids in groups.items():
+            require_column(pool.table, key, purpose="pin by")
+            spelling = (
+                known_ids(key) if key in (*pool.keys.distinct, "sample_id") else loose_ids(key)
+            )
+            present = pool.select(key).select(spelling).to_series()
+            wanted = pl.DataFrame({key: ids}, schema={key: pl.String}).select(spelling).to_series()
+            absent = pl.Series(ids).filter(
+                ~wanted.is_in(present.unique().implode()).fill_null(False)
+            )
+            if strict and len(absent):
+                raise InputError(
+                    f"No usable sample has the pinned {key} {listed(absent)}.",
+                    remedy=f"Pin one of: {listed(pool.table[key].drop_nulls().unique().sort())}.",
+                )
+            rows = present.is_in(wanted.implode()).fill_null(False).to_numpy()
+            if not np.isin(pins[rows], [FREE, scheme.names.index(split)]).all():
+                raise _contradiction(pool, rows & (pins != FREE))
+            pins[rows] = scheme.names.index(split)
+    return pins
+
+
+def fixed_units(pool: Pool, homes: Ints) -> Ints:
+    """Each unit's split, where one of its samples has a home."""
+    lowest, highest = claims_by_group(pool.units, homes)
+    if (torn := (lowest != highest) & (homes != FREE)).any():
+        raise _contradiction(pool, torn)
+    fixed = np.full(pool.unit_count, FREE)
+    fixed[pool.units] = highest
+    return fixed
+
+
+def _contradiction(pool: Pool, rows: Flags) -> NoHonestSplit:
+    ids = pool.subset(rows).select("sample_id").to_series()
+    return NoHonestSplit(
+        f"The pins send samples that must stay together to different splits: {listed(ids)}.",
+        remedy="Remove one of those pins.",
+    )

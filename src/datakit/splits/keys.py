@@ -1,0 +1,127 @@
+"""Choosing the keys that a split promises, and what becomes of rows that lack one."""
+
+from dataclasses import dataclass
+from typing import TypeVar
+
+import polars as pl
+
+from datakit.errors import InputError
+from datakit.manifest import GROUP_KEYS, known_ids
+from datakit.runtime import counted, listed
+from datakit.splits import reasons
+from datakit.splits.failures import NoHonestSplit
+from datakit.splits.settings import KeySettings
+from datakit.tables import find_column
+
+AnySettings = TypeVar("AnySettings", bound=KeySettings)
+
+
+@dataclass(frozen=True)
+class Keys:
+    """`promised` keys are known in every row. `partial` ones are kept whole where known."""
+
+    promised: tuple[str, ...] = ()
+    partial: tuple[str, ...] = ()
+    distinct: tuple[str, ...] = ()
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (*self.promised, *self.partial)
+
+
+def require_column(samples: pl.DataFrame, name: str, *, purpose: str) -> None:
+    if name not in samples or samples[name].dtype.is_nested():
+        filled = (c.name for c in samples if c.null_count() < len(c) and not c.dtype.is_nested())
+        raise InputError(
+            f"There is no column {name!r} of single values to {purpose}.",
+            remedy=f"Name one of: {listed(filled, most=30)}. For a plain table, --column "
+            "FIELD=HEADER says which header holds a field.",
+        )
+
+
+def with_real_headers(settings: AnySettings, samples: pl.DataFrame) -> AnySettings:
+    """The settings, with each column named as the table spells it, whatever its case and spaces."""
+    spelt = {
+        setting: tuple(dict.fromkeys(find_column(samples, name) or name for name in names))
+        for setting in ("by", "distinct", "balance")
+        if (names := getattr(settings, setting, None))
+    }
+    if taken := {"split", "excluded_reason"} & {*spelt.get("by", ())}:
+        raise InputError(f"{listed(taken)} cannot be a key.", remedy="Name a column of group ids.")
+    return settings.model_copy(update=spelt)
+
+
+def shown_names(rows: pl.DataFrame) -> pl.Series:
+    """What a message calls each sample: its file, or else its id."""
+    file = pl.when(pl.col("row").is_null()).then("path")
+    return rows.select(pl.coalesce(file, "sample_id")).to_series()
+
+
+def is_unknown(ids: pl.Series) -> pl.Series:
+    """Null, or a placeholder such as `unknown` or `-1`."""
+    values = ids.unique()
+    placeholders = values.filter(values.to_frame().select(known_ids(ids.name))[ids.name].is_null())
+    return ids.is_null() | ids.is_in(placeholders.implode())
+
+
+def choose_keys(
+    samples: pl.DataFrame, settings: KeySettings, *, earlier: Keys | None = None
+) -> tuple[Keys, pl.DataFrame]:
+    """The keys, and the samples after setting aside any that must not be dealt without one.
+
+    Without `by`, the keys are the `earlier` version's, or else all that have values.
+    """
+    asked = settings.by if settings.by is not None or earlier is None else earlier.names
+    for key in asked or ():
+        require_column(samples, key, purpose="split by")
+    for key in settings.distinct:
+        require_column(samples, key, purpose="declare distinct")
+    usable = samples["excluded_reason"].is_null()
+    if not usable.any():
+        raise NoHonestSplit("It has no usable sample.", remedy="See `excluded_reason` in it.")
+    gaps = {
+        key: is_unknown(samples[key]) & usable for key in (GROUP_KEYS if asked is None else asked)
+    }
+    empty = [key for key in gaps if gaps[key].sum() == usable.sum()]
+    if empty and (asked is not None or len(empty) == len(gaps)):
+        raise _nothing_to_group_by(empty)
+    names = sorted(key for key in gaps if key not in empty)
+    complete = [key for key in names if not gaps[key].any()]
+    partial = []
+    for key in (key for key in names if key not in complete):
+        if settings.unknown == "independent" or (
+            settings.by is None and _is_covered(key, complete)
+        ):
+            partial.append(key)
+        elif settings.unknown == "set-aside":
+            samples = reasons.set_aside(samples, gaps[key], reasons.unknown(key))
+        else:
+            raise _partly_unknown(key, samples.filter(gaps[key]), int(usable.sum()), complete)
+    promised = tuple(key for key in names if key not in partial)
+    return Keys(promised, tuple(partial), tuple(sorted(settings.distinct))), samples
+
+
+def _is_covered(key: str, complete: list[str]) -> bool:
+    """Whether a wider key, known in every row, holds this key's unknown groups whole anyway."""
+    widening = ("source_id", "lineage_id", "recording_id", "signer_id")
+    return key in widening and any(wider in complete for wider in widening[widening.index(key) :])
+
+
+def _nothing_to_group_by(keys: list[str]) -> NoHonestSplit:
+    return NoHonestSplit(
+        f"No sample has a known {' or '.join(keys)}, so its groups cannot be kept whole.",
+        remedy="Fill a key with `datakit link`, --pattern or --column FIELD=HEADER, or name a "
+        "column with --by. If every sample is independent, say so with --by sample_id. For a "
+        "random split to compare with, add --leaky.",
+    )
+
+
+def _partly_unknown(key: str, rows: pl.DataFrame, total: int, complete: list[str]) -> InputError:
+    examples = listed(shown_names(rows), most=3)
+    others = f", or leave the key out with --by {','.join(complete)}" if complete else ""
+    return InputError(
+        f"{key} is unknown (empty, or a placeholder such as -1) in {rows.height:,} of "
+        f"{counted(total, 'sample')}, which may belong to any group: {examples}.",
+        remedy="Fill it in, or choose: --unknown set-aside leaves them out, and --unknown "
+        f"independent treats each as a group of its own{others}.",
+    )

@@ -1,0 +1,113 @@
+"""The samples to be dealt, as the arrays that the searches work on."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from datakit.manifest import components, connected_groups, key_codes
+from datakit.splits.keys import Keys
+from datakit.splits.search.annealing import Flags, Ints
+
+COPIES = "exact copies"
+PARENTS = "parent_id"
+FILES = "path"
+
+
+@dataclass(frozen=True)
+class Pool:
+    """The usable samples, in the order of their ids, so that row order decides nothing.
+
+    `rows` gives their places in `table`. `links` numbers the groups of each key, of exact copies
+    and of parents with their derivatives.
+    """
+
+    table: pl.DataFrame
+    rows: Ints
+    keys: Keys
+    links: dict[str, Ints]
+
+    @classmethod
+    def of(cls, table: pl.DataFrame, keys: Keys) -> Self:
+        ids = table["sample_id"]
+        rows = np.arange(len(ids)) if ids.is_sorted() else ids.arg_sort().to_numpy().astype(int)
+        rows = rows[table["excluded_reason"].is_null().to_numpy()[rows]]
+        pool = cls(table, rows, keys, {})
+        for key in keys.names:
+            pool.links[key] = key_codes(pool.select(key), key, exact=key in keys.distinct)
+        pool.links[COPIES] = connected_groups(pool.select("sha256", "pixel_sha256", "blank"), [])
+        # A split by no key is random on purpose, and separates derivatives as a publisher would.
+        if keys.names and table[PARENTS].null_count() < table.height:
+            pool.links[PARENTS] = _families(table)[rows]
+        if table["path"].count() and table["sha256"].has_nulls():
+            # Without hashes, a file that is listed twice is known by its name.
+            address = pl.concat_str("path", "row", separator="#", ignore_nulls=True)
+            files = pool.select("path", "row").select(address.str.normalize("NFC"))
+            pool.links[FILES] = key_codes(files, "path", exact=True)
+        return pool
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def select(self, *columns: str) -> pl.DataFrame:
+        return self.table.select(columns)[self.rows]
+
+    def subset(self, chosen: Flags) -> Self:
+        links = {name: codes[chosen] for name, codes in self.links.items()}
+        return replace(self, rows=self.rows[chosen], links=links)
+
+    @property
+    def groups(self) -> Ints:
+        return np.column_stack(list(self.links.values()))
+
+    @cached_property
+    def units(self) -> Ints:
+        """The connected components of all links: what no split may separate."""
+        return join_groups(list(self.links.values()))
+
+    @property
+    def unit_count(self) -> int:
+        return int(self.units.max(initial=-1)) + 1
+
+    @cached_property
+    def labels(self) -> tuple[Ints, Ints, list[str]]:
+        """Every label of every sample, as the samples, the labels' numbers, and their names."""
+        pairs = label_pairs(self.select("label", "labels").with_row_index("sample"))
+        names = pairs["label"].unique().sort()
+        numbers = pairs["label"].cast(pl.Enum(names)).to_physical()
+        return pairs["sample"].to_numpy().astype(int), numbers.to_numpy().astype(int), list(names)
+
+
+def label_pairs(samples: pl.DataFrame) -> pl.DataFrame:
+    """One row for each label that a sample has, in `label` or in `labels`."""
+    several = pl.col("labels").list.len().fill_null(0) > 0
+    exploded = samples.filter(several).drop("label").explode("labels").rename({"labels": "label"})
+    single = samples.filter(~several).drop("labels")
+    return pl.concat([single, exploded.select(single.columns)]).drop_nulls("label")
+
+
+def first_rows(codes: Ints) -> Ints:
+    """For each row, the first row with its code."""
+    firsts = np.full(codes.max(initial=-1) + 1, len(codes))
+    np.minimum.at(firsts, codes, np.arange(len(codes)))
+    return firsts[codes]
+
+
+def join_groups(links: list[Ints]) -> Ints:
+    """Number the connected components of several groupings, in the order of their first rows."""
+    rows = np.arange(len(links[0]))
+    firsts = [each for each in map(first_rows, links) if (each != rows).any()] or [rows]
+    if len(firsts) > 1:
+        return components(len(rows), np.tile(rows, len(firsts)), np.concatenate(firsts))
+    return (np.cumsum(firsts[0] == rows) - 1)[firsts[0]]
+
+
+def _families(samples: pl.DataFrame) -> Ints:
+    """Samples with their parents, and with their siblings even where the parent is not usable."""
+    count = samples.height
+    ids = pl.concat([samples["sample_id"], samples[PARENTS]]).to_frame("id")
+    return components(count * 2, np.tile(np.arange(count), 2), key_codes(ids, "id", exact=True))[
+        :count
+    ]

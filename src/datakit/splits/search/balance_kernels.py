@@ -1,0 +1,141 @@
+"""The inner loops of `balance`, compiled. `Tables` explains the arrays."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+from datakit.splits.search.annealing import Floats, Ints
+
+
+class Tables(NamedTuple):
+    """Units and the cells that they add to. A cell is one thing to spread, such as one label.
+
+    Unit `u` adds `amounts[i]` to `cells[i]` for `i` from `starts[u]` to `starts[u + 1]`.
+    Placing it in split `k` costs `prices[kinds[u], k]`.
+    """
+
+    starts: Ints
+    cells: Ints
+    amounts: Floats
+    kinds: Ints
+    prices: Floats
+    targets: Floats  # cells × splits
+    minima: Floats  # cells × splits
+    penalties: Floats
+    weights: Floats
+    softness: Floats
+
+
+@njit(cache=True)
+def _tally(tables: Tables, splits: Ints) -> tuple[Floats, Floats]:
+    """What each split holds of each cell, and each cell's squared distance from its targets."""
+    held = np.zeros(tables.targets.shape)
+    squares = np.zeros(len(held))
+    for unit in range(len(splits)):
+        for entry in range(tables.starts[unit], tables.starts[unit + 1]):
+            held[tables.cells[entry], splits[unit]] += tables.amounts[entry]
+    for cell in range(len(held)):
+        squares[cell] = tables.softness[cell]
+        for split in range(held.shape[1]):
+            gap = held[cell, split] - tables.targets[cell, split]
+            squares[cell] += gap * gap
+    return held, squares
+
+
+@njit(cache=True)
+def total_cost(tables: Tables, splits: Ints) -> float:
+    held, squares = _tally(tables, splits)
+    cost = 0.0
+    for cell in range(len(held)):
+        cost += tables.weights[cell] * math.sqrt(squares[cell])
+        for split in range(held.shape[1]):
+            lack = max(tables.minima[cell, split] - held[cell, split], 0.0)
+            cost += tables.penalties[cell] * lack
+    for unit in range(len(splits)):
+        cost += tables.prices[tables.kinds[unit], splits[unit]]
+    return cost
+
+
+@njit(cache=True)
+def fill(tables: Tables, order: Ints, ratios: Floats) -> Ints:
+    """Place each unit in turn where it is cheapest, and then where its cells are least full."""
+    starts, cells, amounts, kinds, prices, _, _, _, weights, _ = tables
+    held = np.zeros(tables.targets.shape)
+    splits = np.zeros(len(order), np.int64)
+    for unit in order:
+        lowest, emptiest = math.inf, math.inf
+        for split in range(len(ratios)):
+            price, fullness = prices[kinds[unit], split], 0.0
+            for entry in range(starts[unit], starts[unit + 1]):
+                cell, amount = cells[entry], amounts[entry]
+                fullness += weights[cell] * amount * (held[cell, split] + amount / 2)
+            fullness /= ratios[split]
+            if price < lowest or (price == lowest and fullness < emptiest):
+                lowest, emptiest, splits[unit] = price, fullness, split
+        for entry in range(starts[unit], starts[unit + 1]):
+            held[cells[entry], splits[unit]] += amounts[entry]
+    return splits
+
+
+@njit(inline="always")
+def _difference(
+    tables: Tables, unit: int, other: int, net: Floats, touched: Ints, moved: Floats
+) -> int:
+    """List the cells in which `unit` differs from `other` (none, if negative), and by how much."""
+    starts, cells, amounts = tables.starts, tables.cells, tables.amounts
+    returning = (starts[max(other, 0)], starts[other + 1])
+    for entry in range(*returning):
+        net[cells[entry]] = amounts[entry]
+    count = 0
+    for entry in range(starts[unit], starts[unit + 1]):
+        touched[count], moved[count] = cells[entry], amounts[entry] - net[cells[entry]]
+        count += moved[count] != 0
+        net[cells[entry]] = 0
+    for entry in range(*returning):
+        touched[count], moved[count] = cells[entry], -net[cells[entry]]
+        count += moved[count] != 0
+        net[cells[entry]] = 0
+    return count
+
+
+@njit(cache=True, error_model="numpy")
+def sweep(tables: Tables, movable: Ints, splits: Ints, draws: Floats, slack: Floats) -> Floats:
+    """Try moves of one unit and swaps of two."""
+    _, _, _, kinds, prices, targets, minima, penalties, weights, _ = tables
+    held, squares = _tally(tables, splits)
+    gaps, spare = (held - targets).T.copy(), (held - minima).T.copy()
+    roots, net = np.sqrt(squares), np.zeros(len(held))
+    touched, moved = np.empty(2 * len(held), np.int64), np.empty(2 * len(held))
+    changes, others = np.empty(len(slack)), len(gaps) - 1
+    for step in range(len(slack)):
+        unit = movable[int(draws[step, 0] * len(movable))]
+        other = movable[int(draws[step, 1] * len(movable))]
+        old, new = splits[unit], splits[other]
+        if old == new or draws[step, 2] < 0.2:
+            other, new = -1, (old + 1 + int(draws[step, 2] * 5 * others) % others) % (others + 1)
+        change = prices[kinds[unit], new] - prices[kinds[unit], old]
+        if other >= 0:
+            change += prices[kinds[other], old] - prices[kinds[other], new]
+        count = _difference(tables, unit, other, net, touched, moved)
+        for index in range(count):
+            cell, amount = touched[index], moved[index]
+            after = squares[cell] + 2 * amount * (gaps[new, cell] - gaps[old, cell] + amount)
+            change += weights[cell] * (math.sqrt(max(after, 0.0)) - roots[cell])
+            lacked = min(spare[old, cell], 0.0) + min(spare[new, cell], 0.0)
+            lacks = min(spare[old, cell] - amount, 0.0) + min(spare[new, cell] + amount, 0.0)
+            change += penalties[cell] * (lacked - lacks)
+        changes[step] = change
+        if change <= slack[step]:
+            for index in range(count):
+                cell, amount = touched[index], moved[index]
+                squares[cell] += 2 * amount * (gaps[new, cell] - gaps[old, cell] + amount)
+                roots[cell] = math.sqrt(max(squares[cell], 0.0))
+                for level in (gaps, spare):
+                    level[old, cell] -= amount
+                    level[new, cell] += amount
+            splits[unit] = new
+            if other >= 0:
+                splits[other] = old
+    return changes

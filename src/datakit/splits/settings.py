@@ -1,0 +1,142 @@
+"""What a user can ask of a split."""
+
+import re
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
+
+from datakit.runtime import Settings, listed
+
+TRAIN = "train"
+TEST = "test"
+MOST_FOLDS = 1000
+_SCHEMES = ("ratios", "folds", "leave_one_out", "adopt")
+_BY_SPLIT = ("pin", "min_signers", "cover", "complete_signers")
+
+
+def _as_tuple(value: object) -> object:
+    return (value,) if isinstance(value, str) else value
+
+
+def _once_each(names: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(names))
+
+
+def _as_ids(value: object) -> object:
+    ids = value if isinstance(value, list | tuple) else [value]
+    return tuple(str(each) if isinstance(each, int) else each for each in ids)
+
+
+# YAML may give one name where a list is expected, and numbers for ids.
+Names = Annotated[tuple[str, ...], BeforeValidator(_as_tuple), AfterValidator(_once_each)]
+Ids = Annotated[tuple[str, ...], BeforeValidator(_as_ids)]
+Unknown = Literal["refuse", "set-aside", "independent"]
+
+
+class KeySettings(Settings):
+    """Which groups must stay whole.
+
+    `by` defaults to every group key that has values. `unknown` says what becomes of rows whose
+    key is not known. Ids that look alike (`07`, `7`) are one group, except in `distinct` keys.
+    """
+
+    by: Names | None = None
+    unknown: Unknown = "refuse"
+    distinct: Names = ()
+    seed: int = Field(default=0, ge=0)
+
+
+class RepairSettings(KeySettings):
+    """How to make a published split clean.
+
+    The split named by `keep` stays as it is, and whatever shares a group with it is set aside.
+    Other leaks are mended by the fewest moves, or the fewest drops.
+    """
+
+    strategy: Literal["move", "drop"] = "move"
+    keep: str | None = None
+
+
+class SplitSettings(KeySettings):
+    """How to deal samples into splits. The default is a holdout of 80% and 20%.
+
+    >>> SplitSettings(by="signer_id", ratios={"test": 25, "train": 75}).shares
+    {'train': 0.75, 'test': 0.25}
+    >>> SplitSettings(by=[], leaky=True, folds=2).shares
+    {'fold0': 0.5, 'fold1': 0.5}
+    """
+
+    ratios: dict[str, float] | None = None
+    folds: int | None = Field(default=None, ge=2, le=MOST_FOLDS)
+    leave_one_out: bool = False
+    adopt: bool = False
+    leaky: bool = False
+    major: int | None = Field(default=None, ge=1)
+    balance: Names = ()
+    pin: dict[str, dict[str, Ids]] = {}
+    min_signers: dict[str, Annotated[int, Field(ge=1)]] = {}
+    cover: Names = ()
+    complete_signers: Names = ()
+    crossed: Literal["refuse", "drop"] = "refuse"
+    rare_labels: Literal["train", "set-aside"] = "train"
+
+    @property
+    def shares(self) -> dict[str, float]:
+        """Each split's share of the samples. Empty where the data decides what splits there are."""
+        if self.leave_one_out or self.adopt:
+            return {}
+        if self.folds:
+            return {f"fold{number}": 1 / self.folds for number in range(self.folds)}
+        ratios = self.ratios or {TRAIN: 0.8, TEST: 0.2}
+        names = sorted(ratios, key=split_order)
+        total = sum(ratios[name] for name in names)
+        return {name: round(ratios[name] / total, 12) for name in names}
+
+    def updated(self, **changes: object) -> Self:
+        """These settings with some replaced, and without those that the new ones rule out."""
+        kept = self.model_dump(exclude_defaults=True)
+        if changes.keys() & set(_SCHEMES):
+            kept = {name: value for name, value in kept.items() if name not in _SCHEMES}
+            splits = self.model_validate({n: changes[n] for n in _SCHEMES if n in changes}).shares
+            if splits.keys() != self.shares.keys():
+                kept = {name: value for name, value in kept.items() if name not in _BY_SPLIT}
+        if changes.keys() & {"by", "leaky"} and not (self.leaky and changes.get("leaky")):
+            kept = {name: value for name, value in kept.items() if name not in ("by", "leaky")}
+        return self.model_validate({**kept, **changes})
+
+    @field_validator("ratios")
+    @classmethod
+    def _usable_ratios(cls, ratios: dict[str, float] | None) -> dict[str, float] | None:
+        if ratios is None:
+            return None
+        for name, ratio in ratios.items():
+            # What a Hugging Face dataset and a folder can both be called.
+            if not re.fullmatch(r"[a-z][a-z0-9_]*", name) or name == "all":
+                raise ValueError(f"a split cannot be called {name!r}: use names like train or val")
+            if not ratio > 0:
+                raise ValueError(f"the ratio of {name} is {ratio}, and must be above 0")
+        if TRAIN not in ratios or len(ratios) < 2:
+            raise ValueError("give train and at least one more split, as in train=0.8,test=0.2")
+        total = sum(ratios.values())
+        if not (abs(total - 1) < 0.011 or abs(total - 100) < 1.1):
+            raise ValueError(f"they add up to {total:g}, and must add up to 1 or to 100")
+        return ratios
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        schemes = [name for name in _SCHEMES if getattr(self, name)]
+        if len(schemes) > 1:
+            raise ValueError(f"give only one of {listed(schemes)}")
+        if self.by == () and not self.leaky:
+            raise ValueError("a split by no key leaks: name a key in `by`, or set `leaky`")
+        for setting in _BY_SPLIT:
+            for name in getattr(self, setting):
+                if name not in self.shares:
+                    splits = listed(self.shares) or f"not chosen under {schemes[0]}"
+                    raise ValueError(f"{setting} names the split {name!r}; the splits are {splits}")
+        return self
+
+
+def split_order(name: str) -> tuple[bool, bool, int, str]:
+    """Train first, test last, and folds by number. In a conflict the later split is kept."""
+    return name != TRAIN, name == TEST, len(name), name

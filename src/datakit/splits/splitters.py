@@ -1,0 +1,143 @@
+"""Splitters for scikit-learn's `cross_val_score` and `GridSearchCV`, and inner folds."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from numpy.typing import ArrayLike
+from sklearn.model_selection import BaseCrossValidator
+
+from datakit.errors import InputError
+from datakit.manifest import Manifest, is_augmented
+from datakit.runtime import listed
+from datakit.splits.assignment import assign
+from datakit.splits.search.annealing import Ints
+from datakit.splits.settings import TEST, TRAIN, SplitSettings, split_order
+from datakit.splits.versions.opening import open_manifest
+from datakit.splits.versions.record import VersionRecord
+
+
+class BalancedGroupKFold(BaseCrossValidator):  # type: ignore[misc]
+    """In place of `StratifiedGroupKFold`. `groups` may have a column for each of several keys.
+
+    >>> folds = BalancedGroupKFold(2).split(np.zeros(4), y=[0, 1, 0, 1], groups=list("aabb"))
+    >>> sorted(test.tolist() for _, test in folds)
+    [[0, 1], [2, 3]]
+    """
+
+    # Tells scikit-learn's metadata routing to pass `groups` on, as its own group splitters do.
+    __metadata_request__split = {"groups": True}
+
+    def __init__(self, n_splits: int = 5, *, seed: int = 0) -> None:
+        self.n_splits = n_splits
+        self.seed = seed
+
+    def get_n_splits(self, X: object = None, y: object = None, groups: object = None) -> int:
+        return self.n_splits
+
+    def _iter_test_indices(
+        self, X: object = None, y: ArrayLike | None = None, groups: ArrayLike | None = None
+    ) -> Iterator[Ints]:
+        if groups is None:
+            raise ValueError("groups is None: pass each sample's group to split() or fit().")
+        columns = np.asarray(groups).reshape(len(np.asarray(groups)), -1).T
+        keys = {f"groups[{index}]": _numbered(column) for index, column in enumerate(columns)}
+        samples = pl.DataFrame(keys if y is None else {**keys, "label": _numbered(np.asarray(y))})
+        settings = SplitSettings(by=tuple(keys), folds=self.n_splits, seed=self.seed)
+        splits = assign(Manifest(samples), settings).samples["split"]
+        for name in settings.shares:
+            yield (splits == name).arg_true().to_numpy().astype(np.int64)
+
+
+def _numbered(values: np.ndarray) -> pl.Series:
+    """Equal values get equal numbers, and None or NaN stays unknown."""
+    series = pl.Series(values.tolist() if values.dtype == object else values, strict=False)
+    return (series.fill_nan(None) if series.dtype.is_float() else series).rank("dense")
+
+
+class ManifestSplit(BaseCrossValidator):  # type: ignore[misc]
+    """A manifest's own splits, or new ones if `settings` are given, as indices of its rows.
+
+    Folds are held out in turn. A holdout gives one pair: `train`, and the split `held_out`.
+    Samples that are set aside are on neither side, and derivatives are never tested on.
+    """
+
+    def __init__(
+        self,
+        manifest: Manifest | Path | str,
+        settings: SplitSettings | None = None,
+        *,
+        held_out: str = TEST,
+    ) -> None:
+        opened = manifest if isinstance(manifest, Manifest) else open_manifest(manifest)
+        self.manifest = opened if settings is None else assign(opened, settings)
+        self.settings = settings
+        self.held_out = held_out
+        names = _split_names(self.manifest)
+        self._tested = [held_out] if TRAIN in names or not names else names
+        _require_split(self.manifest, self._tested[0])
+
+    def __repr__(self) -> str:
+        return f"ManifestSplit({self.manifest.info.name!r}, tested on {listed(self._tested)})"
+
+    def get_n_splits(self, X: object = None, y: object = None, groups: object = None) -> int:
+        return len(self._tested)
+
+    def split(
+        self, X: ArrayLike | None = None, y: object = None, groups: object = None
+    ) -> Iterator[tuple[Ints, Ints]]:
+        count = (
+            len(self.manifest) if X is None else len(X) if isinstance(X, list) else np.shape(X)[0]
+        )
+        if count != len(self.manifest):
+            raise ValueError(f"X has {count:,} rows, and the manifest {len(self.manifest):,}.")
+        for name in self._tested:
+            tested = (
+                (pl.col("split") == name) & ~is_augmented() & pl.col("excluded_reason").is_null()
+            )
+            sides = (_training_rows(self.manifest, name), tested)
+            train, test = (
+                self.manifest.samples.select(side.arg_true()).to_series() for side in sides
+            )
+            yield train.to_numpy().astype(np.int64), test.to_numpy().astype(np.int64)
+
+
+def inner_folds(
+    manifest: Manifest,
+    *,
+    held_out: str = TEST,
+    folds: int = 3,
+    by: Sequence[str] | None = None,
+    seed: int = 0,
+) -> Manifest:
+    """The rows that are trained on while `held_out` is tested, in order, dealt into new folds.
+
+    The keys are `by`, or else those that a frozen version promises, or else all that have values.
+    """
+    _require_split(manifest, held_out)
+    settings = SplitSettings(by=tuple(by) if by else None, folds=folds, seed=seed)
+    if not by and (record := manifest.record(VersionRecord)):
+        keys = {"by": record.keys + record.partial_keys, "distinct": record.distinct}
+        settings = settings.model_copy(update={**keys, "unknown": "independent"})
+    return assign(manifest.filter(_training_rows(manifest, held_out)), settings)
+
+
+def _split_names(manifest: Manifest) -> list[str]:
+    return sorted(manifest.samples["split"].drop_nulls().unique(), key=split_order)
+
+
+def _training_rows(manifest: Manifest, held_out: str) -> pl.Expr:
+    split = pl.col("split")
+    trained = split == TRAIN if TRAIN in _split_names(manifest) else split != held_out
+    return trained & pl.col("excluded_reason").is_null()
+
+
+def _require_split(manifest: Manifest, name: str) -> None:
+    names = [each for each in _split_names(manifest) if each != TRAIN]
+    if name not in names:
+        raise InputError(
+            f"It has no held-out split called {name!r}.",
+            remedy=f"Give held_out as one of: {listed(names)}." if names else "Split it first.",
+            file=manifest.file,
+        )

@@ -1,0 +1,140 @@
+"""How a split turned out, and what its user should know about it."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import polars as pl
+
+from datakit.manifest import keys_with_values, known_ids, loose_ids
+from datakit.runtime import Settings, counted, listed
+from datakit.splits.placement import Scheme
+from datakit.splits.pool import label_pairs
+from datakit.splits.settings import TRAIN
+from datakit.splits.versions.record import VersionRecord
+
+# A split's size is worth a note when it is off its ratio by more than this part of it.
+_NOTABLE = 0.25
+
+
+class SplitSize(Settings):
+    samples: int
+    share: float
+    labels: int
+    groups: dict[str, int]
+
+
+class SplitSummary(Settings):
+    """`set_aside` counts samples by reason. `imbalance` is None without labels."""
+
+    splits: dict[str, SplitSize]
+    set_aside: dict[str, int]
+    imbalance: float | None
+    notes: tuple[str, ...]
+
+
+def imbalance(samples: pl.DataFrame, ratios: dict[str, float] | None = None) -> float | None:
+    """How far a label's share in each split is from the split's ratio, averaged over labels.
+
+    The distance is the root mean square over splits. For folds, which are the default, that is
+    the standard deviation of the shares: the objective of scikit-learn's `StratifiedGroupKFold`.
+    """
+    counts = _label_counts(samples)
+    scheme = Scheme.of(ratios or dict.fromkeys(samples["split"].drop_nulls().unique(), 1))
+    return _imbalance(counts, scheme)
+
+
+def _label_counts(samples: pl.DataFrame) -> pl.DataFrame:
+    pairs = label_pairs(samples.select("split", "label", "labels").drop_nulls("split"))
+    return pairs.group_by("label", "split").len().sort("label", "split")
+
+
+def _imbalance(counts: pl.DataFrame, scheme: Scheme) -> float | None:
+    if counts.is_empty():
+        return None
+    table = np.zeros((counts["label"].n_unique(), len(scheme.names)))
+    table[counts["label"].rle_id().to_numpy(), scheme.numbers(counts["split"])] = counts["len"]
+    gaps = table / table.sum(axis=1, keepdims=True) - scheme.ratios
+    return float(np.sqrt(np.square(gaps).mean(axis=1)).mean())
+
+
+def summarise(samples: pl.DataFrame, record: VersionRecord) -> SplitSummary:
+    placed = samples.drop_nulls("split")
+    counts = _label_counts(placed)
+    groups = {key: _spellings(placed, key, record) for key in (*record.keys, *record.partial_keys)}
+    rows = dict(placed["split"].value_counts().iter_rows())
+    sizes = {
+        name: SplitSize(
+            samples=rows[name],
+            share=rows[name] / placed.height,
+            labels=int((counts["split"] == name).sum()),
+            groups={key: ids.filter(split=name)["group"].n_unique() for key, ids in groups.items()},
+        )
+        for name in record.splits
+    }
+    ratios = record.settings.shares or (rows if record.settings.adopt else dict.fromkeys(rows, 1))
+    reasons = samples["excluded_reason"].drop_nulls().value_counts().sort("excluded_reason")
+    notes = (
+        *_promise_notes(placed, record, groups),
+        *_size_notes(sizes, record),
+        *_label_notes(counts, record),
+    )
+    return SplitSummary(
+        splits=sizes,
+        set_aside=dict(reasons.iter_rows()),
+        imbalance=_imbalance(counts, Scheme.of(ratios)),
+        notes=notes,
+    )
+
+
+def _spellings(placed: pl.DataFrame, key: str, record: VersionRecord) -> pl.DataFrame:
+    """Each known id of a key, with its split and the group that it belongs to."""
+    ids = placed.select("split", id=key).unique()
+    return ids.with_columns(
+        group=known_ids("id") if key in record.distinct else loose_ids("id")
+    ).drop_nulls()
+
+
+def _promise_notes(
+    placed: pl.DataFrame, record: VersionRecord, groups: dict[str, pl.DataFrame]
+) -> Iterator[str]:
+    if record.leaky:
+        yield "This split is leaky on purpose: `datakit check` fails it."
+        return
+    for key in record.partial_keys:
+        yield f"{key} is disjoint only where it is known."
+    for key, ids in groups.items():
+        if len(alike := ids.filter(pl.col("group").is_duplicated()).sort("group", "id")["id"]):
+            yield (
+                f"Ids of {key} that look alike were kept together: "
+                f"{listed(map(repr, alike), most=6)}. If they differ, add --distinct {key}."
+            )
+    for key in (key for key in keys_with_values(placed) if key not in groups):
+        ids = _spellings(placed, key, record)
+        if ids.n_unique(["group", "split"]) > ids["group"].n_unique():
+            yield f"{key} crosses splits, so a score does not stand for a new one."
+
+
+def _size_notes(sizes: dict[str, SplitSize], record: VersionRecord) -> Iterator[str]:
+    uneven = [
+        f"{name} holds {sizes[name].share:.0%} for {ratio:.0%}"
+        for name, ratio in record.settings.shares.items()
+        if abs(sizes[name].share - ratio) > _NOTABLE * ratio
+    ]
+    if uneven:
+        yield f"Whole groups and constraints leave the sizes off their ratios: {listed(uneven)}."
+    for name, least in record.settings.min_signers.items():
+        if (signers := sizes[name].groups.get("signer_id", 0)) < least:
+            yield f"{name} now has {counted(signers, 'signer')}, fewer than the {least} asked for."
+
+
+def _label_notes(counts: pl.DataFrame, record: VersionRecord) -> Iterator[str]:
+    labels = counts["label"].unique(maintain_order=True)
+    if TRAIN not in record.splits:
+        if len(lone := counts.filter(pl.col("label").is_unique())["label"]):
+            yield f"In one fold only, and so never learnt before they are tested: {listed(lone)}."
+        return
+    for name in record.splits:
+        if len(
+            absent := labels.filter(~labels.is_in(counts.filter(split=name)["label"].implode()))
+        ):
+            yield f"{name} has no sample of {counted(len(absent), 'label')}: {listed(absent)}."

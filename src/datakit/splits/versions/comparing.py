@@ -1,0 +1,191 @@
+"""What changed between two versions, and whether scores on them can be compared."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from datakit.manifest import GROUP_KEYS, Manifest
+from datakit.runtime import counted
+from datakit.splits.keys import shown_names
+from datakit.splits.settings import TEST, TRAIN
+from datakit.splits.versions.identity import UNMATCHED, is_inferred, match_samples
+from datakit.splits.versions.opening import read_table_or_manifest
+from datakit.splits.versions.record import VersionRecord
+from datakit.splits.versions.withdrawals import Withdrawals, find_withdrawals
+
+CHANGES = (
+    *("added", "withdrawn", "removed", "renamed", "moved", "relabelled"),
+    *("changed_pixels", "regrouped", "set_aside", "restored"),
+)
+# These come from decoding, which differs between machines. `sha256` alone decides "changed".
+DECODED = ("pixel_sha256", "phash", "dct_hash")
+_EXAMPLES = 20
+
+
+@dataclass(frozen=True)
+class VersionDiff:
+    """`rows` has one row for each change to a sample: change, sample_id, name, before, after.
+
+    Scores are `comparable` when both test the same samples, labelled alike, under the same
+    promise. `shared_tested` counts the samples on which both can be scored in any case, and
+    `tested_after_training` those that the second tests and a model of the first has seen.
+    """
+
+    rows: pl.DataFrame
+    new_labels: tuple[str, ...]
+    comparable: bool
+    verdict: str
+    shared_tested: int
+    tested_after_training: int
+
+    @property
+    def counts(self) -> dict[str, int]:
+        counts = self.rows.group_by("change").agg(pl.col("sample_id").n_unique())
+        return dict.fromkeys(CHANGES, 0) | dict(counts.iter_rows())
+
+    def to_dict(self) -> dict[str, object]:
+        """The counts, the verdict, and the first rows of each change, for JSON."""
+        scalars = {name: value for name, value in vars(self).items() if name != "rows"}
+        examples = self.rows.filter(pl.int_range(pl.len()).over("change") < _EXAMPLES)
+        return {**self.counts, **scalars, "examples": examples.to_dicts()}
+
+
+def same_content(first: pl.DataFrame, second: pl.DataFrame) -> bool:
+    """Whether two tables, in one row order, hold the same values."""
+    names = [
+        sorted(c.name for c in table if c.null_count() < len(c) and c.name not in DECODED)
+        for table in (first, second)
+    ]
+    return names[0] == names[1] and first.select(names[0]).equals(second.select(names[0]))
+
+
+def diff(
+    first: Path | str, second: Path | str, *, columns: dict[str, str] | None = None
+) -> VersionDiff:
+    """Compare two frozen versions, manifests or plain tables."""
+    old, new = (read_table_or_manifest(Path(path), columns or {}) for path in (first, second))
+    return compare(old, new, find_withdrawals(first, second))
+
+
+def compare(first: Manifest, second: Manifest, withdrawals: Withdrawals) -> VersionDiff:
+    matches = match_samples(first.samples, second.samples)
+    is_old = matches != UNMATCHED
+    before, after = first.samples[matches[is_old]], second.samples.filter(is_old)
+    is_gone = ~np.isin(np.arange(len(first)), matches)
+    is_withdrawn = withdrawals.matches(first.samples).to_numpy()
+    records = [manifest.record(VersionRecord) for manifest in (first, second)]
+    promised = [
+        key for r in records if r for key in (*r.keys, *r.partial_keys) if key != "sample_id"
+    ]
+    keys = [
+        key for key in dict.fromkeys([*GROUP_KEYS, *promised]) if key in before and key in after
+    ]
+    place = pl.coalesce("split", "excluded_reason")
+    rows = pl.concat([
+        _listed("added", second.samples.filter(~is_old), None, place),
+        _listed("withdrawn", first.samples.filter(is_gone & is_withdrawn), place, None),
+        _listed("removed", first.samples.filter(is_gone & ~is_withdrawn), place, None),
+        *_changes(before, after),
+        *(_regrouped(before, after, key) for key in keys),
+    ])  # fmt: skip
+    new_labels = tuple(n for n in second.label_map.names if n not in set(first.label_map.names))
+    return VersionDiff(rows, new_labels, *_comparability(first, second, before, after))
+
+
+def _listed(
+    change: str,
+    rows: pl.DataFrame,
+    before: pl.Expr | pl.Series | None,
+    after: pl.Expr | pl.Series | None,
+) -> pl.DataFrame:
+    table = rows.with_columns(
+        change=pl.lit(change), name=shown_names(rows), before=before, after=after
+    )
+    return table.select("change", "sample_id", "name", "before", "after").cast(pl.String)
+
+
+def _differing(
+    change: str, after: pl.DataFrame, old: pl.Series, new: pl.Series, rows: pl.Series
+) -> pl.DataFrame:
+    return _listed(change, after.filter(rows), old.filter(rows), new.filter(rows))
+
+
+def _label_texts(samples: pl.DataFrame) -> pl.Series:
+    return samples.select(
+        pl.coalesce(pl.col("labels").list.sort().list.join(", "), "label")
+    ).to_series()
+
+
+def _changes(before: pl.DataFrame, after: pl.DataFrame) -> list[pl.DataFrame]:
+    was, now = before["split"], after["split"]
+    labels = _label_texts(before), _label_texts(after)
+    renamed = before["sample_id"].ne_missing(after["sample_id"]) | (before["path"] != after["path"])
+    cases = {
+        "renamed": (shown_names(before), shown_names(after), renamed),
+        "moved": (was, now, was != now),
+        "relabelled": (*labels, labels[0].ne_missing(labels[1])),
+        "changed_pixels": (before["sha256"], after["sha256"], before["sha256"] != after["sha256"]),
+        "set_aside": (was, after["excluded_reason"], was.is_not_null() & now.is_null()),
+        "restored": (
+            before["excluded_reason"],
+            now,
+            before["excluded_reason"].is_not_null() & now.is_not_null(),
+        ),
+    }
+    return [_differing(change, after, *case) for change, case in cases.items()]
+
+
+def _regrouped(before: pl.DataFrame, after: pl.DataFrame, key: str) -> pl.DataFrame:
+    """Samples whose recorded id changed, or whose inferred group gained or lost old members."""
+    old, new = before[key].cast(pl.String), after[key].cast(pl.String)
+    changed = old.ne_missing(new)
+    inferred = after.select(is_inferred(key)).to_series() & old.is_not_null() & new.is_not_null()
+    if (changed & inferred).any():
+        both = pl.len().over("old", "new")
+        same = (both == pl.len().over("old")) & (both == pl.len().over("new"))
+        changed &= ~(inferred & pl.DataFrame({"old": old, "new": new}).select(same).to_series())
+    return _differing(
+        "regrouped", after, f"{key}=" + old.fill_null(""), f"{key}=" + new.fill_null(""), changed
+    )
+
+
+def _tested(manifest: Manifest) -> pl.Expr:
+    names = set(manifest.samples["split"].unique())
+    return pl.col("split") == TEST if TEST in names else pl.col("split") != TRAIN
+
+
+def _promise(manifest: Manifest) -> tuple[bool, set[str]] | None:
+    record = manifest.record(VersionRecord)
+    return (record.leaky, {*record.keys, *record.partial_keys}) if record else None
+
+
+def _comparability(
+    first: Manifest, second: Manifest, before: pl.DataFrame, after: pl.DataFrame
+) -> tuple[bool, str, int, int]:
+    sizes = [
+        manifest.samples.select(_tested(manifest).sum()).item() for manifest in (first, second)
+    ]
+    tested = after.select(_tested(second)).to_series()
+    alike = before["sha256"].eq_missing(after["sha256"]) & _label_texts(before).eq_missing(
+        _label_texts(after)
+    )
+    shared = int((tested & alike & (before["split"] == after["split"])).sum())
+    seen = int((tested & (before["split"] == TRAIN)).sum())
+    promises = _promise(first), _promise(second)
+    comparable = False
+    if not all(sizes):
+        verdict = "Scores are not comparable: one of the two has no test samples."
+    elif None not in promises and promises[0] != promises[1]:
+        verdict = "Scores are not comparable: the two keep different keys disjoint."
+    elif comparable := shared == sizes[0] == sizes[1]:
+        verdict = f"Scores are comparable: both test the same {counted(shared, 'sample')}."
+    else:
+        verdict = (
+            f"Scores are not comparable: the first tests {counted(sizes[0], 'sample')}, the second "
+            f"{sizes[1]:,}, and {shared:,} are the same in both."
+        )
+    if seen:
+        verdict += f" A model trained on the first has seen {seen:,} that the second tests."
+    return comparable, verdict, shared, seen

@@ -1,0 +1,173 @@
+"""Freezing a manifest as the next version of a split."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import polars as pl
+
+from datakit.manifest import RAW, Manifest, read_manifest
+from datakit.runtime import refuse_overwrite
+from datakit.splits import reasons
+from datakit.splits.assignment import Assignment, deal_afresh, make_pool, published_only
+from datakit.splits.failures import naming
+from datakit.splits.keys import Keys, with_real_headers
+from datakit.splits.settings import SplitSettings
+from datakit.splits.summary import SplitSummary, summarise
+from datakit.splits.versions import admission, folder
+from datakit.splits.versions.comparing import VersionDiff, compare, same_content
+from datakit.splits.versions.growing import grow
+from datakit.splits.versions.ledger import Ledger
+from datakit.splits.versions.listing import LISTING, Entry
+from datakit.splits.versions.record import VersionRecord, number_of, record_of, version_fingerprint
+from datakit.splits.versions.verifying import is_split_folder, verify_version
+from datakit.splits.versions.withdrawals import Withdrawals, find_withdrawals
+
+
+@dataclass(frozen=True)
+class FreezeResult:
+    """The folder's newest version. `written` is false if the input had not changed.
+
+    `changes` compares a new version with the one before, if there is one.
+    """
+
+    path: Path
+    manifest: Manifest
+    written: bool
+    changes: VersionDiff | None = None
+
+    @property
+    def record(self) -> VersionRecord:
+        return record_of(self.manifest)
+
+    @property
+    def summary(self) -> SplitSummary:
+        return summarise(self.manifest.samples, self.record)
+
+    def to_dict(self) -> dict[str, object]:
+        """Everything but the rows, for JSON."""
+        return {
+            "path": self.path,
+            "written": self.written,
+            **self.record.model_dump(mode="json"),
+            **self.summary.model_dump(mode="json"),
+            "changes": None if self.changes is None else self.changes.to_dict(),
+        }
+
+
+def freeze(
+    manifest: Manifest, directory: Path | str, settings: SplitSettings | None = None
+) -> FreezeResult:
+    """Write `vX.Y.parquet`, `versions.json` and `current.json`, unless nothing has changed.
+
+    The first run deals the samples. Later runs add, withdraw and correct, and move nothing, until
+    `settings.major` asks for a new deal. No version is ever rewritten. Without `settings`, the
+    folder's own are used.
+    """
+    directory = Path(directory)
+    refuse_overwrite(directory / LISTING, *manifest.places.get(RAW, ()))
+    withdrawals = find_withdrawals(directory, *([manifest.file] if manifest.file else []))
+    settings = settings or settings_for(directory)
+    return freeze_next(manifest, directory, settings, withdrawals, follow=settings.adopt)
+
+
+def settings_for(directory: Path, **changes: object) -> SplitSettings:
+    """The settings of the folder's newest version, or else the defaults, with `changes` made."""
+    if not is_split_folder(directory):
+        return SplitSettings.model_validate(changes)
+    with folder.locked(directory):
+        folder.recover(directory)
+    stored = record_of(verify_version(directory, siblings=False)).settings
+    return stored.updated(**changes)
+
+
+def freeze_next(
+    manifest: Manifest,
+    directory: Path,
+    settings: SplitSettings,
+    withdrawals: Withdrawals,
+    *,
+    follow: bool,
+) -> FreezeResult:
+    with naming(manifest):
+        settings = with_real_headers(settings, manifest.samples)
+        step = _Step(manifest, directory, settings, withdrawals, follow)
+        # Dealt before the folder is made, so that a refusal leaves nothing behind.
+        first = None if directory.exists() else step.after(None, ())
+        with folder.locked(directory):
+            entries = folder.recover(directory)
+            latest = verify_version(directory) if entries else None
+            version = first if first is not None and not entries else step.after(latest, entries)
+            if version is latest:
+                return FreezeResult(directory / entries[-1].file_name, version, written=False)
+            path = folder.add_version(directory, entries, version)
+    changes = None if latest is None else compare(latest, version, withdrawals)
+    return FreezeResult(path, replace(version, file=path), written=True, changes=changes)
+
+
+@dataclass(frozen=True)
+class _Step:
+    manifest: Manifest
+    directory: Path
+    settings: SplitSettings
+    withdrawals: Withdrawals
+    follow: bool
+
+    def after(self, latest: Manifest | None, entries: Sequence[Entry]) -> Manifest:
+        """The version that should follow `latest`, or `latest` itself if it would be the same."""
+        parent = None if latest is None else record_of(latest)
+        major, minor = admission.next_number(parent, self.settings)
+        everything = admission.freezable(self.manifest.samples)
+        is_withdrawn = self.withdrawals.matches(everything)
+        kept = everything.filter(~is_withdrawn).with_columns(reasons.earlier_reasons())
+        earlier_labels = latest.label_map if latest is not None and minor else None
+        draft = admission.labelled(self.manifest.with_samples(kept), earlier_labels)
+        if latest is None or minor == 0:
+            assignment = deal_afresh(draft.samples, self.settings)
+        elif (grown := self._grown(draft, everything, latest, entries)) is None:
+            return latest
+        else:
+            assignment = grown
+        record = VersionRecord(
+            version=f"{major}.{minor}",
+            keys=assignment.keys.promised,
+            partial_keys=assignment.keys.partial,
+            distinct=assignment.keys.distinct,
+            leaky=self.settings.leaky,
+            splits=assignment.splits,
+            settings=self.settings.model_copy(update={"major": None}),
+            withdrawn=int(is_withdrawn.sum()),
+            parent=parent.fingerprint if parent else None,
+        )
+        version = draft.with_samples(assignment.samples).with_record(record)
+        return version.with_record(
+            record.model_copy(update={"fingerprint": version_fingerprint(version)})
+        )
+
+    def _grown(
+        self, draft: Manifest, everything: pl.DataFrame, latest: Manifest, entries: Sequence[Entry]
+    ) -> Assignment | None:
+        record, samples = record_of(latest), draft.samples
+        keys = Keys(record.keys, record.partial_keys, record.distinct)
+        same_labels = draft.label_map == latest.label_map
+        same_settings = self.settings.model_copy(update={"major": None}) == record.settings
+        as_given = latest.samples.with_columns(reasons.earlier_reasons()).drop("split")
+        if (
+            same_labels
+            and same_settings
+            and not self.follow
+            and same_content(samples.drop("split"), as_given)
+        ):
+            return None
+        admission.require_present(latest, everything, self.withdrawals)
+        pool = make_pool(
+            published_only(samples) if self.settings.adopt else samples, self.settings, earlier=keys
+        )
+        major = number_of(record.version)[0]
+        files = (e.file_name for e in entries if number_of(e.version)[0] == major)
+        ledger = Ledger.of((read_manifest(self.directory / name).samples for name in files), keys)
+        grown = grow(pool, ledger, self.settings, follow=self.follow)
+        unchanged = (
+            same_labels and grown.keys == keys and same_content(grown.samples, latest.samples)
+        )
+        return None if unchanged else grown

@@ -1,0 +1,125 @@
+"""A minor version: old samples stay where they are, and new ones join their groups."""
+
+import numpy as np
+
+from datakit.errors import InputError
+from datakit.runtime import listed
+from datakit.splits import constraints
+from datakit.splits.assignment import Assignment
+from datakit.splits.dealing import deal
+from datakit.splits.placement import (
+    NOWHERE,
+    Scheme,
+    claims_by_group,
+    require_filled,
+    touches,
+    write_places,
+)
+from datakit.splits.pool import Pool
+from datakit.splits.search.annealing import FREE, Flags, Ints
+from datakit.splits.search.cutting import commonest, cut
+from datakit.splits.settings import TRAIN, SplitSettings
+from datakit.splits.versions.ledger import Ledger
+
+
+def grow(pool: Pool, ledger: Ledger, settings: SplitSettings, *, follow: bool) -> Assignment:
+    """Place a pool without moving anything that the ledger has settled.
+
+    With `follow`, a wholly new group goes where its own `split` column says.
+    """
+    scheme = Scheme.of(settings.shares) if settings.shares else Scheme.like(ledger.samples["split"])
+    had = ledger.own_splits(pool, scheme)
+    is_new = had == FREE
+    staying = _without_conflicts(pool, scheme, had, seed=settings.seed)
+    homes, is_torn = _homes(pool, scheme, ledger, had, staying)
+    kept = np.where(is_new, ~is_torn, staying != NOWHERE)
+    kept &= ~_bridging(pool, scheme, homes, kept & is_new, seed=settings.seed)
+    places = np.full(len(pool), NOWHERE)
+    if kept.any():
+        homes = np.where(is_new, homes, had)[kept]
+        scheme, places[kept] = _completed(pool.subset(kept), scheme, homes, settings, follow=follow)
+    table = write_places(pool, scheme, places, had=had)
+    names = scheme.names
+    if settings.leave_one_out and len(filled := set(table["split"].drop_nulls().unique())) > 1:
+        names = tuple(name for name in names if name in filled)
+    require_filled(
+        table, names, remedy="Nothing moves in a minor version: deal afresh with --major."
+    )
+    return Assignment(table, pool.keys, names)
+
+
+def _without_conflicts(pool: Pool, scheme: Scheme, had: Ints, *, seed: int) -> Ints:
+    """Where old samples stay, after a correction has joined some across splits."""
+    places = had.copy()
+    torn = np.not_equal(*claims_by_group(pool.units, had)) & (had != FREE)
+    if not torn.any():
+        return places
+    joined, splits = pool.subset(torn), had[torn]
+    if TRAIN in scheme.names:
+        for kept in reversed(range(len(scheme.names))):
+            splits[touches(joined, splits == kept) & (splits < kept)] = NOWHERE
+    else:
+        splits = cut(joined.groups, splits, splits, np.zeros(len(scheme.names)), seed=seed)
+    places[torn] = splits
+    return places
+
+
+def _homes(
+    pool: Pool, scheme: Scheme, ledger: Ledger, had: Ints, staying: Ints
+) -> tuple[Ints, Flags]:
+    """The split that each sample's groups call it to, and whether they call it to several."""
+    claims: list[Ints] = []
+    for key, codes in pool.links.items():
+        staying_claims, past_claims = claims_by_group(codes, staying), claims_by_group(codes, had)
+        # A member that was set aside speaks for its group only if no other is left.
+        claims += list(np.where(staying_claims[1] == FREE, past_claims, staying_claims))
+        if key in ledger.groups:
+            claims += ledger.group_splits(pool, scheme, key)
+    stacked = np.array(claims)
+    homes = stacked.max(axis=0)
+    return homes, ((stacked != FREE) & (stacked != homes)).any(axis=0)
+
+
+def _bridging(pool: Pool, scheme: Scheme, homes: Ints, new: Flags, *, seed: int) -> Flags:
+    """The fewest new samples found without which no chain of new samples joins two splits."""
+    bridging = np.zeros(len(pool), dtype=bool)
+    units, homes = pool.subset(new).units, homes[new]
+    torn = np.not_equal(*claims_by_group(units, homes))
+    if torn.any():
+        rows = np.flatnonzero(new)[torn]
+        likeliest = commonest(units, homes, units.max() + 1)[units]
+        guess = np.where(homes == FREE, likeliest, homes)[torn]
+        anywhere = np.zeros(len(scheme.names))
+        bridging[rows] = cut(pool.groups[rows], homes[torn], guess, anywhere, seed=seed) == NOWHERE
+    return bridging
+
+
+def _completed(
+    pool: Pool, scheme: Scheme, homes: Ints, settings: SplitSettings, *, follow: bool
+) -> tuple[Scheme, Ints]:
+    """Place the units that have no home yet."""
+    fixed = constraints.fixed_units(pool, homes)
+    pins = constraints.fixed_units(
+        pool, constraints.pinned_rows(pool, scheme, settings, strict=False)
+    )
+    if (moved := (pins != FREE) & (fixed != FREE) & (pins != fixed)).any():
+        ids = pool.subset(moved[pool.units]).select("sample_id").to_series()
+        raise InputError(
+            f"A pin would move frozen samples: {listed(ids)}.",
+            remedy="Remove the pin, or deal afresh with --major.",
+        )
+    fixed = np.where(fixed == FREE, pins, fixed)
+    if settings.leave_one_out:
+        return _with_new_folds(pool, scheme, fixed)
+    if follow:
+        wishes = scheme.numbers(pool.select("split").to_series())
+        fixed = np.where(fixed == FREE, commonest(pool.units, wishes, len(fixed)), fixed)
+    if (fixed != FREE).all():
+        return scheme, fixed[pool.units]
+    return scheme, deal(pool, scheme, settings, fixed, strict=False)
+
+
+def _with_new_folds(pool: Pool, scheme: Scheme, fixed: Ints) -> tuple[Scheme, Ints]:
+    count = len(scheme.names) + int((fixed == FREE).sum())
+    fixed[fixed == FREE] = np.arange(len(scheme.names), count)
+    return Scheme.of({f"fold{number}": 1 for number in range(count)}), fixed[pool.units]

@@ -1,0 +1,71 @@
+"""What the minor versions of one major version have settled, for samples and for groups."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from datakit.manifest import connected_groups, key_codes
+from datakit.splits.keys import Keys
+from datakit.splits.placement import Scheme, claims_by_group
+from datakit.splits.pool import COPIES, Pool
+from datakit.splits.search.annealing import FREE, Ints
+from datakit.splits.versions.identity import is_inferred, match_samples, matched
+
+_CONTENT = ("sha256", "pixel_sha256", "blank")
+
+
+@dataclass(frozen=True)
+class Ledger:
+    """`samples` has every sample ever seen, with the split it had, even if it was later set aside.
+
+    `groups` has, for each recorded key and for copies, every id with each split that it was in.
+    """
+
+    samples: pl.DataFrame
+    groups: dict[str, pl.DataFrame]
+
+    @classmethod
+    def of(cls, versions: Iterable[pl.DataFrame], keys: Keys) -> Self:
+        samples = pl.DataFrame()
+        groups: dict[str, pl.DataFrame] = {}
+        for version in versions:
+            samples = _carried(samples, version.select("sample_id", "sha256", "row", "split"))
+            placed = version.drop_nulls("split")
+            seen = {
+                key: placed.filter(~is_inferred(key)).select(pl.col(key).cast(pl.String), "split")
+                for key in keys.names
+            }
+            for key, ids in {**seen, COPIES: placed.select(*_CONTENT, "split")}.items():
+                groups[key] = pl.concat([groups.get(key, ids.clear()), ids]).unique()
+        return cls(samples, groups)
+
+    def own_splits(self, pool: Pool, scheme: Scheme) -> Ints:
+        """The split that each sample had, or `FREE`."""
+        matches = match_samples(self.samples, pool.table)[pool.rows]
+        return scheme.numbers(matched(self.samples["split"], matches))
+
+    def group_splits(self, pool: Pool, scheme: Scheme, key: str) -> tuple[Ints, Ints]:
+        """The lowest and the highest split that each sample's group has had under its name."""
+        past = self.groups[key]
+        present = pool.select(*past.columns[:-1]).cast(past.drop("split").schema)
+        both = pl.concat([present, past.drop("split")])
+        exact = key in pool.keys.distinct
+        codes = connected_groups(both, []) if key == COPIES else key_codes(both, key, exact=exact)
+        splits = np.concatenate([np.full(len(pool), FREE), scheme.numbers(past["split"])])
+        lowest, highest = claims_by_group(codes, splits)
+        return lowest[: len(pool)], highest[: len(pool)]
+
+
+def _carried(earlier: pl.DataFrame, version: pl.DataFrame) -> pl.DataFrame:
+    """The version's samples with the splits that they have or had, then those that have left."""
+    if earlier.is_empty():
+        return version
+    matches = match_samples(earlier, version)
+    has_left = ~np.isin(np.arange(earlier.height), matches)
+    # The id of a deleted row of pixels passes to another row.
+    left = earlier.filter(has_left).with_columns(pl.when(pl.col("row").is_null()).then("sample_id"))
+    splits = version["split"].fill_null(matched(earlier["split"], matches))
+    return pl.concat([version.with_columns(splits), left])

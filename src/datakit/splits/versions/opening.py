@@ -1,0 +1,56 @@
+"""How every command opens its input."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import polars as pl
+
+from datakit import ingest
+from datakit.errors import InputError
+from datakit.manifest import Manifest, is_manifest, read_manifest
+from datakit.splits import reasons
+from datakit.splits.versions.verifying import is_frozen, verify_version
+from datakit.splits.versions.withdrawals import find_withdrawals
+
+
+def read_verified(path: Path | str, *, media: Path | None = None) -> Manifest:
+    """A manifest as it is stored, verified if it is frozen. A folder gives its newest version."""
+    if Path(path).is_dir() or is_frozen(path):
+        return verify_version(path, media=media, siblings=False)
+    return read_manifest(path, media=media)
+
+
+def open_manifest(path: Path | str, *, media: Path | None = None) -> Manifest:
+    """`read_verified`, with the samples that its project has withdrawn set aside."""
+    return _without_withdrawn(read_verified(path, media=media), Path(path))
+
+
+def open_table(path: Path | str, *, columns: dict[str, str] | None = None) -> Manifest:
+    """`open_manifest`, or else the annotations in any table, with `columns` naming their fields."""
+    return _without_withdrawn(read_table_or_manifest(Path(path), columns or {}), Path(path))
+
+
+def read_table_or_manifest(path: Path, columns: dict[str, str]) -> Manifest:
+    if not (is_frozen(path) or is_manifest(path)):
+        return replace(ingest.read_annotations(path, columns=columns), file=path)
+    if columns:
+        raise InputError(
+            "--column names the fields of a plain table, and this is a manifest.",
+            remedy="Leave it out. Any column of a manifest can be given to --by.",
+            file=path,
+        )
+    return read_verified(path)
+
+
+def _without_withdrawn(manifest: Manifest, path: Path) -> Manifest:
+    withdrawn = find_withdrawals(path).matches(manifest.samples)
+    if not withdrawn.any():
+        return manifest
+    return manifest.with_samples(
+        manifest.samples.with_columns(
+            split=pl.when(~withdrawn).then("split"),
+            excluded_reason=pl.when(withdrawn)
+            .then(pl.lit(reasons.WITHDRAWN))
+            .otherwise("excluded_reason"),
+        )
+    )

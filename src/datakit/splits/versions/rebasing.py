@@ -1,0 +1,143 @@
+"""Rebuilding one branch's versions on top of another's, when both froze the same number."""
+
+import tempfile
+from dataclasses import dataclass, replace
+from itertools import takewhile
+from pathlib import Path
+
+from datakit.errors import CheckFailed, InputError
+from datakit.manifest import Manifest, read_manifest
+from datakit.runtime import atomic_path
+from datakit.splits.versions import folder
+from datakit.splits.versions.freezing import FreezeResult, freeze_next
+from datakit.splits.versions.git import Checkout
+from datakit.splits.versions.listing import CURRENT, LISTING, Entry, is_version_name
+from datakit.splits.versions.merging import merge_samples
+from datakit.splits.versions.record import number_of, record_of
+from datakit.splits.versions.verifying import verify_version
+from datakit.splits.versions.withdrawals import find_withdrawals
+
+
+@dataclass(frozen=True)
+class RebaseResult:
+    """The folder's newest version, and the unmerged version numbers whose changes it took in."""
+
+    frozen: FreezeResult
+    replaced: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class _Side:
+    commit: str
+    versions: tuple[Entry, ...]
+
+    def extends(self, other: "_Side") -> bool:
+        return self.versions[: len(other.versions)] == other.versions
+
+
+def rebase(directory: Path | str, *, onto: str = "main") -> RebaseResult:
+    """Give the folder the versions of `onto` unchanged, then one with the other branch's changes.
+
+    It works during a conflicted merge, rebase or cherry-pick, and before one. Both sides are read
+    from their commits, so it can be run again. Nothing is staged or committed.
+    """
+    directory = Path(directory)
+    checkout = Checkout(directory)
+    merged, own = _sides(checkout, directory, onto)
+    with tempfile.TemporaryDirectory() as scratch:
+        target, source = Path(scratch, "merged"), Path(scratch, "own")
+        if own.extends(merged) or merged.extends(own):
+            merged = own = max(merged, own, key=lambda side: len(side.versions))
+        latest = _check_out(checkout, merged, directory, target)
+        shared = len(list(takewhile(lambda entry: entry in merged.versions, own.versions)))
+        frozen = FreezeResult(target / merged.versions[-1].file_name, latest, written=False)
+        if shared < len(own.versions):
+            theirs = _check_out(checkout, own, directory, source)
+            base = read_manifest(source / own.versions[shared - 1].file_name) if shared else None
+            frozen = _replayed(base, latest, theirs, target, directory)
+        with folder.locked(directory):
+            _install(target, directory, keep_from=(target, source))
+    replaced = tuple(entry.version for entry in own.versions[shared:])
+    path = directory / frozen.path.name
+    return RebaseResult(replace(frozen, path=path, manifest=verify_version(path)), replaced)
+
+
+def _sides(checkout: Checkout, directory: Path, onto: str) -> tuple[_Side, _Side]:
+    """The side whose versions stand, and the side to rebuild."""
+
+    def side(commit: str) -> _Side:
+        return _Side(commit, checkout.versions(commit, directory))
+
+    named, head = side(checkout.commit(onto)), side(checkout.commit("HEAD"))
+    if not named.versions:
+        cause = f"{onto} has no frozen version in this folder."
+        raise InputError(cause, remedy="Check the folder, and --onto.", file=directory)
+    conflicted = checkout.run("ls-files", "--unmerged", "--", checkout.name(directory))
+    others = map(checkout.find, ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REBASE_HEAD"))
+    if not conflicted or (other := next(filter(None, others), None)) is None:
+        return named, head
+    incoming = side(other)
+    if head.extends(named) != incoming.extends(named):
+        return (head, incoming) if head.extends(named) else (incoming, head)
+    if head.extends(incoming) or incoming.extends(head):
+        return head, incoming
+    raise InputError(
+        f"{onto} does not tell which of the two conflicting sides is already merged.",
+        remedy="Name that side with --onto, as in --onto origin/main.",
+        file=directory,
+    )
+
+
+def _check_out(checkout: Checkout, side: _Side, directory: Path, into: Path) -> Manifest:
+    into.mkdir()
+    for name in (LISTING, *(entry.file_name for entry in side.versions)):
+        if (content := checkout.read(side.commit, directory / name)) is not None:
+            (into / name).write_bytes(content)
+    try:
+        folder.recover(into)
+        return verify_version(into)
+    except CheckFailed as error:
+        error.file = f"{side.commit[:12]}:{checkout.name(directory)}/{Path(error.file or '').name}"
+        raise
+
+
+def _replayed(
+    base: Manifest | None, merged: Manifest, own: Manifest, target: Path, directory: Path
+) -> FreezeResult:
+    records = [record_of(version) for version in (base or merged, merged, own)]
+    if len({number_of(record.version)[0] for record in records}) > 1:
+        raise InputError(
+            f"v{records[1].version} and v{records[2].version} do not grow from one deal: a branch "
+            "started a new major version.",
+            remedy="Take this folder from the merged branch, and run `datakit split` on the "
+            "merged data, with --major if it should be dealt afresh.",
+            file=directory,
+        )
+    samples = merge_samples(
+        base.samples if base else own.samples.clear(), merged.samples, own.samples
+    )
+    settings = (
+        records[2].settings if records[2].settings != records[0].settings else records[1].settings
+    )
+    # Without places, the media roots are stored as the branch had them.
+    manifest = Manifest(samples, own.info, file=directory)
+    return freeze_next(manifest, target, settings, find_withdrawals(directory), follow=True)
+
+
+def _install(built: Path, directory: Path, *, keep_from: tuple[Path, ...]) -> None:
+    """Make the folder's versions those in `built`, unless that would lose one that git lacks."""
+    present = [file for file in directory.glob("v*.parquet") if is_version_name(file.name)]
+    for file in present:
+        copies = (place / file.name for place in keep_from)
+        if not any(copy.exists() and copy.read_bytes() == file.read_bytes() for copy in copies):
+            raise InputError(
+                "This version is in neither branch, and would be lost.",
+                remedy="Commit it, or delete it, and run the command again.",
+                file=file,
+            )
+    for file in (*built.glob("v*.parquet"), built / LISTING, built / CURRENT):
+        with atomic_path(directory / file.name) as draft:
+            draft.write_bytes(file.read_bytes())
+    for file in present:
+        if not (built / file.name).exists():
+            file.unlink()

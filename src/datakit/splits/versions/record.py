@@ -1,0 +1,69 @@
+"""What a frozen version says about itself."""
+
+from typing import ClassVar
+
+from pydantic import Field
+
+from datakit.errors import InputError
+from datakit.manifest import Manifest, Record, fingerprint
+from datakit.splits.settings import SplitSettings
+
+NUMBER = r"[1-9][0-9]{0,8}\.(?:0|[1-9][0-9]{0,8})"
+
+
+class VersionRecord(Record):
+    """A version's promise.
+
+    No group of `keys` crosses its `splits`, and every placed sample has all of them. The
+    `partial_keys` are disjoint where they are known. Look-alike ids in `distinct` keys are
+    different groups. `parent` is the fingerprint of the version before, and `withdrawn` counts
+    the samples of the input that were left out.
+    """
+
+    section: ClassVar[str] = "version"
+
+    version: str = Field(pattern=f"^{NUMBER}$")
+    keys: tuple[str, ...]
+    partial_keys: tuple[str, ...] = ()
+    distinct: tuple[str, ...] = ()
+    leaky: bool = False
+    splits: tuple[str, ...] = ()
+    settings: SplitSettings = SplitSettings()
+    withdrawn: int = 0
+    parent: str | None = None
+    fingerprint: str = ""
+
+
+def number_of(version: str) -> tuple[int, int]:
+    """
+    >>> number_of("1.10") > number_of("1.9")
+    True
+    """
+    major, minor = version.split(".")
+    return int(major), int(minor)
+
+
+def record_of(version: Manifest) -> VersionRecord:
+    record = version.record(VersionRecord)
+    if record is None:
+        raise InputError(
+            "This is not a frozen version.",
+            remedy="Make one with `datakit split`.",
+            file=version.file,
+        )
+    return record
+
+
+def version_fingerprint(version: Manifest) -> str:
+    """The digest of a version's rows, its label map and the rest of its record."""
+    # Without defaults, so that a field that a later release adds changes no fingerprint.
+    promise = record_of(version).model_dump(
+        mode="json", exclude={"fingerprint"}, exclude_defaults=True
+    )
+    labels = version.label_map.model_dump(mode="json", exclude_defaults=True)
+    return fingerprint(version.samples, {"version": promise, "label_map": labels})
+
+
+def thaw(manifest: Manifest) -> Manifest:
+    """The same samples, no longer claiming to be a frozen version."""
+    return manifest.without_record(VersionRecord)

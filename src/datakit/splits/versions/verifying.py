@@ -1,0 +1,135 @@
+"""Proof that a split folder holds what was frozen, no more and no less."""
+
+from pathlib import Path
+
+from datakit.errors import CheckFailed, InputError
+from datakit.manifest import Manifest, is_manifest, read_info, read_manifest
+from datakit.splits.versions.listing import (
+    CURRENT,
+    LISTING,
+    RESTORE,
+    Entry,
+    is_version_name,
+    parse_listing,
+    parse_pointer,
+)
+from datakit.splits.versions.record import VersionRecord, record_of, version_fingerprint
+
+
+def is_frozen(path: Path | str) -> bool:
+    """Whether `path` is a frozen version or a folder of them, whole or not."""
+    path = Path(path)
+    if path.is_dir():
+        return is_split_folder(path)
+    in_folder = any((path.parent / name).exists() for name in (LISTING, CURRENT))
+    if is_version_name(path.name) and in_folder:
+        return path.exists() or path.name in (entry.file_name for entry in _listed(path.parent))
+    return _has_record(path)
+
+
+def is_split_folder(path: Path) -> bool:
+    """Whether `path` is a folder of frozen versions, or what is left of one."""
+    return any(file.name in (LISTING, CURRENT) or _has_record(file) for file in _own_files(path))
+
+
+def refuse_version_file(out: Path) -> None:
+    """Stop before another output replaces one of a split folder's files, or passes for one."""
+    if out.name in (LISTING, CURRENT) or (
+        is_version_name(out.name) and is_split_folder(out.parent)
+    ):
+        cause = "This name belongs to the folder's frozen versions."
+        raise InputError(cause, remedy="Choose another output path.", file=out)
+
+
+def _own_files(directory: Path) -> list[Path]:
+    files = (*directory.glob("v*.parquet"), *directory.glob("*.json"))
+    return sorted(f for f in files if f.name in (LISTING, CURRENT) or is_version_name(f.name))
+
+
+def _has_record(path: Path) -> bool:
+    return is_manifest(path) and VersionRecord.section in read_info(path).records
+
+
+def _listed(directory: Path) -> tuple[Entry, ...]:
+    listing = directory / LISTING
+    return parse_listing(listing.read_bytes(), file=listing) if listing.is_file() else ()
+
+
+def listed_versions(directory: Path) -> tuple[Entry, ...]:
+    """The folder's versions, oldest first, if its files and their lists agree."""
+    # Read in the reverse of the order in which `freeze` writes, so a run beside us does no harm.
+    current = directory / CURRENT
+    pointed = current.read_bytes() if current.is_file() else None
+    files = [file for file in _own_files(directory) if is_version_name(file.name)]
+    entries = _listed(directory)
+    if not entries and (files or pointed):
+        cause = "This list of the folder's frozen versions is missing."
+        raise CheckFailed(cause, remedy=RESTORE, file=directory / LISTING)
+    for file in files:
+        if file.name not in (entry.file_name for entry in entries):
+            raise CheckFailed(f"{LISTING} does not list this version.", remedy=RESTORE, file=file)
+    for entry in entries:
+        if (
+            not (directory / entry.pending_name).exists()
+            and not (directory / entry.file_name).exists()
+        ):
+            cause = f"{LISTING} lists this version, and it is missing."
+            raise CheckFailed(cause, remedy=RESTORE, file=directory / entry.file_name)
+    if pointed and parse_pointer(pointed, file=current) not in (e.pointer for e in entries):
+        cause = f"It names a version that {LISTING} does not list."
+        raise CheckFailed(cause, remedy=RESTORE, file=current)
+    return entries
+
+
+def current_version(directory: Path | str) -> Path:
+    """The newest version in a split folder."""
+    directory = Path(directory)
+    if not (entries := listed_versions(directory)):
+        raise InputError(
+            "There is no frozen version here.",
+            remedy="Give a folder that `datakit split` wrote, or a manifest.",
+            file=directory,
+        )
+    return directory / entries[-1].file_name
+
+
+def read_version(path: Path, entry: Entry, *, media: Path | None = None) -> Manifest:
+    """Read a version, if it is the one that `entry` lists."""
+    if not path.exists() and (path.parent / entry.pending_name).exists():
+        cause = "The run that froze this version was interrupted."
+        raise CheckFailed(cause, remedy="Run `datakit split` again to finish it.", file=path)
+    try:
+        version = read_manifest(path, media=media)
+        record = record_of(version)
+    except InputError as error:
+        cause = f"This frozen version was altered. {error.cause}"
+        raise CheckFailed(cause, remedy=RESTORE, file=path) from error
+    if version_fingerprint(version) != record.fingerprint:
+        cause = "This frozen version was altered: its content no longer gives its fingerprint."
+        raise CheckFailed(cause, remedy=RESTORE, file=path)
+    if Entry.of(record) != entry:
+        cause = f"This is not the v{entry.version} that {LISTING} lists: the fingerprints differ."
+        raise CheckFailed(cause, remedy=RESTORE, file=path)
+    return version
+
+
+def verify_version(
+    path: Path | str, *, media: Path | None = None, siblings: bool = True
+) -> Manifest:
+    """Read a version, or a folder's newest. Raises `CheckFailed` if it is not as it was frozen.
+
+    Every other version in the folder must exist and, with `siblings`, be unaltered too.
+    """
+    path = current_version(path) if Path(path).is_dir() else Path(path)
+    entries = {entry.file_name: entry for entry in listed_versions(path.parent)}
+    if path.name not in entries:
+        record_of(read_manifest(path))
+        raise CheckFailed(
+            f"This frozen version was renamed, or taken from the folder whose {LISTING} lists it.",
+            remedy="Use it in its own folder, and copy that folder whole.",
+            file=path,
+        )
+    for name, entry in entries.items():
+        if siblings and name != path.name and (path.parent / name).exists():
+            read_version(path.parent / name, entry)
+    return read_version(path, entries[path.name], media=media)

@@ -1,0 +1,136 @@
+"""The committed list of people and samples that were withdrawn, and the rows that it covers."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import polars as pl
+from pydantic import ValidationError
+
+from datakit import tables
+from datakit.errors import InputError
+from datakit.manifest import Manifest, conform, known_ids, loose_ids
+from datakit.runtime import Settings, describe_invalid, project_root
+from datakit.splits.versions.record import VersionRecord
+
+WITHDRAWN_FILE = "withdrawn.jsonl"
+
+
+class Withdrawal(Settings, coerce_numbers_to_str=True):
+    """One line of the list: every row whose `key` is `value`, and how to know those rows again.
+
+    Ids that look like `value` count too, unless `exact`. `versions` are the fingerprints of the
+    versions that were already frozen.
+    """
+
+    key: str
+    value: str
+    exact: bool = False
+    reason: str = ""
+    samples: tuple[str, ...] = ()
+    hashes: tuple[str, ...] = ()
+    versions: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Withdrawals:
+    entries: tuple[Withdrawal, ...] = ()
+
+    def matches(self, samples: pl.DataFrame) -> pl.Series:
+        """Which rows are withdrawn: by id, by content, or as a copy or derivative of such a row."""
+        found = pl.repeat(False, samples.height, eager=True)
+        if not self.entries:
+            return found
+        samples = conform(samples)
+        for key, exact in {(entry.key, entry.exact) for entry in self.entries}:
+            # Sample ids are matched below, where a row of a table is told from its successor.
+            values = [
+                e.value
+                for e in self.entries
+                if (e.key, e.exact) == (key, exact) and (key != "sample_id" or not e.samples)
+            ]
+            found |= has_id(samples, key, values, exact=exact)
+        ids = pl.Series([each for e in self.entries for each in e.samples], dtype=pl.String)
+        hashes = pl.Series([each for e in self.entries for each in e.hashes], dtype=pl.String)
+        # A row of pixels passes its id to the next when it is deleted, so its content decides.
+        keeps_id = pl.col("row").is_null() | pl.col("sha256").is_null() | pl.col("blank")
+        named = _among("sample_id", ids) & keeps_id | _among("parent_id", ids)
+        found |= samples.select((named | _has_content(hashes)).fill_null(False)).to_series()
+        while (more := found | _relatives(samples, samples.filter(found))).sum() > found.sum():
+            found = more
+        return found
+
+    def came_back(self, manifest: Manifest, *, fingerprint: str | None = None) -> pl.Series:
+        """Which withdrawn rows are in a split, other than in a version frozen before they left."""
+        record = manifest.record(VersionRecord)
+        fingerprint = fingerprint or (record.fingerprint if record else None)
+        earlier = Withdrawals(tuple(e for e in self.entries if fingerprint not in e.versions))
+        return earlier.matches(manifest.samples) & manifest.samples["split"].is_not_null()
+
+
+def has_id(samples: pl.DataFrame, key: str, values: list[str], *, exact: bool) -> pl.Series:
+    """Which rows have one of `values` as their `key`, in any spelling unless `exact`."""
+    if key not in samples or samples[key].dtype.is_nested():
+        return pl.repeat(False, samples.height, eager=True)
+    spelling = known_ids(key) if exact or key == "sample_id" else loose_ids(key)
+    wanted = pl.Series(key, values, dtype=pl.String).to_frame().select(spelling).to_series()
+    spellings = samples.select(pl.col(key).unique()).filter(spelling.is_in(wanted.implode()))
+    return samples[key].is_in(spellings[key].implode()).fill_null(False)
+
+
+def content_hashes(samples: pl.DataFrame) -> pl.Series:
+    """Every hash by which a copy can be known. Blank images are copies of nothing."""
+    marked = samples.filter(~pl.col("blank").fill_null(False))
+    return pl.concat([marked["sha256"], marked["pixel_sha256"]]).drop_nulls().unique().sort()
+
+
+def _among(column: str, values: pl.Series) -> pl.Expr:
+    return pl.col(column).is_in(values.implode())
+
+
+def _has_content(hashes: pl.Series) -> pl.Expr:
+    return _among("sha256", hashes) | _among("pixel_sha256", hashes)
+
+
+def _relatives(samples: pl.DataFrame, found: pl.DataFrame) -> pl.Series:
+    """Copies, derivatives and other cuts of the same original, unless those show someone else."""
+    sources = found.select(known_ids("source_id")).to_series()
+    same_person = known_ids("signer_id").is_null() | _among("signer_id", found["signer_id"])
+    related = (
+        _has_content(content_hashes(found))
+        | _among("parent_id", found["sample_id"])
+        | (_among("source_id", sources) & same_person)
+    )
+    return samples.select(related.fill_null(False)).to_series()
+
+
+def list_places(path: Path) -> list[Path]:
+    """Where a list may lie: from the folder of `path` up to its project's, nearest first."""
+    path = Path(os.path.abspath(path))  # noqa: PTH100 (resolve() would follow data links)
+    root = project_root(path)
+    folders = [*([] if path.is_file() else [path]), *path.parents]
+    return [each / WITHDRAWN_FILE for each in folders if root is None or each.is_relative_to(root)]
+
+
+def find_withdrawals(*paths: Path | str) -> Withdrawals:
+    """Everything withdrawn in the projects of these manifests or folders."""
+    files = dict.fromkeys(place for path in paths for place in list_places(Path(path)))
+    return Withdrawals(
+        tuple(entry for file in files if file.is_file() for entry in read_list(file))
+    )
+
+
+def read_list(file: Path) -> list[Withdrawal]:
+    entries = []
+    for number, line in enumerate(tables.read_text(file).split("\n"), start=1):
+        try:
+            if line.strip():
+                entries.append(Withdrawal.model_validate_json(line))
+        except ValidationError as error:
+            raise InputError(
+                f"Line {number} is not a withdrawal: {describe_invalid(error)}.",
+                remedy='Each line is like {"key": "signer_id", "value": "7"}. After a merge '
+                "conflict, keep the lines of both sides and delete the markers.",
+                file=file,
+            ) from error
+    return entries

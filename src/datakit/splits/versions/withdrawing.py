@@ -1,0 +1,141 @@
+"""Adding to the list of withdrawals."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import polars as pl
+from filelock import FileLock
+
+from datakit.errors import DatakitError, InputError
+from datakit.manifest import Manifest
+from datakit.runtime import listed, local_folder, project_root, write_text
+from datakit.splits.failures import naming
+from datakit.splits.keys import require_column
+from datakit.splits.versions.listing import LISTING, parse_listing
+from datakit.splits.versions.opening import read_table_or_manifest
+from datakit.splits.versions.record import VersionRecord
+from datakit.splits.versions.survivors import Survivor, survivors
+from datakit.splits.versions.withdrawals import (
+    Withdrawal,
+    Withdrawals,
+    content_hashes,
+    has_id,
+    list_places,
+    read_list,
+)
+
+
+@dataclass(frozen=True)
+class WithdrawResult:
+    """`samples` counts all that the request covers, `related` those among them not named by it."""
+
+    file: Path
+    added: int
+    samples: int
+    related: int
+    spellings: dict[str, list[str]]
+    survives: list[Survivor]
+
+
+def withdraw(
+    path: Path | str,
+    ids: Mapping[str, Sequence[str]],
+    *,
+    reason: str = "",
+    exact: bool = False,
+    columns: dict[str, str] | None = None,
+    dry_run: bool = False,
+) -> WithdrawResult:
+    """Record that the rows with these ids, as in `{"signer_id": ["7"]}`, may no longer be used.
+
+    No data is deleted: the result lists where it survives. A sample may be named by its path.
+    """
+    path = Path(path)
+    manifest = read_table_or_manifest(path, columns or {})
+    samples, file = manifest.samples, _list_for(path)
+    frozen = _frozen_nearby(path, file.parent)
+    with naming(manifest):
+        asked = [
+            _entry(manifest, key, value, exact=exact).model_copy(
+                update={"reason": reason, "versions": frozen}
+            )
+            for key, values in ids.items()
+            for value in values
+        ]
+    if not asked:
+        raise InputError("Nothing was named.", remedy="Give --signer, --sample or --where.")
+    named = [has_id(samples, each.key, [each.value], exact=each.exact) for each in asked]
+    covered = int(Withdrawals(tuple(asked)).matches(samples).sum())
+    return WithdrawResult(
+        file=file,
+        added=0 if dry_run else _append(file, asked),
+        samples=covered,
+        related=covered - int(pl.select(pl.any_horizontal(named).sum()).item()),
+        spellings={
+            f"{each.key}={each.value}": sorted(map(str, samples[each.key].filter(rows).unique()))
+            for each, rows in zip(asked, named, strict=True)
+        },
+        survives=survivors(manifest, project_root(file.parent)),
+    )
+
+
+def _list_for(path: Path) -> Path:
+    """The project's list. Outside a project, the nearest one, or a new one beside `path`."""
+    places = list_places(path)
+    if project_root(path) is not None:
+        return places[-1]
+    return next((place for place in places if place.is_file()), places[0])
+
+
+def _entry(manifest: Manifest, key: str, value: str, *, exact: bool) -> Withdrawal:
+    samples, record = manifest.samples, manifest.record(VersionRecord)
+    require_column(samples, key, purpose="withdraw by")
+    exact = exact or key in ("path", "sha256") or (record is not None and key in record.distinct)
+    if not has_id(samples, key, [value], exact=exact).any():
+        if key == "sample_id" and (samples["path"] == value).any():
+            return _entry(manifest, "path", value, exact=True)
+        raise InputError(
+            f"No sample has the {key} {value!r}, so nothing was withdrawn.",
+            remedy=f"Its ids are: {listed(samples[key].drop_nulls().unique().sort()) or 'none'}. "
+            "If the files are already deleted, give a frozen version that still holds them.",
+        )
+    entry = Withdrawal(key=key, value=value, exact=exact)
+    rows = samples.filter(Withdrawals((entry,)).matches(samples))
+    known = {"samples": tuple(rows["sample_id"].sort()), "hashes": tuple(content_hashes(rows))}
+    return entry.model_copy(update=known)
+
+
+def _frozen_nearby(path: Path, root: Path) -> tuple[str, ...]:
+    """The fingerprints in the split folders beside `path`, and in the project's `manifests`."""
+    folder = path if path.is_dir() else path.parent
+    nearby = (folder.glob(f"{depth}{LISTING}") for depth in ("", "*/", "*/*/"))
+    fingerprints: set[str] = set()
+    for listings in (*nearby, (root / "manifests").rglob(LISTING)):
+        for listing in listings:
+            # A damaged folder is the gate's to report. It must not hold up a withdrawal.
+            with suppress(DatakitError):
+                entries = parse_listing(listing.read_bytes(), file=listing)
+                fingerprints.update(entry.fingerprint for entry in entries)
+    return tuple(sorted(fingerprints))
+
+
+def _append(file: Path, asked: list[Withdrawal]) -> int:
+    """Add the entries that say something new, and return how many those are."""
+    with FileLock(local_folder(file.parent) / "withdrawn.lock"):
+        entries = read_list(file) if file.is_file() else []
+        before = len(entries)
+        for entry in asked:
+            if not any(_includes(old, entry) for old in entries):
+                entries.append(entry)
+        if len(entries) > before:
+            write_text(
+                file, "".join(f"{e.model_dump_json(exclude_defaults=True)}\n" for e in entries)
+            )
+    return len(entries) - before
+
+
+def _includes(old: Withdrawal, new: Withdrawal) -> bool:
+    same = (old.key, old.value, old.exact) == (new.key, new.value, new.exact)
+    return same and {*new.samples, *new.hashes} <= {*old.samples, *old.hashes}
