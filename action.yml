@@ -1,0 +1,85 @@
+name: datakit check
+description: Reject a leaky or altered dataset partition, without the media.
+branding:
+  icon: shield
+  color: green
+
+inputs:
+  paths:
+    description: Frozen versions, folders of them, or tables with a split column. One on each line.
+    default: manifests
+  by:
+    description: Keys whose groups must not cross, besides the promised ones. One on each line.
+    default: ""
+  columns:
+    description: FIELD=HEADER, for a table from another tool. One on each line.
+    default: ""
+  against:
+    description: >-
+      A commit, branch or tag whose frozen versions must be intact, or "" for none. By default,
+      the base of the pull request or merge group, or the commit before the push.
+    default: ${{ github.event.pull_request.base.sha || github.event.merge_group.base_sha || github.event.before }}
+  allow-leaky:
+    description: Whether to excuse the leak of a version that is leaky on purpose.
+    default: "false"
+  junit:
+    description: A file to write JUnit XML to.
+    default: ""
+  python-version:
+    description: The Python that runs datakit. The job's own Python is left as it is.
+    default: "3.11"
+
+runs:
+  using: composite
+  steps:
+    - id: python
+      uses: actions/setup-python@v5
+      with:
+        python-version: ${{ inputs.python-version }}
+        update-environment: false
+
+    - name: Install datakit
+      shell: bash
+      env:
+        PYTHON: ${{ steps.python.outputs.python-path }}
+      run: |
+        "$PYTHON" -m venv "$RUNNER_TEMP/datakit"
+        "$RUNNER_TEMP/datakit/bin/python" -m pip install --quiet "$GITHUB_ACTION_PATH"
+
+    # Inputs reach the shell as variables, never as part of the script.
+    - name: Check
+      shell: bash
+      env:
+        INPUT_PATHS: ${{ inputs.paths }}
+        INPUT_BY: ${{ inputs.by }}
+        INPUT_COLUMNS: ${{ inputs.columns }}
+        INPUT_AGAINST: ${{ inputs.against }}
+        INPUT_ALLOW_LEAKY: ${{ inputs.allow-leaky }}
+        INPUT_JUNIT: ${{ inputs.junit }}
+      run: |
+        arguments=()
+        add_lines() {
+          while read -r line; do
+            if [[ -n $line ]]; then arguments+=("$1$line"); fi
+          done <<< "$2"
+        }
+        add_lines --by= "$INPUT_BY"
+        add_lines --column= "$INPUT_COLUMNS"
+        add_lines --junit= "$INPUT_JUNIT"
+        if [[ $INPUT_ALLOW_LEAKY == true ]]; then arguments+=(--allow-leaky); fi
+
+        # A branch's first push has only zeros before it.
+        if [[ -n ${INPUT_AGAINST//0/} ]]; then
+          ref=$INPUT_AGAINST
+          if ! git rev-parse --quiet --verify --end-of-options "$ref^{commit}" > /dev/null; then
+            # A checkout holds one commit by default. A full clone must not be made shallow.
+            depth=$(git rev-parse --is-shallow-repository | sed 's/true/--depth=1/; s/false//')
+            git fetch --quiet --no-tags $depth -- origin "${ref#origin/}"
+            ref=FETCH_HEAD
+          fi
+          arguments+=("--against=$ref")
+        fi
+
+        arguments+=(--)
+        add_lines "" "$INPUT_PATHS"
+        "$RUNNER_TEMP/datakit/bin/datakit" check "${arguments[@]}"

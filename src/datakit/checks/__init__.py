@@ -1,0 +1,5 @@
+"""The gate: Great Expectations suites that reject a leaky or altered partition."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,173 @@
+"""The gate on files: what each path is, and every check that applies to it."""
+
+import fnmatch
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from datakit import ingest, splits
+from datakit.checks import integrity
+from datakit.checks.report import CheckReport, Finding
+from datakit.checks.settings import CheckSettings, project_settings
+from datakit.checks.subject import Subject
+from datakit.checks.verdict import judge, rules_for
+from datakit.errors import CheckFailed, InputError
+from datakit.manifest import Manifest, is_manifest, read_manifest
+from datakit.runtime import listed, refuse_overwrite
+
+_INDEX_FILES = ("versions.json", "current.json")
+
+
+def check(
+    path: Path | str,
+    *,
+    by: Sequence[str] = (),
+    columns: Mapping[str, str] | None = None,
+    settings: CheckSettings | None = None,
+) -> CheckReport:
+    """Check a frozen version, a split's folder, a manifest, or a table from any other tool.
+
+    A version that was altered gives a report that fails, and unreadable input an `InputError`.
+    What `settings` leaves unset comes from `check:` in the `params.yaml` of the file's project.
+    """
+    opened = _open(Path(path), by, columns or {}, settings)
+    if opened.subject is None:
+        return CheckReport(name=opened.name, findings=opened.findings)
+    findings = (*opened.findings, *integrity.withdrawal_findings(opened.subject, Path(path)))
+    rules = rules_for(opened.subject)
+    return judge(opened.subject, rules, engine="great-expectations", earlier=findings)
+
+
+def check_all(
+    paths: Sequence[Path | str],
+    *,
+    by: Sequence[str] = (),
+    columns: Mapping[str, str] | None = None,
+    settings: CheckSettings | None = None,
+    against: str | None = None,
+) -> list[CheckReport]:
+    """Check each path, and the current version of every split below a folder.
+
+    With the git ref `against`, a last report says whether its versions are all still intact.
+    """
+    given = [path.parent if path.name in _INDEX_FILES else path for path in map(Path, paths)]
+    history = []
+    if against is not None:
+        folders = [path.parent if path.suffix and not path.is_dir() else path for path in given]
+        altered = integrity.altered_versions(folders, against)
+        history.append(integrity.history_report(altered, against))
+        given = [path for path in given if not _is_gone(path, altered)]
+    tables = dict.fromkeys(table for path in given for table in _tables_at(path))
+    return [*(check(t, by=by, columns=columns, settings=settings) for t in tables), *history]
+
+
+def export_suites(
+    path: Path | str,
+    out: Path,
+    *,
+    by: Sequence[str] = (),
+    columns: Mapping[str, str] | None = None,
+    settings: CheckSettings | None = None,
+) -> None:
+    """Write the suites that `check` runs on `path`, and the table of each, into `out`."""
+    from datakit.checks.suites import write_suites
+
+    refuse_overwrite(out, Path(path))
+    opened = _open(Path(path), by, columns or {}, settings)
+    altered = [finding for finding in opened.findings if finding.status == "failed"]
+    if opened.subject is None or altered:
+        raise CheckFailed(altered[0].message, remedy=altered[0].remedy, file=path)
+    write_suites(rules_for(opened.subject), out)
+
+
+def _is_gone(path: Path, altered: Iterable[Path]) -> bool:
+    """Whether every version there was removed, which is a failure and not a mistyped path."""
+    had_versions = any(version.is_relative_to(path) for version in altered)
+    return had_versions and not path.is_file() and not any(_split_folders(path))
+
+
+def _tables_at(path: Path) -> list[Path]:
+    return [_current(folder) for folder in sorted(_split_folders(path))] or [path]
+
+
+def _split_folders(root: Path) -> Iterator[Path]:
+    for name, inner, files in os.walk(root):
+        inner[:] = [folder for folder in inner if not folder.startswith(".")]
+        # Other tools write a versions.json too, so that file alone marks nothing.
+        marked = fnmatch.filter(files, "v*.parquet") or set(_INDEX_FILES) <= set(files)
+        if marked and splits.is_frozen(name):
+            yield Path(name)
+
+
+def _current(folder: Path) -> Path:
+    try:
+        return splits.current_version(folder)
+    except CheckFailed:
+        # `check` meets the same fault in the folder, and reports it.
+        return folder
+
+
+@dataclass(frozen=True)
+class _Opened:
+    """A table, unless it is too damaged to read, and what opening it showed."""
+
+    name: str
+    subject: Subject | None
+    findings: tuple[Finding, ...] = ()
+
+
+def _open(
+    path: Path, by: Sequence[str], columns: Mapping[str, str], settings: CheckSettings | None
+) -> _Opened:
+    manifest: Manifest | None
+    findings: tuple[Finding, ...] = ()
+    plain = False
+    if _is_frozen(path):
+        manifest, finding = integrity.open_version(path)
+        findings = (finding,)
+    elif is_manifest(path):
+        manifest = read_manifest(path)
+        findings = integrity.augmented_findings(manifest)
+    else:
+        manifest, plain = _read_plain(path, columns), True
+    if columns and not plain:
+        raise InputError(
+            "--column names the columns of a plain table, and this is a manifest.",
+            remedy="Leave it out. To keep another column disjoint, use --by COLUMN.",
+            file=path,
+        )
+    name = ((manifest.file if manifest is not None else None) or path).as_posix()
+    if manifest is None:
+        return _Opened(name, None, findings)
+    subject = Subject(manifest, name, by, project_settings(path, settings), plain)
+    return _Opened(name, subject, findings)
+
+
+def _is_frozen(path: Path) -> bool:
+    try:
+        return splits.is_frozen(path)
+    except CheckFailed:
+        # Only a frozen version has a list that can be damaged.
+        return True
+
+
+def _read_plain(path: Path, columns: Mapping[str, str]) -> Manifest:
+    manifest = ingest.read_annotations(path, columns=columns)
+    record = manifest.record(ingest.IngestRecord)
+    if record and record.damaged:
+        # The leak may be in what was not read.
+        unread = (f"{entry.name} ({entry.reason})" for entry in record.damaged)
+        raise InputError(
+            f"Not all of it can be read: {listed(unread)}.",
+            remedy="Restore each of these, or take it out.",
+            file=path,
+        )
+    samples = manifest.samples
+    if samples.height and not samples["split"].count() + samples["excluded_reason"].count():
+        raise InputError(
+            "No column says which split each row is in.",
+            remedy="Name it with --column split=HEADER.",
+            file=path,
+        )
+    return manifest

@@ -1,0 +1,1 @@
+"""Reports as text for people, Markdown for GitHub and JUnit XML for CI."""

@@ -1,0 +1,1 @@
+"""What a partition must satisfy: one module for each kind of rule."""

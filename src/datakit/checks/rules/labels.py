@@ -1,0 +1,167 @@
+"""Rules on labels: the map, their spelling, and whether each can be learned."""
+
+from collections.abc import Iterator
+
+import polars as pl
+
+from datakit.checks import expectations as expect
+from datakit.checks.overlaps import TRAIN, in_a_split
+from datakit.checks.rules.rule import Blame, Rule, Table
+from datakit.checks.subject import Subject
+from datakit.runtime import listed
+
+
+def label_rules(subject: Subject) -> Iterator[Rule]:
+    samples = _one_row_per_label(subject)
+    uses = samples.group_by("label", "split").len().collect()
+    if subject.plain:
+        yield from _own_index_rules(subject)
+    elif not uses.is_empty() or subject.has("label_index"):
+        yield from _map_rules(subject, samples, uses)
+    samples, uses = samples.filter(in_a_split()), uses.filter(in_a_split())
+    if not uses.is_empty():
+        yield from _spelling_rules(samples, uses)
+        if len(subject.split_sizes) > 1:
+            yield _training_rule(subject, samples, uses)
+
+
+def _one_row_per_label(subject: Subject) -> pl.LazyFrame:
+    samples = subject.samples.lazy()
+    if subject.has("labels"):
+        labels = pl.concat_list("label", pl.col("labels").fill_null([]))
+        samples = samples.with_columns(label=labels.list.unique(maintain_order=True))
+        samples = samples.explode("label")
+    return samples.drop_nulls("label")
+
+
+def _map_rules(subject: Subject, samples: pl.LazyFrame, uses: pl.DataFrame) -> Iterator[Rule]:
+    """A stored map has no gaps by construction, but the rows may disagree with it."""
+    names = subject.manifest.label_map.names
+    labels = uses.select("label").unique().sort("label")
+    listed_labels = Table("labels", labels, "Each label that occurs, in `label` or in `labels`.")
+    yield Rule(
+        check="labels-mapped",
+        title="Every label is in the label map",
+        table=listed_labels if subject.has("labels") else subject.digest(labels),
+        expect=expect.one_of("label", names),
+        blame=Blame(samples, ("label",), "label", "label"),
+        problem="Not in the map:",
+        remedy="Add each to the label map and ingest again, or correct the data.",
+    )
+    label_map = pl.DataFrame({"label": names}, {"label": pl.String}).with_row_index("mapped")
+    pairs = _index_pairs(subject).join(label_map, "label", how="left", maintain_order="left")
+    pairs = pairs.filter(pl.col("label").is_null() | pl.col("mapped").is_not_null())
+    pairs = pairs.with_columns(pl.col("mapped").cast(pl.Int32))
+    yield Rule(
+        check="label-index",
+        title="label_index follows the label map",
+        table=Table("label-indices", pairs, "Each label and index, with the map's own index."),
+        expect=expect.equal("label_index", "mapped"),
+        blame=Blame(subject.samples.lazy(), ("label", "label_index"), "label", "label"),
+        problem=f"{_describe_shift(pairs)}:",
+        remedy="Fill label_index through the stored map, as `datakit ingest` does.",
+    )
+    classes = label_map.with_columns(used=pl.col("label").is_in(labels["label"].implode()))
+    unused = classes.filter(~pl.col("used"))["label"]
+    yield Rule(
+        check="classes-used",
+        title="Every class of the label map has samples",
+        table=Table("classes", classes.cast({"used": pl.Int8}), "The label map's classes."),
+        expect=expect.between("used", 1),
+        problem=f"These leave gaps among the indices: {listed(map(repr, unused))}.",
+        remedy="A model will have an output for each that it never learns.",
+        warning=True,
+    )
+
+
+def _index_pairs(subject: Subject) -> pl.DataFrame:
+    return subject.samples.select("label", "label_index").unique().sort("label_index", "label")
+
+
+def _describe_shift(pairs: pl.DataFrame) -> str:
+    wrong = pairs.filter(pl.col("label_index").ne_missing(pl.col("mapped")))
+    offsets = (wrong["label_index"] - wrong["mapped"]).unique()
+    if wrong.height > 1 and len(offsets) == 1 and offsets[0] is not None:
+        return f"Shifted by {offsets[0]:+} from {wrong['label'][0]!r} on"
+    return "With another index than the map gives"
+
+
+def _own_index_rules(subject: Subject) -> Iterator[Rule]:
+    """A table without a stored map must be a sound one by itself."""
+    if not subject.has("label_index"):
+        return
+    samples = subject.samples.lazy()
+    pairs = _index_pairs(subject).drop_nulls()
+    table = Table("label-indices", pairs, 'df[["label", "label_index"]].dropna().drop_duplicates()')
+    for column, other, noun in (
+        ("label", "label_index", "label"),
+        ("label_index", "label", "value"),
+    ):
+        yield Rule(
+            check="label-index",
+            title=f"Each {column} has one {other}",
+            table=table,
+            expect=expect.unique(column),
+            blame=Blame(samples, (column,), column, noun),
+            problem=f"With more than one {other}, as when one split's indices are shifted:",
+            remedy="Number the labels once, for all splits.",
+        )
+    index = pl.col("label_index")
+    steps = subject.samples.select(index.drop_nulls().unique().sort().cast(pl.Int64))
+    steps = steps.with_columns(step=index - index.shift(fill_value=-1))
+    after = steps.filter(pl.col("step") != 1)["label_index"]
+    yield Rule(
+        check="label-gaps",
+        title="label_index counts from 0 without gaps",
+        table=Table("index-steps", steps, "Each index, and how far it is from the one before."),
+        expect=expect.between("step", 1, 1),
+        problem=f"It jumps to {listed(after)}.",
+        remedy="Number the classes from 0, or read the codes as labels: --column label=HEADER.",
+    )
+
+
+def _spelling_rules(samples: pl.LazyFrame, uses: pl.DataFrame) -> Iterator[Rule]:
+    form = pl.col("label").str.normalize("NFC").str.strip_chars()
+    folded = form.str.to_lowercase().str.replace_all(r"\s+", "")
+    samples = samples.with_columns(form=form, folded=folded)
+    labels = uses.select("label").unique().sort("label").with_columns(form=form, folded=folded)
+    yield Rule(
+        check="label-form",
+        title="No labels differ only in Unicode form or outer spaces",
+        table=Table("label-forms", labels, "Each label, in NFC and without outer spaces."),
+        expect=expect.unique("form"),
+        blame=Blame(samples, ("form",), "label", "spelling"),
+        problem="One class is counted as several:",
+        remedy="Write each label one way.",
+    )
+    forms = labels.select("form", "folded").unique(maintain_order=True)
+    yield Rule(
+        check="label-case",
+        title="No labels differ only in case or inner spacing",
+        table=Table("label-cases", forms, "Each label, in lower case and without spaces."),
+        expect=expect.unique("folded"),
+        blame=Blame(samples, ("folded",), "form", "label"),
+        problem="Kept as separate classes:",
+        remedy="If they mean the same, write them one way.",
+        warning=True,
+    )
+
+
+def _training_rule(subject: Subject, samples: pl.LazyFrame, uses: pl.DataFrame) -> Rule:
+    holdout = TRAIN in subject.split_sizes
+    # Without a train split, each is held out in turn and all the others are trained on.
+    trained = (pl.col("split") == TRAIN).sum() if holdout else pl.len() - 1
+    cases = uses.group_by("label").agg(training_splits=trained).sort("label")
+    return Rule(
+        check="labels-in-train",
+        title="Every label is in train" if holdout else "Every label is in two splits or more",
+        table=Table("label-training", cases, "How many training splits hold each label."),
+        expect=expect.between("training_splits", 1),
+        blame=Blame(samples, ("label",), "label", "label"),
+        problem="Scored but never trained on:",
+        remedy="Add samples of each to train or, for a zero-shot task, give --unseen-labels."
+        if holdout
+        else "Such a label needs samples from more groups.",
+        # A label with one group cannot be in two folds, however they are dealt.
+        warning=subject.settings.unseen_labels or not holdout,
+    )

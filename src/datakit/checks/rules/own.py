@@ -1,0 +1,100 @@
+"""The expectations that a project adds."""
+
+import dataclasses
+import json
+from collections.abc import Iterator
+
+import polars as pl
+from pydantic import JsonValue
+
+from datakit.checks import expectations as expect
+from datakit.checks.rules.rule import POSITION, Blame, Rule, Table
+from datakit.checks.settings import OwnExpectation
+from datakit.checks.subject import Subject
+
+_ON_NULLS = (
+    "expect_column_values_to_be_null",
+    "expect_column_values_to_not_be_null",
+    "expect_column_to_exist",
+)
+_ON_NUMBERS = (
+    "mean",
+    "median",
+    "sum",
+    "stdev",
+    "quantile",
+    "z_scores",
+    "outliers",
+    "creasing",
+    "greater_than_b",
+)
+
+
+def own_rules(subject: Subject) -> Iterator[Rule]:
+    for number, own in enumerate(subject.settings.expectations, start=1):
+        rows = subject.placed
+        if own.splits:
+            rows = rows.filter(pl.col("split").is_in(own.splits))
+        named = [name for name in _named_columns(own) if name in rows]
+        cases = rows.select(named) if named else rows.drop(POSITION)
+        if _compares_numbers(own):
+            cases = cases.with_columns(_as_numbers(column) for column in cases.select(named))
+        where = f" in {', '.join(own.splits)}" if own.splits else ""
+        rule = Rule(
+            check="own",
+            title=own.description or f"{own.type}({_arguments(own)}){where}",
+            table=Table(f"own-{number}", cases, f"The rows{where or ' that are in a split'}."),
+            expect=expect.Expect(own.type, own.kwargs),
+            blame=Blame(rows.lazy(), (), *named[:1], noun="value"),
+            problem="Not met:",
+            remedy="Correct the data, or the expectation.",
+            warning=own.severity != "critical",
+        )
+        yield rule
+        if own.type not in _ON_NULLS and (cases.is_empty() or _all_null(cases, named)):
+            # Great Expectations skips nulls, so it would pass here without having looked.
+            yield dataclasses.replace(
+                rule,
+                title=f"There are values for {rule.title}",
+                table=Table(f"own-{number}-values", cases.clear(), "The rows that have values."),
+                expect=expect.has_rows(),
+                problem="No row has a value for it to judge.",
+            )
+
+
+def _all_null(cases: pl.DataFrame, named: list[str]) -> bool:
+    return any(cases[name].null_count() == cases.height for name in named)
+
+
+def _arguments(own: OwnExpectation) -> str:
+    return ", ".join(f"{k}={json.dumps(v, ensure_ascii=False)}" for k, v in own.kwargs.items())
+
+
+def _named_columns(own: OwnExpectation) -> list[str]:
+    """The columns whose values it reads."""
+    if own.type.startswith("expect_table_") or own.type == "expect_column_to_exist":
+        return []
+    several = own.kwargs.get("column_list")
+    names = [own.kwargs.get(name) for name in ("column", "column_A", "column_B")]
+    names += several if isinstance(several, list) else []
+    return list(dict.fromkeys(name for name in names if isinstance(name, str)))
+
+
+def _compares_numbers(own: OwnExpectation) -> bool:
+    if any(word in own.type for word in _ON_NUMBERS):
+        return True
+    # The bounds of these are lengths and counts, not values.
+    if any(word in own.type for word in ("length", "count", "proportion")):
+        return False
+    values = own.kwargs.get("value_set")
+    bounds: list[JsonValue] = [own.kwargs.get("min_value"), own.kwargs.get("max_value")]
+    bounds += values if isinstance(values, list) else []
+    return any(type(bound) in (int, float) for bound in bounds)
+
+
+def _as_numbers(column: pl.Series) -> pl.Series:
+    """A CSV's columns are all text. One that holds only numbers is compared as numbers."""
+    if column.dtype != pl.String:
+        return column
+    numbers = column.str.strip_chars().cast(pl.Float64, strict=False)
+    return numbers if numbers.null_count() == column.null_count() else column

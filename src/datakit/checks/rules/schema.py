@@ -1,0 +1,133 @@
+"""Rules on the table's shape: ids, hashes, and where each row was put."""
+
+import re
+from collections.abc import Iterator
+
+import polars as pl
+
+from datakit.checks import expectations as expect
+from datakit.checks.rules.rule import Blame, Rule, Table
+from datakit.checks.subject import Subject
+from datakit.runtime import listed
+
+# Said in the negative, because Python's `$` also matches before a last line break.
+_NOT_SHA256 = "[^0-9a-fA-F]|^.{0,63}$|^.{65}"
+_BASES = {"source_basis": ("recorded", "traced", "similar"), "signer_basis": ("recorded", "traced")}
+
+
+def schema_rules(subject: Subject) -> Iterator[Rule]:
+    yield Rule(
+        check="rows",
+        title="The table has rows",
+        table=subject.digest(subject.samples.select("sample_id").head(1)),
+        expect=expect.has_rows(),
+        problem="It is empty, so there is nothing to check.",
+        remedy="Give a table with one row for each sample.",
+    )
+    yield from _id_rules(subject)
+    for column in filter(subject.has, ("sha256", "pixel_sha256")):
+        yield _hash_rule(subject, column)
+    for column in filter(subject.has, _BASES):
+        yield Rule(
+            check="basis",
+            title=f"{column} is one of {', '.join(_BASES[column])}",
+            table=subject.digest(subject.samples.select(column).unique()),
+            expect=expect.one_of(column, _BASES[column]),
+            blame=Blame(subject.samples.lazy(), (column,), column, "value"),
+            problem="It holds something else:",
+            remedy="Correct the values, or rename the column if it means something else.",
+        )
+
+
+def _id_rules(subject: Subject) -> Iterator[Rule]:
+    ids = subject.samples.select("sample_id")
+    table = subject.digest(
+        ids.filter(pl.col("sample_id").is_duplicated() | pl.col("sample_id").is_null())
+    )
+    yield Rule(
+        check="ids-known",
+        title="Every row has a sample_id",
+        table=table,
+        expect=expect.not_null("sample_id"),
+        blame=Blame(subject.samples.lazy(), ("sample_id",)),
+        problem="Without one:",
+        remedy="Give each row an id.",
+    )
+    yield Rule(
+        check="ids-unique",
+        title="No sample_id is used twice",
+        table=table,
+        expect=expect.unique("sample_id"),
+        blame=Blame(subject.samples.lazy(), ("sample_id",), "sample_id", "id"),
+        problem="Listed more than once:",
+        remedy="Keep one row for each sample, or name its id with --column sample_id=HEADER.",
+    )
+
+
+def _hash_rule(subject: Subject, column: str) -> Rule:
+    # One well-formed hash stands for them all: a million would cost more than the rest together.
+    malformed = pl.col(column).str.contains(_NOT_SHA256)
+    hashes = subject.samples.select(column)
+    return Rule(
+        check="hash-format",
+        title=f"{column} holds SHA-256 digests",
+        table=subject.digest(hashes.filter(malformed | malformed.is_first_distinct())),
+        expect=expect.never_matches(column, _NOT_SHA256),
+        blame=Blame(subject.samples.lazy(), (column,), column, "value"),
+        problem="Not 64 hexadecimal digits, so copies cannot be compared:",
+        remedy="Compute the hashes again, or rename the column if it means something else.",
+    )
+
+
+def split_rules(subject: Subject) -> Iterator[Rule]:
+    sizes = subject.split_sizes
+    # `train` and `Train` are not two sides.
+    sides = len({name.strip().casefold() for name in sizes})
+    yield Rule(
+        check="two-splits",
+        title="There are at least two splits",
+        table=Table("split-count", pl.DataFrame({"splits": [sides]}), "The number of splits."),
+        expect=expect.between("splits", 2),
+        problem=f"Only {listed(map(repr, sizes))} has rows, so nothing can be compared."
+        if sizes
+        else "No row is in a split, so nothing can be compared.",
+        remedy="Give one table with every split, or the folder with a table for each. "
+        "`datakit split` makes splits.",
+    )
+    yield _placement_rule(subject)
+    if promised := _promised_splits(subject):
+        rows = [sizes.get(name, 0) for name in promised]
+        empty = [name for name in promised if name not in sizes]
+        yield Rule(
+            check="empty-splits",
+            title="No split is empty",
+            table=Table("splits", pl.DataFrame({"split": promised, "rows": rows}), "Their sizes."),
+            expect=expect.between("rows", 1),
+            problem=f"Without a row: {listed(map(repr, empty))}.",
+            remedy="Deal the splits again, or use fewer of them.",
+        )
+
+
+def _placement_rule(subject: Subject) -> Rule:
+    has_reason = pl.col("excluded_reason").str.strip_chars().fill_null("") != ""
+    has_split = pl.col("split").str.strip_chars().fill_null("") != ""
+    places = subject.samples.lazy().with_columns(places=has_split.cast(pl.Int8) + has_reason)
+    notes = "How many of split and excluded_reason a row has."
+    return Rule(
+        check="placement",
+        title="Every row is in a split, or is set aside with a reason",
+        table=Table("placement", places.select("places").unique().sort("places").collect(), notes),
+        expect=expect.between("places", 1, 1),
+        blame=Blame(places, ("places",)),
+        problem="With neither a split nor an excluded_reason, or with both:",
+        remedy="Give each row one of the two.",
+    )
+
+
+def _promised_splits(subject: Subject) -> list[str]:
+    if subject.version:
+        return list(subject.version.splits)
+    # A table promises nothing, but a fold that is missing between two others was lost.
+    folds = [re.fullmatch(r"fold(\d{1,4})", name) for name in subject.split_sizes]
+    numbers = [int(fold[1]) for fold in folds if fold and fold[0] == f"fold{int(fold[1])}"]
+    return [f"fold{n}" for n in range(min(numbers), max(numbers) + 1)] if numbers else []

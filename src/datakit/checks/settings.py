@@ -1,0 +1,66 @@
+"""What a project adds to the gate, under `check:` in `params.yaml`."""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field, JsonValue, ValidationError, field_validator
+
+from datakit.errors import InputError
+from datakit.runtime import Settings, describe_invalid, project_root, read_yaml
+
+
+class OwnExpectation(Settings):
+    """One of Great Expectations' expectations, spelled as in its suites.
+
+    It sees the rows of `splits`, or of every split. Below `critical`, a miss is a warning.
+    """
+
+    type: str
+    kwargs: dict[str, JsonValue] = {}
+    splits: tuple[str, ...] = ()
+    severity: Literal["critical", "warning", "info"] = "critical"
+    description: str | None = None
+
+    @field_validator("kwargs")
+    @classmethod
+    def _holds_no_query(cls, kwargs: dict[str, JsonValue]) -> dict[str, JsonValue]:
+        # Great Expectations hands a condition to `DataFrame.query`, which runs Python.
+        if kwargs.get("row_condition") is not None:
+            raise ValueError("row_condition is not supported; choose rows with `splits`")
+        return kwargs
+
+
+class CheckSettings(Settings):
+    """Additions to the built-in rules, and the two of them that a dataset may waive."""
+
+    expectations: tuple[OwnExpectation, ...] = ()
+    distinct: tuple[str, ...] = Field(
+        (), description="Keys whose look-alike ids, such as 07 and 7, name different groups"
+    )
+    unseen_labels: bool = Field(
+        False, description="Whether held-out labels may be absent from train, as in zero-shot tasks"
+    )
+
+
+def read_settings(path: Path) -> CheckSettings:
+    """The `check:` section of a YAML file such as `params.yaml`, which need not have one."""
+    content = read_yaml(path)
+    section = content.get("check") if isinstance(content, dict) else None
+    try:
+        return CheckSettings.model_validate(section or {})
+    except ValidationError as error:
+        raise InputError(
+            f"Under `check:`, {describe_invalid(error)}.",
+            remedy=f"Correct it there. The settings are {', '.join(CheckSettings.model_fields)}.",
+            file=path,
+        ) from error
+
+
+def project_settings(path: Path, given: CheckSettings | None = None) -> CheckSettings:
+    """The `check:` section of the project that holds `path`, under what `given` sets."""
+    root = project_root(path)
+    params = root / "params.yaml" if root else None
+    stored = read_settings(params) if params and params.is_file() else CheckSettings()
+    if given is None:
+        return stored
+    return stored.model_copy(update={name: getattr(given, name) for name in given.model_fields_set})

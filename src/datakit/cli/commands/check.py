@@ -1,0 +1,109 @@
+"""`datakit check`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from datakit import checks, runtime
+from datakit.cli import options, output
+from datakit.errors import InputError
+
+_COLORS = {"PASS": "green", "FAIL": "red", "LEAKY": "yellow", "failed": "red", "warning": "yellow"}
+
+
+def command(
+    paths: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="TABLE...",
+            help="Frozen versions, folders of them, manifests, or any tables with a split column.",
+        ),
+    ],
+    by: options.By = None,
+    column: options.Columns = None,
+    against: Annotated[
+        str | None,
+        typer.Option(
+            metavar="REF", help="Fail if a version in this git ref was altered or removed."
+        ),
+    ] = None,
+    allow_leaky: Annotated[
+        bool,
+        typer.Option(
+            "--allow-leaky", help="Excuse the leak of a version that is leaky on purpose."
+        ),
+    ] = False,
+    distinct: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KEY", help="Look-alike ids of this key (07, 7) differ. Repeatable."),
+    ] = None,
+    unseen_labels: Annotated[
+        bool, typer.Option("--unseen-labels", help="Allow labels that are absent from train.")
+    ] = False,
+    params: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="A YAML file with a `check:` section, over params.yaml."),
+    ] = None,
+    junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Write JUnit XML.")] = None,
+    summary: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", envvar="GITHUB_STEP_SUMMARY", help="Append Markdown."),
+    ] = None,
+    export_suites: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Write the Great Expectations suites and their tables."),
+    ] = None,
+    verbose: Annotated[bool, typer.Option("--verbose", help="List passed checks too.")] = False,
+    as_json: options.AsJson = False,
+) -> None:
+    """Reject a leaky or altered partition. Needs no media."""
+    for report_file in filter(None, (junit, summary)):
+        _refuse_data(report_file, [*paths, *filter(None, [params])])
+    keys, columns = options.keys(by), options.assignments(column, option="--column")
+    settings = _settings(params, distinct=options.keys(distinct), unseen_labels=unseen_labels)
+    if export_suites and len(paths) > 1:
+        raise InputError("--export-suites takes one table.", remedy="Export each in turn.")
+
+    reports = checks.check_all(paths, by=keys, columns=columns, settings=settings, against=against)
+    accepted = all(report.passed or (allow_leaky and report.tolerated) for report in reports)
+
+    if export_suites:
+        checks.export_suites(paths[0], export_suites, by=keys, columns=columns, settings=settings)
+    if junit:
+        runtime.write_text(junit, checks.reports_junit(reports, allow_leaky=allow_leaky))
+    if summary:
+        _append(summary, "".join(f"\n{checks.report_markdown(report)}" for report in reports))
+    if as_json:
+        output.as_json({"passed": accepted, "reports": reports})
+    else:
+        _print("\n\n".join(checks.report_text(report, verbose=verbose) for report in reports))
+    raise typer.Exit(0 if accepted else 1)
+
+
+def _settings(params: Path | None, **flags: object) -> "checks.CheckSettings":
+    stored = checks.read_settings(params) if params else checks.CheckSettings()
+    return stored.model_copy(update={name: value for name, value in flags.items() if value})
+
+
+def _refuse_data(report_file: Path, inputs: list[Path]) -> None:
+    runtime.refuse_overwrite(report_file, *(path for path in inputs if not path.is_dir()))
+    if report_file.suffix.lower() in (".parquet", ".json", ".jsonl", ".csv", ".tsv", ".xlsx"):
+        raise InputError(
+            "This is named like a table or an index of versions, which a report must not replace.",
+            remedy="Name it *.xml for --junit, or *.md for --summary.",
+            file=report_file,
+        )
+
+
+def _append(path: Path, text: str) -> None:
+    # In place: every command of a GitHub step adds to one file, which the runner owns.
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("a", encoding="utf-8", newline="\n") as file:
+        file.write(text)
+
+
+def _print(text: str) -> None:
+    for line in text.split("\n"):
+        color = _COLORS.get(line.removeprefix("  ").partition(" ")[0])
+        output.line(line, color=color, bold=color is not None)

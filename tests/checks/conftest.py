@@ -1,0 +1,83 @@
+import hashlib
+import subprocess
+
+import polars as pl
+import pytest
+
+from datakit import splits
+from datakit.checks import check_manifest
+from datakit.manifest import LabelMap, Manifest
+
+
+@pytest.fixture(autouse=True)
+def _outside_github(monkeypatch):
+    monkeypatch.delenv("GITHUB_STEP_SUMMARY", raising=False)
+
+
+@pytest.fixture(scope="session")
+def clean():
+    """Build a sound manifest: four rows for each signer, and the last signer in test.
+
+    A keyword replaces a column, or some of its cells when it is `{row: value}`.
+    """
+
+    def build(signers=3, **changes):
+        rows = range(4 * signers)
+        columns = {
+            "sample_id": [f"s{row:02}" for row in rows],
+            "path": [f"{row}.png" for row in rows],
+            "sha256": [hashlib.sha256(b"%d" % row).hexdigest() for row in rows],
+            "label": ["AB"[row % 2] for row in rows],
+            "label_index": [row % 2 for row in rows],
+            "signer_id": [f"p{row // 4}" for row in rows],
+            "split": ["test" if row // 4 == signers - 1 else "train" for row in rows],
+        }
+        for name, change in changes.items():
+            before = columns.get(name, [None] * len(rows))
+            is_patch = isinstance(change, dict)
+            columns[name] = [change.get(r, before[r]) for r in rows] if is_patch else change
+        empty = Manifest(pl.DataFrame()).with_label_map(LabelMap(names=("A", "B")))
+        return empty.with_samples(pl.DataFrame(columns))
+
+    return build
+
+
+@pytest.fixture(scope="session")
+def judged():
+    """Check a manifest with Great Expectations, and make sure that polars alone agrees."""
+
+    def run(manifest, **options):
+        report = check_manifest(manifest, **options)
+        assert check_manifest(manifest, engine="polars", **options) == report
+        return report
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def freeze(clean):
+    """Freeze a version of the clean manifest in a folder, and return its path."""
+
+    def run(folder, manifest=None, **settings):
+        manifest = clean(signers=4) if manifest is None else manifest
+        by = {} if settings.get("leaky") else {"by": ["signer_id"]}
+        settings = {"ratios": {"train": 0.5, "test": 0.5}, **by, **settings}
+        splits.freeze(manifest, folder, splits.SplitSettings(**settings))
+        return splits.current_version(folder)
+
+    return run
+
+
+@pytest.fixture
+def git(tmp_path, monkeypatch):
+    """Run git in a new repository, which is also the working directory."""
+    (tmp_path / "repo").mkdir()
+    monkeypatch.chdir(tmp_path / "repo")
+
+    def run(*arguments):
+        identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+        command = ["git", *identity, "-c", "commit.gpgsign=false", *map(str, arguments)]
+        return subprocess.run(command, check=True, capture_output=True, text=True).stdout.strip()
+
+    run("init", "--initial-branch=main")
+    return run

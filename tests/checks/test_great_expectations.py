@@ -1,0 +1,150 @@
+"""Users' own expectations, exported suites, and how Great Expectations is run."""
+
+import json
+import subprocess
+import sys
+
+import great_expectations as gx
+import pandas as pd
+import pytest
+from great_expectations.data_context.data_context.context_factory import project_manager
+from pydantic import ValidationError
+
+from datakit.checks import CheckSettings, check_manifest
+from datakit.errors import InputError
+from datakit.manifest import write_manifest
+
+
+def expecting(kind, *, splits=(), severity="critical", **kwargs):
+    own = {"type": f"expect_{kind}", "kwargs": kwargs, "splits": splits, "severity": severity}
+    return CheckSettings(expectations=[own])
+
+
+def test_an_own_expectation_decides_the_verdict_and_names_rows(clean):
+    manifest = clean(width=[28] * 11 + [9])
+    wide = {"column": "width", "min_value": 28}
+    report = check_manifest(manifest, settings=expecting("column_values_to_be_between", **wide))
+    (finding,) = report.failures
+    assert finding.names == ("9",) and finding.examples[0].samples[0].sample_id == "s11"
+    in_train = expecting("column_values_to_be_between", splits=["train"], **wide)
+    assert check_manifest(manifest, settings=in_train).passed
+    mild = expecting("column_values_to_be_between", severity="warning", **wide)
+    report = check_manifest(manifest, settings=mild, engine="polars")
+    assert report.passed and len(report.warnings) == 1
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        (expecting("table_row_count_to_be_between", splits=["test"], min_value=5), "found 4"),
+        (expecting("column_mean_to_be_between", column="frames", min_value=30), "found 10"),
+        (expecting("column_values_to_be_between", column="frames", max_value=9), "12 rows"),
+        (expecting("column_values_to_be_unique", column="gone"), '"gone" in BatchData does not'),
+        (expecting("column_to_exist", column="gone"), "Not met"),
+        (expecting("column_values_to_be_between", column="label", min_value=1), "could not run"),
+        (expecting("column_values_to_be_in_set", column="phash", value_set=["0"]), "No row has"),
+        (expecting("column_values_to_be_unique", splits=["dev"], column="label"), "No row has"),
+    ],
+)
+def test_an_own_expectation_never_passes_without_looking(clean, settings, message):
+    (finding,) = check_manifest(clean(frames=["10"] * 12), settings=settings).failures
+    assert message in finding.message
+
+
+def test_text_that_holds_numbers_is_compared_as_numbers_only_against_numbers(clean):
+    manifest = clean(take=["07", "10"] * 6)
+    for values in ([7, 10], ["07", "10"]):
+        settings = expecting("column_values_to_be_in_set", column="take", value_set=values)
+        assert check_manifest(manifest, settings=settings).passed
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        (
+            expecting("column_values_to_be_uniqe", column="label"),
+            "expect_column_values_to_be_unique",
+        ),
+        (expecting("column_values_to_be_unique", colum="label"), "colum"),
+        (expecting("column_values_to_be_between", column="width"), "wrong arguments"),
+    ],
+)
+def test_a_mistyped_expectation_is_an_error_and_is_never_dropped(clean, settings, cause):
+    with pytest.raises(InputError, match=cause):
+        check_manifest(clean(), settings=settings)
+
+
+def test_a_query_in_an_expectation_is_refused():
+    with pytest.raises(ValidationError, match="splits"):
+        expecting("column_values_to_be_unique", column="label", row_condition="width > 1")
+
+
+def run_suite(file, table):
+    context = gx.get_context(mode="ephemeral")
+    suite = context.suites.add(gx.ExpectationSuite(**json.loads(file.read_text())))
+    batch = context.data_sources.pandas_default.read_dataframe(table)
+    return batch.validate(suite).success
+
+
+def test_exported_suites_give_the_same_verdict_in_another_project(datakit, clean, tmp_path):
+    manifest = write_manifest(clean(signer_id={8: "p0"}), tmp_path / "m.parquet").file
+    for out in ("first", "second"):
+        assert datakit("check", manifest, "--export-suites", tmp_path / out).exit_code == 1
+    suites = {file.stem: file for file in (tmp_path / "first").glob("*.json")}
+    failing = [
+        name
+        for name, file in suites.items()
+        if not run_suite(file, pd.read_parquet(file.with_suffix(".parquet")))
+    ]
+    assert failing == ["signer_id-by-split"]
+    for file in (tmp_path / "first").iterdir():
+        assert file.read_bytes() == (tmp_path / "second" / file.name).read_bytes()
+
+    sound = clean().samples.to_pandas()
+    assert run_suite(suites["rows"], sound)
+    assert not run_suite(suites["rows"], sound.assign(label="C"))
+    pairs = sound[["signer_id", "split"]].dropna().drop_duplicates()
+    assert run_suite(suites["signer_id-by-split"], pairs)
+
+
+def test_an_export_replaces_no_file_that_it_did_not_write(datakit, clean, tmp_path):
+    manifest = write_manifest(clean(), tmp_path / "m.parquet").file
+    mine = tmp_path / "out" / "labels.parquet"
+    mine.parent.mkdir()
+    mine.write_text("mine")
+    assert datakit("check", manifest, "--export-suites", mine.parent).exit_code == 2
+    assert mine.read_text() == "mine"
+    for _ in range(2):
+        assert datakit("check", manifest, "--export-suites", tmp_path / "new").exit_code == 0
+
+
+def test_the_callers_own_context_stays_current(clean):
+    context = gx.get_context(mode="ephemeral")
+    check_manifest(clean())
+    assert project_manager.get_current_project() is context
+
+
+WATCHED = """
+import sys
+from datakit import checks, manifest
+
+def refuse_network(event, arguments):
+    if event in ("socket.connect", "socket.getaddrinfo", "socket.gethostbyname", "socket.sendto"):
+        print(event, arguments)
+        raise RuntimeError(event)
+
+sys.addaudithook(refuse_network)
+assert checks.check_manifest(manifest.read_manifest(sys.argv[1]), engine="polars").passed
+assert "great_expectations" not in sys.modules
+assert checks.check(sys.argv[1]).passed
+assert "great_expectations" in sys.modules
+"""
+
+
+def test_it_loads_only_when_used_and_is_offline_and_silent(clean, tmp_path, monkeypatch):
+    manifest = write_manifest(clean(), tmp_path / "m.parquet").file
+    monkeypatch.setenv("GX_ANALYTICS_ENABLED", "true")
+    command = [sys.executable, "-c", WATCHED, manifest]
+    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert (result.returncode, result.stdout, result.stderr) == (0, "", "")
+    assert list(tmp_path.iterdir()) == [manifest]
