@@ -6,6 +6,7 @@ from pydantic import Field
 
 from datakit.manifest import Record
 from datakit.runtime import Settings
+from datakit.splits import VersionRecord
 
 Edit = Literal["rotation", "tone", "translation", "resampling", "noise"]
 
@@ -33,8 +34,5 @@ class AugmentRecord(Record):
 
     section: ClassVar[str] = "augment"
 
-    version: str
-    fingerprint: str
-    keys: tuple[str, ...]
-    leaky: bool
+    version: VersionRecord
     settings: AugmentSettings

@@ -1,0 +1,119 @@
+"""Derivatives of a frozen version, each in its parent's split."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from pathlib import Path
+
+import polars as pl
+from PIL import Image
+
+from datakit import media as files
+from datakit import splits
+from datakit.augment.archives import file_writer
+from datakit.augment.edits import derive, encode
+from datakit.augment.settings import AugmentRecord, AugmentSettings
+from datakit.errors import InputError
+from datakit.manifest import DERIVED, Manifest, read_manifest, sample_ids, write_manifest
+from datakit.runtime import refuse_overwrite
+
+# They describe the parent's file or its geometry, and would be wrong for an edited copy.
+_NOT_INHERITED = ("row", "companions", "objects", "box_left", "box_top", "box_right", "box_bottom")
+
+
+@dataclass(frozen=True)
+class Augmented:
+    manifest: Manifest
+    archive: Path
+    derivatives: int
+
+
+def augment(
+    version: Path, out: Path, settings: AugmentSettings | None = None, *, media: Path | None = None
+) -> Augmented:
+    """Write the version's rows and their derivatives to `out`, and the new images beside it.
+
+    Only training rows are edited. Under folds that is every row, and evaluation leaves out the
+    derivatives of the fold that it tests on.
+    """
+    settings = settings or AugmentSettings()
+    opened = splits.open_manifest(version, media=media)
+    record = opened.record(splits.VersionRecord)
+    if record is None or opened.file is None:
+        raise InputError(
+            "This is not a frozen version. Copies made before splitting end up on both sides.",
+            remedy="Freeze a split with `datakit split`, and augment that.",
+            file=version,
+        )
+    archive = _archive_beside(out, opened)
+    trained_on = ["train"] if "train" in record.splits else record.splits
+    # Equal images get equal edits, and blank ones may lie in several folds.
+    parents = opened.usable().filter(
+        pl.col("split").is_in(trained_on),
+        ~pl.col("blank").fill_null(False),
+        pl.lit(settings.copies > 0),
+    )
+    derivatives = _write_derivatives(parents, archive, settings)
+    # As frozen, so that the gate can compute the version's fingerprint from these rows again.
+    frozen = read_manifest(opened.file).samples
+    manifest = (
+        opened.with_samples(pl.concat([frozen, *derivatives], how="diagonal_relaxed"))
+        .without_record(splits.VersionRecord)
+        .with_record(AugmentRecord(version=record, settings=settings))
+        .with_media(archive, root=DERIVED)
+    )
+    return Augmented(write_manifest(manifest, out), archive, len(manifest) - len(frozen))
+
+
+def _archive_beside(out: Path, version: Manifest) -> Path:
+    archive = out.with_name(f"{out.stem}.derived.zip")
+    inputs = [version.file.parent] if version.file else []
+    for path in (out, archive):
+        refuse_overwrite(path, *inputs, version.media_path())
+    return archive
+
+
+def _write_derivatives(
+    parents: Manifest, archive: Path, settings: AugmentSettings
+) -> list[pl.DataFrame]:
+    parents = parents.with_samples(parents.samples.sort("path", "row"))
+    names = parents.samples.select(
+        parent_id="sample_id", copy=pl.int_ranges(pl.repeat(settings.copies, pl.len()))
+    ).explode("copy")
+    ids = iter(sample_ids((f"{DERIVED}/{name}" for name in names["parent_id"]), names["copy"]))
+    made = []
+    with file_writer(archive) as add:
+        edit = partial(_edit_batch, settings)
+        for described, encoded in files.map_images(parents, edit, description="Augmenting"):
+            own_ids = list(islice(ids, len(encoded)))
+            paths = [name + suffix for name, (_, suffix) in zip(own_ids, encoded, strict=True)]
+            for path, (data, _) in zip(paths, encoded, strict=True):
+                add(path, data)
+            made.append(described.with_columns(sample_id=pl.Series(own_ids), path=pl.Series(paths)))
+    if not made:
+        return []
+    own = pl.concat(made).with_columns(names["parent_id"], media_root=pl.lit(DERIVED))
+    inherited = parents.samples.drop(*own.columns, *_NOT_INHERITED, strict=False)
+    inherited = inherited.with_columns(parent_id=parents.samples["sample_id"])
+    return [own.join(inherited, on="parent_id").sort("sample_id")]
+
+
+def _edit_batch(
+    settings: AugmentSettings, images: list[Image.Image]
+) -> tuple[pl.DataFrame, list[tuple[bytes, str]]]:
+    derivatives = [
+        derivative
+        for image in images
+        for derivative in derive(image, hashlib.sha256(image.tobytes()).hexdigest(), settings)
+    ]
+    encoded = [encode(derivative.image) for derivative in derivatives]
+    stored = (
+        derivative.image if suffix == ".png" else files.decode_image(data)
+        for derivative, (data, suffix) in zip(derivatives, encoded, strict=True)
+    )
+    described = files.describe_images(stored).with_columns(
+        sha256=pl.Series(hashlib.sha256(data).hexdigest() for data, _ in encoded),
+        transform=pl.Series(derivative.transform for derivative in derivatives),
+    )
+    return described, encoded
