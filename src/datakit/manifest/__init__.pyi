@@ -20,6 +20,10 @@ from .schema import FORMAT as FORMAT
 from .schema import RAW as RAW
 from .schema import conform as conform
 from .schema import is_augmented as is_augmented
+from .split_names import TEST as TEST
+from .split_names import TRAIN as TRAIN
+from .split_names import ordered_splits as ordered_splits
+from .split_names import split_sizes as split_sizes
 from .storage import is_manifest as is_manifest
 from .storage import read_info as read_info
 from .storage import read_manifest as read_manifest
