@@ -1,7 +1,6 @@
 """Text tables with a picture in each row, as MNIST and its descendants are published."""
 
 import math
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -11,15 +10,13 @@ from typing import IO
 import numpy as np
 import polars as pl
 
+from datakit.media.csv_columns import PixelColumns, find_pixel_columns
 from datakit.media.csv_numbers import parse_cells, parse_plain_rows
 from datakit.media.decoding import Pixels
 from datakit.media.members import Member, UnreadableMedia
-from datakit.media.row_blocks import RowBlock, Unflattener, square_shape
-from datakit.tables import Dialect, column_names, decompressed, find_dialect, open_text
+from datakit.media.row_blocks import RowBlock, Unflattener
+from datakit.tables import Dialect, decompressed, find_dialect, open_text
 
-_PIXEL_HEADER = re.compile(r"(?:pixel|pix|px|p)?[ _.]?\d+(?:[_x]\d+)?", re.IGNORECASE)
-_NUMBER = re.compile(r"[-+]?\d[\d.,]*(?:e[-+]?\d+)?", re.IGNORECASE)
-_PACKED_HEADERS = ("pixels", "image")
 _HEAD_LINES = 12
 _BLOCK_CHARACTERS = 1 << 21
 # Characters parsed at a time, so that they stay in the processor's cache.
@@ -37,35 +34,33 @@ def _text(member: Member, name: str) -> Iterator[IO[str]]:
 
 @dataclass(frozen=True)
 class CsvPixels:
-    """The columns `before` and `after` hold fields. Between them lie the pixels: a column each,
-    or `packed` into one cell with spaces between, as in FER-2013."""
-
     member: Member
     name: str
     dialect: Dialect
-    skipped_lines: int
-    before: Sequence[str]
-    after: Sequence[str]
-    shape: tuple[int, ...]
-    packed: bool
+    columns: PixelColumns
     class_names: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
     def blocks(self) -> Iterator[RowBlock]:
-        unflatten = Unflattener(self.shape)
+        if not self.columns.shape:
+            reason = "its pixel columns are not side by side, or do not make a square picture"
+            raise UnreadableMedia(reason, file=self.name)
+        unflatten = Unflattener(self.columns.shape)
         padding = f'{self.dialect.delimiter} \t\n"'
-        schema = dict.fromkeys([*self.before, *self.after], pl.String)
+        schema = dict.fromkeys([*self.columns.before, *self.columns.after], pl.String)
         with _text(self.member, self.name) as text:
-            skipped = list(islice(iter(text.readline, ""), self.skipped_lines))
+            skipped = list(
+                islice(iter(text.readline, ""), self.dialect.title_lines + self.columns.has_header)
+            )
             while block := text.readlines(_BLOCK_CHARACTERS):
                 lines = [line for line in block if line.lstrip(padding) and line not in skipped]
                 if lines:
                     levels, fields, problems = self._parse(lines)
                     rows = [[cell.strip() or None for cell in cells] for cells in fields]
                     frame = pl.DataFrame(rows if schema else [], schema, orient="row")
-                    yield RowBlock(unflatten(levels), frame, problems)
+                    yield RowBlock(unflatten(levels[:, self.columns.order]), frame, problems)
 
     def _parse(self, lines: list[str]) -> tuple[Pixels, list[list[str]], dict[int, str]]:
-        levels = np.zeros((len(lines), math.prod(self.shape)), np.uint8)
+        levels = np.zeros((len(lines), math.prod(self.columns.shape)), np.uint8)
         fields: list[list[str]] = []
         problems = {}
         step = max(_PARSE_CHARACTERS // len(lines[0]), 1)
@@ -88,65 +83,40 @@ class CsvPixels:
         delimiter = self.dialect.delimiter
         fields, values = [], []
         for line in lines:
-            *before, rest = line.split(delimiter, len(self.before))
-            pixels, *after = rest.rsplit(delimiter, len(self.after))
+            *before, rest = line.split(delimiter, len(self.columns.before))
+            pixels, *after = rest.rsplit(delimiter, len(self.columns.after))
             cells = before + after
             if '"' in "".join(cells):
                 return None
             fields.append(cells)
             values.append(pixels.strip('" \n'))
-        between = " " if self.packed else delimiter
-        levels = parse_plain_rows(values, count=math.prod(self.shape), delimiter=between)
+        between = " " if self.columns.packed else delimiter
+        levels = parse_plain_rows(values, count=math.prod(self.columns.shape), delimiter=between)
         return None if levels is None else (levels, fields)
 
     def _split(self, line: str) -> tuple[list[str], list[str]]:
         """Any line's fields and pixel values, quoted, padded or cut short as it may be."""
         cells = self.dialect.split(line)
-        first = len(self.before)
-        width = first + (1 if self.packed else math.prod(self.shape)) + len(self.after)
+        first = len(self.columns.before)
+        width = (
+            first
+            + (1 if self.columns.packed else math.prod(self.columns.shape))
+            + len(self.columns.after)
+        )
         while len(cells) > width and not cells[-1].strip():
             cells.pop()
-        cells += [""] * (first + len(self.after) - len(cells))
-        end = len(cells) - len(self.after)
+        cells += [""] * (first + len(self.columns.after) - len(cells))
+        end = len(cells) - len(self.columns.after)
         values = cells[first:end]
-        return cells[:first] + cells[end:], " ".join(values).split() if self.packed else values
-
-
-def _is_header(cells: Sequence[str]) -> bool:
-    # pandas numbers its columns when it has no names for them.
-    last = cells[-32:]
-    counts_up = all(map(str.isdecimal, last)) and set(np.diff([int(c) for c in last])) == {1}
-    return counts_up or not all(map(_NUMBER.fullmatch, cells[1:]))
-
-
-def _pixel_columns(names: Sequence[str]) -> tuple[int, int] | None:
-    """Where the run of pixel columns starts and ends."""
-    found = [at for at, name in enumerate(names) if _PIXEL_HEADER.fullmatch(name)]
-    if not found or found[-1] - found[0] + 1 != len(found):
-        return None
-    return found[0], found[-1] + 1
+        return cells[:first] + cells[end:], " ".join(
+            values
+        ).split() if self.columns.packed else values
 
 
 def open_csv(member: Member, name: str) -> CsvPixels | None:
     with _text(member, name) as text:
         head = [text.readline(1 << 24) for _ in range(_HEAD_LINES)]
     dialect = find_dialect(head)
-    cells = [cell.strip() for cell in dialect.cells]
-    while cells and not cells[-1]:
-        cells.pop()
-    has_header = _is_header(cells)
-    skipped = dialect.title_lines + has_header
-    names = column_names(cells if has_header else [None] * len(cells))
-    first, end = (_pixel_columns(names) or (0, 0)) if has_header else (0, len(names))
-    if square_shape(end - first - 1) and first == 0:
-        names[0], first = "label", 1
-    if shape := square_shape(end - first):
-        return CsvPixels(member, name, dialect, skipped, names[:first], names[end:], shape, False)
-    row = next((row for line in head[skipped:] if any(row := dialect.split(line))), [])
-    for at, (header, cell) in enumerate(zip(names, row, strict=False)):
-        shape = square_shape(len(values := cell.split()))
-        if shape and header.lower() in _PACKED_HEADERS and all(map(_NUMBER.fullmatch, values)):
-            return CsvPixels(
-                member, name, dialect, skipped, names[:at], names[at + 1 :], shape, True
-            )
-    return None
+    rows = [row for line in head[dialect.title_lines :] if any(row := dialect.split(line))]
+    columns = find_pixel_columns(rows) if rows else None
+    return columns and CsvPixels(member, name, dialect, columns)

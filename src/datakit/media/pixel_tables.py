@@ -8,7 +8,7 @@ from datakit.errors import InputError
 from datakit.media.array_pixels import is_named_like_part, open_arrays
 from datakit.media.csv_pixels import open_csv
 from datakit.media.listing import list_archive
-from datakit.media.members import damaged
+from datakit.media.members import UnreadableMedia, damaged
 from datakit.media.row_blocks import PixelTable, RowBlock
 from datakit.media.stores import Store
 from datakit.tables import DAMAGE, table_suffix
@@ -32,7 +32,10 @@ def _open(store: Store, name: str) -> PixelTable | None:
 
         return open_parquet(member)
     if base.lower().endswith(".npz"):
-        parts = list_archive(member, name).members
+        try:
+            parts = list_archive(member, name).members
+        except InputError as error:
+            raise UnreadableMedia(f"a bad .npz. {error.cause.rstrip('.')}", file=name) from error
         return open_arrays({part: parts[part] for part in parts if part.endswith(".npy")})
     if base.endswith(".npy") and is_named_like_part(base):
         beside = (posixpath.split(other) for other in store.names if other.endswith(".npy"))

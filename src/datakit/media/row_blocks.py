@@ -48,7 +48,7 @@ def square_shape(values: int) -> tuple[int, ...] | None:
 
 
 class Unflattener:
-    """Folds rows of values into square pictures.
+    """Folds rows of values into pictures.
 
     Colour comes pixel by pixel, or plane by plane as in CIFAR. No header says which, so the first
     rows decide for the table: neighbours in a picture are alike.

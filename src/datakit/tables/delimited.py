@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
@@ -61,12 +61,13 @@ def find_dialect(lines: Sequence[str]) -> Dialect:
     return best if score else readings[used.index(",")][1]
 
 
-def _rows(text: str, dialect: Dialect, *, name: str) -> Iterator[list[str]]:
+def _plain_rows(text: str, dialect: Dialect, *, name: str) -> Iterator[str]:
+    """Each row without its quotes, and with `_CELL_END` between its cells."""
     spaced = f'{dialect.delimiter} "' in text
     # A closing line shows whether the last quote was closed: if not, it lands inside a cell.
     lines = io.StringIO(f"{text}\n{_ROW_END}")
     reader = csv.reader(lines, delimiter=dialect.delimiter, skipinitialspace=spaced)
-    line = dialect.title_lines + 1
+    line, width = dialect.title_lines + 1, len(dialect.cells)
     for row in reader:
         if row == [_ROW_END]:
             return
@@ -76,7 +77,13 @@ def _rows(text: str, dialect: Dialect, *, name: str) -> Iterator[list[str]]:
                 remedy='Close it, or write the quote twice inside a quoted cell: "5"" tall".',
                 file=name,
             )
-        yield row
+        if len(row) > width and any(cell.strip() for cell in row[width:]):
+            raise InputError(
+                f"The row on line {line} has {len(row)} cells, and the first row has {width}.",
+                remedy="Put quotes around a cell that holds the delimiter, or name every column.",
+                file=name,
+            )
+        yield _CELL_END.join(row[:width])
         line = dialect.title_lines + reader.line_num + 1
 
 
@@ -95,18 +102,6 @@ def _grid(rows: str, *, width: int, cell_end: str, row_end: str) -> pl.DataFrame
     return grid.slice(1)
 
 
-def _within(width: int, rows: Iterable[list[str]], *, name: str) -> Iterator[str]:
-    for row in rows:
-        if len(row) > width and any(cell.strip() for cell in row[width:]):
-            raise InputError(
-                f"The row that starts with {row[0]!r} has {len(row)} cells, "
-                f"and the table has {width} columns.",
-                remedy="Put quotes around a cell that holds the delimiter, or name every column.",
-                file=name,
-            )
-        yield _CELL_END.join(row[:width])
-
-
 def read_delimited(text: str, *, name: str) -> pl.DataFrame:
     """The grid of cells, from the header down."""
     lines = (line[0] for line in re.finditer(r"[^\n]*\n|[^\n]+", text))
@@ -122,5 +117,5 @@ def read_delimited(text: str, *, name: str) -> pl.DataFrame:
         except pl.exceptions.PolarsError:
             pass  # Some row is too long: the slower reader trims it, or names it.
     # Polars misreads a quote inside a cell (5" tall), which the csv module reads as Excel does.
-    rows = _within(width, _rows(text, dialect, name=name), name=name)
+    rows = _plain_rows(text, dialect, name=name)
     return _grid(_ROW_END.join(rows), width=width, cell_end=_CELL_END, row_end=_ROW_END)

@@ -2,7 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import takewhile
 
 import polars as pl
 
@@ -11,48 +13,83 @@ from datakit.tables.columns import repeated_name
 Cells = Sequence[str | None]
 
 SAMPLE_ROWS = 50
-_NUMBER = re.compile(r"[-+]?[\d.,]*\d")
+# A number or a file name.
+_VALUE = re.compile(r"[-+]?[\d.,]*\d|.*\.(?:jpe?g|png|mp4)", re.IGNORECASE)
+_TOTAL = re.compile(r"(?:grand )?totals?\b[: \d]*", re.IGNORECASE)
 
 
-def _filled(cells: Cells) -> dict[int, str]:
-    return {at: text for at, cell in enumerate(cells) if cell and (text := cell.strip())}
+@dataclass(frozen=True)
+class _Row:
+    """A row that is not blank: its filled cells, and the column of the last of them."""
+
+    place: int
+    length: int
+    texts: list[str]
+    reach: int
+
+    @property
+    def could_be_names(self) -> bool:
+        distinct = len(set(self.texts)) == len(self.texts)
+        return distinct and not any(map(_VALUE.fullmatch, self.texts))
+
+
+def _filled_rows(rows: Sequence[Cells]) -> Iterator[_Row]:
+    for place, row in enumerate(rows):
+        if cells := {at: text for at, cell in enumerate(row) if cell and (text := cell.strip())}:
+            yield _Row(place, len(row), list(cells.values()), max(cells))
 
 
 def first_table_row(rows: Sequence[Cells]) -> int:
     """Where the header is, below any title, notes and blank rows.
 
-    >>> first_table_row([["Hands, 2024"], [], ["path", "label"], ["a.png", "A"]])
+    >>> first_table_row([["Hands", "2024"], [], ["path", "label", "id"], ["a.png", "A", "7"]])
     2
     """
-    filled = {at: cells for at, row in enumerate(rows) if (cells := _filled(row))}
-    places = list(filled)
-    for position, at in enumerate(places[:-1]):
-        if not _is_title(filled[at], [filled[later] for later in places[position + 1 :]]):
-            return at
-    return places[-1] if places else 0
+    filled = list(_filled_rows(rows))
+    for position, row in enumerate(filled, start=1):
+        if position == len(filled) or not _is_title(row, filled[position:]):
+            return row.place
+    return 0
 
 
-def _is_title(cells: dict[int, str], below: list[dict[int, str]]) -> bool:
-    first, last = min(cells), max(cells)
-    reach = max(max(row) for row in below)
-    if cells[first].endswith(":") and len(cells) <= 2:
+def _is_title(row: _Row, below: Sequence[_Row]) -> bool:
+    reach = max(other.reach for other in below)
+    if row.texts[0].startswith("# ") and row.reach != reach:
         return True
-    if cells[first].startswith("#") and len(cells) == 1 and len(below[-1]) > 1:
+    if row.texts[0].endswith(":") and len(row.texts) <= 2:
         return True
-    # A title stops short of the table's right edge, and a row of distinct names follows it.
-    header = next((row for row in below if len(row) > len(cells) and max(row) == reach), None)
-    if header is None or last >= reach:
+    if _heads_groups(row, below):
+        return True
+    # A title stops short of the table's right edge, and so does all else above the header.
+    above = list(takewhile(lambda other: other.reach < reach and len(other.texts) <= 2, below))
+    header = below[len(above)]
+    if row.reach >= reach or len(row.texts) > 2 or len(header.texts) <= len(row.texts):
         return False
-    if len(cells) == 1:
-        return 2 * sum(len(row) > 1 for row in below) > len(below) or header is below[0]
-    names = header.values()
-    above = below[: below.index(header)]
+    stands_apart = header.place > row.place + 1 or any(" " in text for text in row.texts)
+    if len(row.texts) == 2:
+        return header.could_be_names and (stands_apart or row.length < header.length)
+    # One stray delimiter, far down a single column, makes no title of the cells above it.
+    is_table = not above or 2 * sum(len(other.texts) > 1 for other in below) > len(below)
+    return is_table and (stands_apart or row.length == 1 or header.could_be_names)
+
+
+def _heads_groups(row: _Row, below: Sequence[_Row]) -> bool:
+    """Whether a row of merged cells, mostly empty, names groups of the columns under it."""
+    header, *body = below
     return (
-        all(len(row) <= 2 for row in above)
-        and len(cells) == 2
-        and len(set(names)) == len(names)
-        and not any(_NUMBER.fullmatch(name) or re.search(r"\.\w+$", name) for name in names)
+        1 < len(row.texts) <= (len(header.texts) + 1) // 2
+        and row.length == header.length == len(header.texts)
+        and row.could_be_names
+        and header.could_be_names
+        and bool(body)
+        and not any(other.could_be_names for other in body)
     )
+
+
+def _is_total(cells: Cells) -> bool:
+    """Whether a last row sums the others. With every cell filled, it is the sign for "total"."""
+    first, *rest = [cell.strip() for cell in cells if cell] or [""]
+    return None in cells and bool(_TOTAL.fullmatch(first)) and all(map(_VALUE.fullmatch, rest))
 
 
 def column_names(header: Cells) -> list[str]:
@@ -93,5 +130,7 @@ def table_from_grid(grid: pl.DataFrame, *, header: bool, strip: bool) -> pl.Data
     if grid.width > 1 and body.to_series(0).eq_missing(names[0]).any():
         same = (pl.nth(at).eq_missing(name) for at, name in enumerate(names))
         body = body.filter(~pl.all_horizontal(same))
+    if body.height > 1 and _is_total(body.row(-1)):
+        body = body.head(-1)
     body.columns = column_names(names)
     return body

@@ -1,0 +1,153 @@
+import pickle
+import struct
+import zlib
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+from datakit import media
+from datakit.media import UnreadableMedia, decode_image
+from datakit.media.small_pngs import decode_small_pngs
+
+
+def pixels(data):
+    return np.asarray(decode_image(data))
+
+
+@pytest.mark.parametrize("kind", ["PNG", "BMP", "TIFF", "WEBP", "PPM", "JPEG2000"])
+def test_lossless_formats_agree_whatever_the_file_is_called(kind, noise, encode, pack):
+    data = encode(noise(9, 7, 3), kind, lossless=True)
+    assert (pixels(data) == noise(9, 7, 3)).all()
+    assert media.is_image("a" + media.image_suffix(data).upper())
+    store = media.open_store(pack("data", {"picture": data, "text": b"BMW is a car maker"}))
+    assert [media.looks_like_image(store, name) for name in store.names] == [True, False]
+
+
+TURNS = {
+    2: "FLIP_LEFT_RIGHT",
+    3: "ROTATE_180",
+    4: "FLIP_TOP_BOTTOM",
+    5: "TRANSPOSE",
+    6: "ROTATE_90",
+    7: "TRANSVERSE",
+    8: "ROTATE_270",
+}
+
+
+@pytest.mark.parametrize("kind", ["PNG", "TIFF", "WEBP"])
+@pytest.mark.parametrize("orientation", TURNS)
+def test_exif_orientation_is_applied_once(orientation, kind, noise, encode):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    stored = Image.fromarray(noise(9, 7, 3)).transpose(Image.Transpose[TURNS[orientation]])
+    assert np.array_equal(pixels(encode(stored, kind, exif=exif, lossless=True)), noise(9, 7, 3))
+
+
+def test_a_large_turned_jpeg_shrinks_upright(noise, encode):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    assert decode_image(encode(noise(200, 400, 3), "JPEG", exif=exif), max_side=40).size == (20, 40)
+
+
+def test_damaged_exif_does_not_spoil_a_photo(noise, encode):
+    spoiled = encode(noise(16, 16, 3), "JPEG", exif=b"Exif\0\0II*\0\xff\xff\0\0junk")
+    assert (pixels(spoiled) == pixels(encode(noise(16, 16, 3), "JPEG"))).all()
+
+
+def test_palette_and_cmyk_become_rgb(noise, encode):
+    palette = Image.fromarray(noise(8, 8, 3)).quantize(16)
+    assert (pixels(encode(palette)) == np.asarray(palette.convert("RGB"))).all()
+    red = Image.new("RGB", (8, 8), (200, 30, 30))
+    assert np.abs(pixels(encode(red.convert("CMYK"), "JPEG")) - np.array([200, 30, 30])).max() <= 3
+
+
+def test_what_lies_under_transparency_does_not_count(noise, encode):
+    layer = noise(8, 8, 4)
+    layer[..., 3] = 255
+    layer[:4, :, 3] = 0
+    expected = layer[..., :3].copy()
+    expected[:4] = 255
+    assert (pixels(encode(layer)) == expected).all()
+
+
+def test_a_white_drawing_on_nothing_stays_visible(noise, encode):
+    layer = np.full((8, 8, 2), 255, np.uint8)
+    layer[..., 1] = noise(8, 8)
+    assert (pixels(encode(layer)) == noise(8, 8)).all()
+
+
+@pytest.mark.parametrize(
+    "widen",
+    [
+        lambda grey: grey.astype(np.uint16) * 257,
+        lambda grey: grey.astype(np.uint16) << 8,
+        lambda grey: grey.astype(np.uint16) * 16 + 3,
+        lambda grey: grey.astype(np.uint16),
+        lambda grey: grey.astype(np.int32),
+        lambda grey: (grey / 255).astype(np.float32),
+    ],
+)
+def test_deep_images_are_scaled_not_clipped(widen, noise, encode):
+    grey = noise(8, 8) // 2
+    assert (pixels(encode(widen(grey), "TIFF")) == grey).all()
+
+
+def header_claiming(png, width, height):
+    header = b"IHDR" + struct.pack(">II", width, height) + png[24:29]
+    return png[:12] + header + struct.pack(">I", zlib.crc32(header)) + png[33:]
+
+
+def test_each_kind_of_bad_file_has_its_reason(noise, encode):
+    png, jpeg = encode(noise(64, 64)), encode(noise(64, 64), "JPEG")
+    reasons = {
+        b"": "empty",
+        b"version https://git-lfs.github.com/spec/v1\n": "Git LFS",
+        b"<!DOCTYPE html><title>404": "web page",
+        b"\0\0\0\x18ftypheic\0\0\0\0mif1heic": "HEIC",
+        b"%!PS-Adobe-3.0 EPSF-3.0\n": "not an image",
+        png[:2000]: "truncated",
+        jpeg[:1000]: "truncated",
+        jpeg[:20]: "truncated",
+        header_claiming(png, 15_000, 15_000): "limit",
+        header_claiming(png, 90_000, 90_000): "limit",
+    }
+    for data, reason in reasons.items():
+        with pytest.raises(UnreadableMedia, match=reason) as refusal:
+            decode_image(data)
+        assert pickle.loads(pickle.dumps(refusal.value)).reason == refusal.value.reason
+
+
+@given(st.integers(1, 40), st.integers(1, 40), st.sampled_from([(), (3,)]), st.integers(0, 9))
+def test_small_pngs_decode_together_as_they_do_alone(noise, encode, height, width, channels, seed):
+    # Smooth pictures make the encoder use every one of PNG's filters.
+    stack = (
+        (noise(4, height, width, *channels, seed=seed) // 32).cumsum(1).cumsum(2).astype(np.uint8)
+    )
+    files = {
+        0: encode(stack[0]),
+        1: encode(stack[1], dpi=(72, 72)),
+        2: encode(stack[2], optimize=True),
+    }
+    [(positions, decoded)] = decode_small_pngs(files | {3: media.encode_png(stack[3])})
+    assert positions == [0, 1, 2, 3]
+    assert np.array_equal(decoded, stack)
+    assert np.array_equal(pixels(media.encode_png(stack[3])), stack[3])
+
+
+def test_unusual_small_pngs_are_left_to_the_full_decoder(noise, encode):
+    plain = encode(noise(8, 8))
+    flipped = plain[:60] + bytes([plain[60] ^ 1]) + plain[61:]
+    exif = Image.Exif()
+    exif[0x0112] = 3
+    unusual = [
+        flipped,
+        plain[:-20],
+        encode(noise(8, 8), transparency=3),
+        encode(noise(8, 8), exif=exif),
+    ]
+    [(positions, _)] = decode_small_pngs(dict(enumerate([plain, *unusual])))
+    assert positions == [0]
+    assert not list(decode_small_pngs({0: flipped}))
