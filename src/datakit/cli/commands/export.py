@@ -1,0 +1,141 @@
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from datakit import layouts, publish, runtime
+from datakit.cli import options, output
+from datakit.errors import InputError
+
+if TYPE_CHECKING:
+    from datakit.publish import ExportResult
+
+
+class Format(StrEnum):
+    hf = "hf"
+    folders = "folders"
+    yolo = "yolo"
+    coco = "coco"
+    csv = "csv"
+
+
+def command(
+    versions: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="VERSION...", help="Frozen versions, split folders, or a whole project."
+        ),
+    ],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder to write or update.")],
+    format: Annotated[
+        Format, typer.Option(help="hf is for publishing. The others are for your own training.")
+    ] = Format.hf,
+    manifest_only: Annotated[
+        bool, typer.Option("--manifest-only", help="Ids, hashes and splits, without the media.")
+    ] = False,
+    all_versions: Annotated[
+        bool, typer.Option("--all-versions", help="Each scheme's earlier versions too.")
+    ] = False,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Drop the other configs that DIR holds.")
+    ] = False,
+    keep: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLUMN", help="Publish a column as it is, such as path. Repeatable."),
+    ] = None,
+    real_ids: Annotated[
+        bool, typer.Option("--real-ids", help="No pseudonyms, for ids that are public already.")
+    ] = False,
+    keep_metadata: Annotated[
+        bool, typer.Option("--keep-metadata", help="Leave EXIF and container tags in.")
+    ] = False,
+    keep_audio: Annotated[bool, typer.Option("--keep-audio", help="Leave sound in.")] = False,
+    key: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The pseudonym key, if kept elsewhere.")
+    ] = None,
+    answers: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The card's answers, outside a project.")
+    ] = None,
+    allow_leaky: Annotated[
+        bool, typer.Option("--allow-leaky", help="Lay out a split that fails the gate. Not for hf.")
+    ] = False,
+    media: options.Media = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Write a Hugging Face dataset, or a layout for training."""
+    settings = publish.ExportSettings(
+        manifest_only=manifest_only,
+        keep=options.keys(keep),
+        real_ids=real_ids,
+        keep_metadata=keep_metadata,
+        keep_audio=keep_audio,
+    )
+    if format is not Format.hf:
+        publishing = (len(versions) > 1, all_versions, replace, key, answers)
+        if any(publishing) or settings != publish.ExportSettings():
+            remedy = "Give one split, and no options but --out, --media and --allow-leaky."
+            raise InputError(f"--format {format} copies files as they are.", remedy=remedy)
+        _lay_out(versions[0], out, format, media=media, allow_leaky=allow_leaky, as_json=as_json)
+        return
+    if allow_leaky:
+        remedy = "Leave --allow-leaky out, or add --format folders for a local copy."
+        raise InputError("A split that fails the gate is never published.", remedy=remedy)
+    result = publish.export_dataset(
+        versions,
+        out,
+        settings,
+        media=media,
+        key=key,
+        answers=answers,
+        all_versions=all_versions,
+        replace=replace,
+    )
+    if as_json:
+        output.as_json(result)
+    else:
+        _describe(result)
+
+
+def _lay_out(
+    path: Path, out: Path, format: Format, *, media: Path | None, allow_leaky: bool, as_json: bool
+) -> None:
+    from datakit import splits
+
+    manifest = splits.open_manifest(path, media=media)
+    if not allow_leaky:
+        publish.pass_gate(manifest, remedy="To lay it out all the same, add --allow-leaky.")
+    result = layouts.export_layout(manifest, out, format.value)
+    if as_json:
+        output.as_json(result)
+    else:
+        sizes = ", ".join(f"{split} {count:,}" for split, count in result.splits.items())
+        output.line(f"Wrote {out} ({sizes}). It keeps real names and metadata: do not publish it.")
+        if result.left_out:
+            output.line(f"Left out {runtime.counted(result.left_out, 'row')} with no place in it.")
+        for note in result.notes:
+            output.line(note)
+
+
+def _describe(result: "ExportResult") -> None:
+    record = result.record
+    rows = [
+        [
+            config.name + (" (default)" if config.name == record.default else ""),
+            ", ".join(f"{split} {count:,}" for split, count in config.sizes.items()),
+            ", ".join(config.keys),
+            f"{result.withdrawn[config.name]:,}",
+        ]
+        for config in record.configs
+    ]
+    output.table(["Config", "Samples", "Disjoint by", "Withdrawn"], rows)
+    output.line(f"\nWrote {result.folder}, with the fingerprint {record.fingerprint[:16]}.")
+    if result.skipped:
+        output.line(f"Not exported, as leaky on purpose: {runtime.listed(result.skipped)}.")
+    if result.columns_left_out:
+        columns = runtime.listed(result.columns_left_out, most=12)
+        output.line(f"Columns left out: {columns}. Publish one with --keep COLUMN.")
+    if result.key:
+        output.line(f"Ids are pseudonyms under {result.key}. Back it up: git does not hold it.")
+    if result.unanswered:
+        output.warning(f"The card shows as unanswered: {runtime.listed(result.unanswered)}.")

@@ -1,0 +1,37 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from datakit import publish, runtime
+from datakit.cli import options, output
+
+
+def command(
+    export: Annotated[Path, typer.Argument(help="A folder that `datakit export` wrote.")],
+    repo: Annotated[str, typer.Argument(metavar="OWNER/NAME", help="The dataset repository.")],
+    public: Annotated[
+        bool, typer.Option("--public", help="Create a public repository, or push to one.")
+    ] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show the commit, and change nothing.")
+    ] = False,
+    as_json: options.AsJson = False,
+) -> None:
+    """Upload an export to the Hugging Face Hub, privately."""
+    result = publish.push_export(export, repo, public=public, dry_run=dry_run)
+    if as_json:
+        output.as_json(result)
+        return
+    if dry_run:
+        for name in result.uploaded:
+            output.line(f"upload  {name}")
+        for name in result.removed:
+            output.line(f"remove  {name}")
+    output.line(
+        f"{'Would push' if dry_run else 'Pushed'} {runtime.counted(len(result.uploaded), 'file')} "
+        f"to the {'private' if result.private else 'public'} repository {result.repo}, tagged "
+        f"{result.tag}, removing {runtime.counted(len(result.removed), 'stale shard')}."
+    )
+    for note in result.notes:
+        output.warning(note)

@@ -1,0 +1,5 @@
+"""Publishing: the datasheet, Hugging Face exports with Croissant, and the push to the Hub."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,17 @@
+from .applying import Applied as Applied
+from .applying import apply_split as apply_split
+from .datasheet.answers import Answers as Answers
+from .datasheet.answers import write_answers_template as write_answers_template
+from .datasheet.writing import DatasheetResult as DatasheetResult
+from .datasheet.writing import write_datasheet as write_datasheet
+from .export.folder import ExportResult as ExportResult
+from .export.folder import export_dataset as export_dataset
+from .export.record import ExportRecord as ExportRecord
+from .export.record import read_record as read_record
+from .export.settings import ExportSettings as ExportSettings
+from .export.sources import pass_gate as pass_gate
+from .hub.pushing import PushResult as PushResult
+from .hub.pushing import push_export as push_export
+from .loading import load_split as load_split
+from .scrub.media import scrub_media as scrub_media
+from .torch_data import torch_dataset as torch_dataset

@@ -1,0 +1,133 @@
+"""What the dataset is made of, in counts. No id is ever shown."""
+
+import polars as pl
+
+from datakit.manifest import GROUP_KEYS, copy_ids, known_ids
+from datakit.media import VIDEO_SUFFIXES
+from datakit.publish.datasheet.evidence import Evidence
+from datakit.publish.datasheet.page import Page
+from datakit.publish.datasheet.plots import Bar, bar_chart
+from datakit.runtime import counted
+
+_MOST_BARS = 40
+_BASES = {
+    "recorded": "recorded by the dataset's makers",
+    "traced": "traced: matched by its pixels to a known original",
+    "similar": "inferred from pixels alone",
+}
+
+
+def groups_of(samples: pl.DataFrame, key: str) -> int:
+    return int(samples.select(known_ids(key).drop_nulls().n_unique()).item())
+
+
+def bases_of(samples: pl.DataFrame, key: str) -> dict[str, int]:
+    """How the key is known, and for how many samples."""
+    known = samples.filter(known_ids(key).is_not_null())
+    column = key.removesuffix("_id") + "_basis"
+    if column not in samples:
+        return (
+            {"similar" if key == "lineage_id" else "recorded": known.height} if known.height else {}
+        )
+    basis = pl.when(pl.col(column).is_in(list(_BASES))).then(column).otherwise(pl.lit("unstated"))
+    return dict(known.group_by(basis).len().sort(column).iter_rows())
+
+
+def describe_samples(page: Page, evidence: Evidence) -> None:
+    samples = evidence.samples
+    is_video = pl.any_horizontal(
+        pl.col("path").str.to_lowercase().str.ends_with(s) for s in VIDEO_SUFFIXES
+    )
+    facts = {
+        "Images": pl.col("pixel_sha256").count(),
+        "Video clips": is_video.sum(),
+        "Rows whose media was not read": pl.col("sha256").null_count(),
+        "Without a label": (pl.col("label").is_null() & pl.col("labels").is_null()).sum(),
+        "Exact copies of another sample": copy_ids().count() - copy_ids().drop_nulls().n_unique(),
+        "Blank images": pl.col("blank").sum(),
+        "Edits of another sample": pl.col("parent_id").count(),
+    }
+    counts = samples.select(**facts).row(0, named=True)
+    counts["Set aside or withdrawn, and not counted above"] = (
+        len(evidence.manifest) - samples.height
+    )
+    rows = [("Samples", f"{samples.height:,}"), *((n, f"{c:,}") for n, c in counts.items() if c)]
+    if samples["width"].count():
+        rows.append(("Size in pixels", f"{_span(samples['width'])} × {_span(samples['height'])}"))
+    page.table(["", "Measured"], rows)
+
+
+def _span(values: pl.Series) -> str:
+    low, high = values.min(), values.max()
+    return f"{low!s}" if low == high else f"({low!s} to {high!s})"
+
+
+def describe_labels(page: Page, evidence: Evidence) -> None:
+    page.heading(3, "Label map")
+    if not evidence.classes:
+        page.say("The samples have no labels.")
+        return
+    every = pl.coalesce("labels", pl.concat_list("label")).alias("name")
+    occurring = evidence.samples.select(every, known_ids("signer_id")).explode("name")
+    found = occurring.group_by("name").agg(pl.len(), pl.col("signer_id").drop_nulls().n_unique())
+    counts = {name: (rows, signers) for name, rows, signers in found.iter_rows()}
+    tallies = [counts.get(name, (0, 0)) for name in evidence.manifest.label_map.names]
+    sizes = [rows for rows, _ in tallies]
+    page.say(f"{counted(len(sizes), 'class', 'classes')}, {_spread(sizes)}.")
+    if len(sizes) <= _MOST_BARS:
+        bars = [
+            Bar(name, size, f"{size:,}") for name, size in zip(evidence.classes, sizes, strict=True)
+        ]
+    else:
+        bars = _ranked(sizes)
+    page.plot("labels", "Samples in each class", bar_chart("Samples in each class", bars))
+    rows = [
+        (index, name, f"{size:,}", signers or "unknown" * bool(size) or 0)
+        for index, (name, (size, signers)) in enumerate(zip(evidence.classes, tallies, strict=True))
+    ]
+    page.table(["Index", "Label", "Samples", "Signers"], rows, folded="Every class and its index")
+
+
+def describe_people(page: Page, evidence: Evidence) -> None:
+    page.heading(3, "Signers")
+    ids = evidence.samples.select(known_ids("signer_id"))["signer_id"]
+    sizes = ids.drop_nulls().unique_counts().to_list()
+    if not sizes:
+        page.say("Nothing records who is in which sample, so the number of people is unknown.")
+        return
+    unknown = ids.null_count()
+    page.say(
+        f"{counted(len(sizes), 'signer')}, {_spread(sizes)}.",
+        f"The one with the most has {max(sizes) / len(ids):.1%} of all samples.",
+        f"The signer of {counted(unknown, 'sample')} is unknown." if unknown else "",
+    )
+    title = "Samples of each signer, by rank"
+    page.plot("signers", title, bar_chart(title, _ranked(sizes)))
+
+
+def _spread(sizes: list[int]) -> str:
+    low, high = min(sizes), max(sizes)
+    return f"with {'' if low == high else f'{low:,} to '}{counted(high, 'sample')} each"
+
+
+def _ranked(sizes: list[int]) -> list[Bar]:
+    """Largest first. Of many, evenly spaced ranks stand for the rest."""
+    sizes, shown = sorted(sizes, reverse=True), min(len(sizes), _MOST_BARS)
+    ranks = [step * (len(sizes) - 1) // max(1, shown - 1) for step in range(shown)]
+    return [Bar(f"rank {rank + 1:,}", sizes[rank], f"{sizes[rank]:,}") for rank in ranks]
+
+
+def describe_ids(page: Page, evidence: Evidence) -> None:
+    page.heading(3, "How each id is known")
+    samples, rows = evidence.samples, []
+    for key in reversed(GROUP_KEYS):
+        bases = bases_of(samples, key)
+        how = [
+            _BASES.get(basis, "not stated") + (f" ({count:,})" if len(bases) > 1 else "")
+            for basis, count in bases.items()
+        ]
+        if key == "lineage_id" and bases:
+            how = ["families of copies and near-identical frames, inferred"]
+        known = f"{sum(bases.values()):,}"
+        rows.append([key, f"{groups_of(samples, key):,}", known, "; ".join(how) or "unknown"])
+    page.table(["Id", "Groups", "Samples that have it", "How it is known"], rows)

@@ -1,0 +1,164 @@
+"""What the pipeline measured, gathered from a project's files."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeVar
+
+import polars as pl
+from pydantic import BaseModel, RootModel, ValidationError
+
+from datakit import checks, splits
+from datakit.augment import AugmentRecord
+from datakit.checks import CheckReport
+from datakit.errors import InputError
+from datakit.evaluation import LadderReport, ScoreReport, ShiftReport, TransferReport
+from datakit.lineage import Calibration
+from datakit.manifest import Manifest, read_info
+from datakit.publish.datasheet.answers import Answers
+from datakit.runtime import describe_invalid, project_root, read_yaml
+from datakit.splits import VersionRecord
+
+Stored = TypeVar("Stored", bound=BaseModel)
+
+
+@dataclass(frozen=True)
+class SplitEvidence:
+    """One frozen version. `history` has the fingerprint of each version of `scheme` up to it."""
+
+    name: str
+    scheme: str
+    manifest: Manifest
+    record: VersionRecord
+    report: CheckReport
+    history: dict[str, str]
+    scores: ScoreReport | None
+    augmentation: AugmentRecord | None
+
+    @property
+    def placed(self) -> pl.DataFrame:
+        return self.manifest.usable().samples.drop_nulls("split")
+
+
+@dataclass(frozen=True)
+class Studies:
+    """Results that concern the dataset as a whole, each under its name in the project."""
+
+    calibrations: dict[str, Calibration] = field(default_factory=dict)
+    ladders: dict[str, LadderReport] = field(default_factory=dict)
+    transfers: dict[str, TransferReport] = field(default_factory=dict)
+    shifts: dict[str, ShiftReport] = field(default_factory=dict)
+
+    @property
+    def has_source_groups(self) -> bool:
+        """Whether groups found from pixels have earned the name, by 99% precision."""
+        verdicts = [calibration.source_groups for calibration in self.calibrations.values()]
+        return bool(verdicts) and all(verdicts)
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """`manifest` is the one whose composition is described, and `classes` its labels as shown."""
+
+    name: str
+    manifest: Manifest
+    classes: tuple[str, ...]
+    splits: tuple[SplitEvidence, ...]
+    studies: Studies
+    answers: Answers
+
+    @property
+    def title(self) -> str:
+        return self.answers.title or self.name
+
+    @property
+    def samples(self) -> pl.DataFrame:
+        return self.manifest.usable().samples
+
+
+class _Reports(RootModel[dict[str, CheckReport]]):
+    """results/checks.json."""
+
+
+def project_of(version: Path) -> tuple[Path, str] | None:
+    """The project and dataset of a version at manifests/DATASET/splits/SCHEME/, if it is there."""
+    root = project_root(version)
+    parts = version.relative_to(root).parts if root else ()
+    is_in_place = len(parts) == 5 and (parts[0], parts[2]) == ("manifests", "splits")
+    return (root, parts[1]) if root and is_in_place else None
+
+
+def answers_path(project: Path, dataset: str) -> Path:
+    return project / "datasheets" / f"{dataset}.answers.yaml"
+
+
+def stored_reports(project: Path) -> dict[str, CheckReport] | None:
+    reports = _read(project / "results" / "checks.json", _Reports)
+    return None if reports is None else reports.root
+
+
+def run_gate(manifest: Manifest) -> CheckReport:
+    settings = checks.project_settings(manifest.file or Path())
+    return checks.check_manifest(manifest, settings=settings, engine="polars")
+
+
+def split_evidence(
+    name: str, manifest: Manifest, report: CheckReport | None, project: Path | None
+) -> SplitEvidence:
+    """Results count only if they name this very version. A stale `report` is made afresh."""
+    record = manifest.record(VersionRecord)
+    if record is None or manifest.file is None:
+        raise InputError("This is not a frozen version.", remedy="Run `dvc repro`.", file=name)
+    if report is None or report.fingerprint != record.fingerprint:
+        report = run_gate(manifest)
+    scheme, scores, augmentation = manifest.file.absolute().parent.name, None, None
+    if project:
+        scores = _read(project / "results" / "scores" / scheme / "scores.json", ScoreReport)
+        augmented = project / "data" / "augmented" / scheme / "samples.parquet"
+        if augmented.is_file():
+            augmentation = Manifest(pl.DataFrame(), read_info(augmented)).record(AugmentRecord)
+    return SplitEvidence(
+        name=name,
+        scheme=scheme,
+        manifest=manifest,
+        record=record,
+        report=report,
+        history=_history(manifest.file.parent, record.version),
+        scores=scores if scores and scores.design.fingerprint == record.fingerprint else None,
+        augmentation=augmentation
+        if augmentation and augmentation.version.fingerprint == record.fingerprint
+        else None,
+    )
+
+
+def _history(folder: Path, last: str) -> dict[str, str]:
+    entries = splits.listed_versions(folder)
+    count = [entry.version for entry in entries].index(last) + 1
+    return {entry.version: entry.fingerprint for entry in entries[:count]}
+
+
+def read_studies(project: Path) -> Studies:
+    folders = sorted(project.glob("results/analyses/[!.]*/"))
+    # An analysis that params.yaml no longer names keeps its folder, and is never run again.
+    params = read_yaml(project / "params.yaml") if (project / "params.yaml").is_file() else None
+    if isinstance(params, dict):
+        folders = [folder for folder in folders if folder.name in (params.get("analyses") or ())]
+
+    def read_all(file: str, kind: type[Stored]) -> dict[str, Stored]:
+        return {folder.name: stored for folder in folders if (stored := _read(folder / file, kind))}
+
+    return Studies(
+        calibrations=read_all("calibration.json", Calibration),
+        ladders=read_all("ladder.json", LadderReport),
+        transfers=read_all("transfer.json", TransferReport),
+        shifts=read_all("shift.json", ShiftReport),
+    )
+
+
+def _read(path: Path, kind: type[Stored]) -> Stored | None:
+    if not path.is_file():
+        return None
+    try:
+        return kind.model_validate_json(path.read_bytes())
+    except ValidationError as error:
+        cause = f"This result is damaged, or from another datakit: {describe_invalid(error)}"
+        raise InputError(cause, remedy="Delete it, and run `dvc repro`.", file=path) from error

@@ -1,0 +1,1 @@
+"""Frozen versions as a folder that `datasets.load_dataset` opens."""

@@ -1,0 +1,126 @@
+"""The files that describe an export: the card, its plots, Croissant and the record."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+import pyarrow.parquet as pq
+
+from datakit.checks import CheckReport
+from datakit.manifest import LabelMap
+from datakit.publish.datasheet import evidence
+from datakit.publish.datasheet.answers import Answers, read_answers
+from datakit.publish.datasheet.claims import claims_for
+from datakit.publish.datasheet.composition import groups_of
+from datakit.publish.datasheet.page import Page
+from datakit.publish.datasheet.sections import compose
+from datakit.publish.export.croissant import croissant
+from datakit.publish.export.front_matter import card_text, front_matter
+from datakit.publish.export.record import CARD_FILE, CROISSANT_FILE, RECORD_FILE, ExportRecord
+from datakit.publish.export.sources import Source
+from datakit.runtime import counted, write_json, write_text
+
+
+def gather(
+    sources: Sequence[Source],
+    reports: Sequence[CheckReport],
+    label_map: LabelMap,
+    *,
+    answers: Path | None,
+) -> evidence.Evidence:
+    """The card is written afresh from the exported versions, so it cannot describe other rows."""
+    first = sources[0]
+    project, name = evidence.project_of(first.path) or (None, first.manifest.info.name)
+    if project and answers is None and evidence.answers_path(project, name).is_file():
+        answers = evidence.answers_path(project, name)
+    return evidence.Evidence(
+        name=name,
+        manifest=first.manifest,
+        classes=label_map.names,
+        splits=tuple(
+            evidence.split_evidence(source.name, source.manifest, report, project)
+            for source, report in zip(sources, reports, strict=True)
+        ),
+        studies=evidence.read_studies(project) if project else evidence.Studies(),
+        answers=read_answers(answers) if answers else Answers(),
+    )
+
+
+def write_card(folder: Path, record: ExportRecord, found: evidence.Evidence) -> ExportRecord:
+    """Returns the record as it is stored, with the plots listed."""
+    columns = pq.read_schema(folder / record.config().shards[0].path).names
+    page = compose(
+        found,
+        plot_folder="plots",
+        opening=partial(_describe_use, record=record),
+        distribution=partial(_describe_export, record=record, columns=columns),
+    )
+    for name, svg in page.plots.items():
+        write_text(folder / name, svg)
+    fields = front_matter(record, title=found.title, licence=found.answers.licence, columns=columns)
+    write_text(folder / CARD_FILE, card_text(fields, page.markdown))
+    labels = () if record.settings.manifest_only else found.classes
+    measured = _responsible_ai(found, record)
+    described = croissant(folder, record, found.answers, labels=labels, measured=measured)
+    write_json(folder / CROISSANT_FILE, described)
+    record = record.model_copy(update={"plots": tuple(page.plots)})
+    write_text(folder / RECORD_FILE, record.json_text())
+    return record
+
+
+def _describe_use(page: Page, *, record: ExportRecord) -> None:
+    if record.settings.manifest_only:
+        page.say(
+            "This export holds ids, hashes and splits, and no media. Lay it over your own copy:"
+        )
+        page.code("sh", "datakit apply THIS_FOLDER YOUR_COPY --out split.parquet")
+    else:
+        call = f'datasets.load_dataset(FOLDER_OR_REPOSITORY, "{record.default}")'
+        page.code("python", f"import datasets\n\nsplits = {call}")
+
+
+def _describe_export(page: Page, *, record: ExportRecord, columns: Sequence[str]) -> None:
+    page.heading(3, "This export")
+    page.say(f"Its fingerprint is {record.fingerprint}. It covers the rows as they are published.")
+    rows = [[config.name, f"{config.rows:,}", config.fingerprint] for config in record.configs]
+    page.table(["Config", "Samples", "Fingerprint"], rows)
+    page.say(f"The columns are {', '.join(columns)}.", *_disclosure(record))
+
+
+def _disclosure(record: ExportRecord) -> list[str]:
+    settings = record.settings
+    sentences = ["Ids are as the makers hold them." if settings.real_ids else "Ids are pseudonyms."]
+    if settings.keep:
+        sentences.append(f"These columns are published as they are: {', '.join(settings.keep)}.")
+    if not settings.manifest_only:
+        sentences += [
+            "No picture was re-encoded or blurred, so people in them may be recognised.",
+            f"EXIF and container tags were {'kept' if settings.keep_metadata else 'removed'}.",
+            f"Any sound was {'kept' if settings.keep_audio else 'removed'}.",
+        ]
+    return [*sentences, "Samples withdrawn before the export are left out of every config."]
+
+
+def _responsible_ai(found: evidence.Evidence, record: ExportRecord) -> dict[str, object]:
+    answers, samples = found.answers, found.samples
+    signers = groups_of(samples, "signer_id")
+    people = (
+        f"It shows {counted(signers, 'known signer')}." if signers else "Its signers are unknown."
+    )
+    limits = [
+        f"A score on {split.name} does not support claims about this. {claim}"
+        for split in found.splits
+        for claim in claims_for(split, found.studies).unsupported
+    ]
+    gates = [f"{split.name}: {split.report.verdict}" for split in found.splits]
+    left_out = len(found.manifest) - samples.height
+    return {
+        "rai:dataBiases": [*filter(None, [answers.population]), people],
+        "rai:dataLimitations": [*filter(None, [answers.misuses]), *limits],
+        "rai:dataPreprocessingProtocol": [*filter(None, [answers.preparation]), *gates],
+        "rai:dataCollectionMissingData": f"Samples set aside or withdrawn: {left_out:,}.",
+        "rai:personalSensitiveInformation": [
+            *filter(None, [answers.sensitive]),
+            " ".join(_disclosure(record)),
+        ],
+    }

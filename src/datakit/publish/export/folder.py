@@ -1,0 +1,157 @@
+"""The export as a whole: written beside its place, then swapped in."""
+
+import os
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from datakit.errors import InputError
+from datakit.publish.export import columns
+from datakit.publish.export.card import gather, write_card
+from datakit.publish.export.configs import ConfigWriter, link_or_copy
+from datakit.publish.export.pseudonyms import open_pseudonyms
+from datakit.publish.export.record import RECORD_FILE, Config, ExportRecord, read_record
+from datakit.publish.export.settings import ExportSettings
+from datakit.publish.export.sources import (
+    Source,
+    find_source,
+    note_sources,
+    open_sources,
+    pass_gate,
+)
+from datakit.publish.export.spool import Spool
+from datakit.runtime import atomic_folder, refuse_overwrite
+
+_GATE_REMEDY = (
+    "Freeze a split that passes `datakit check`. If this is an earlier version in the output "
+    "folder, leave it out with --replace."
+)
+
+
+@dataclass(frozen=True)
+class ExportResult:
+    """`withdrawn` counts the rows left out of each config. `skipped` names leaky schemes."""
+
+    folder: Path
+    record: ExportRecord
+    key: Path | None
+    withdrawn: dict[str, int]
+    columns_left_out: tuple[str, ...]
+    skipped: tuple[str, ...]
+    unanswered: tuple[str, ...]
+
+
+def export_dataset(
+    versions: Path | str | Sequence[Path | str],
+    out: Path | str,
+    settings: ExportSettings | None = None,
+    *,
+    media: Path | None = None,
+    key: Path | None = None,
+    answers: Path | None = None,
+    all_versions: bool = False,
+    replace: bool = False,
+) -> ExportResult:
+    """Write frozen versions as the configs of one dataset. The first is the default.
+
+    Configs that `out` holds already stay, without the samples withdrawn since, unless `replace`.
+    A version that fails the gate raises `CheckFailed`, and `out` is then as it was.
+    """
+    out, settings = Path(out), settings or ExportSettings()
+    given = [versions] if isinstance(versions, Path | str) else versions
+    asked, skipped = open_sources([*map(Path, given)], media=media, all_versions=all_versions)
+    earlier = _earlier_export(out, asked)
+    carried = _carried(out, earlier, asked, media) if earlier and not replace else {}
+    sources = [*asked, *(source for source, _ in carried.values())]
+    reports = [pass_gate(source.manifest, remedy=_GATE_REMEDY) for source in sources]
+    columns.refuse_unknown_columns([source.manifest for source in sources], settings)
+    folders, used = (
+        [source.path.parent for source in sources],
+        earlier.key_id if earlier and not replace else None,
+    )
+    pseudonyms = (
+        None if settings.real_ids else open_pseudonyms(folders, key=key, exported_with=used)
+    )
+    rows = [columns.public_rows(s.usable, s.keys, settings, pseudonyms) for s in sources]
+    found = gather(sources, reports, rows[0].label_map, answers=answers)
+    key_id = pseudonyms.key_id if pseudonyms else None
+    is_alike = earlier is not None and (earlier.settings, earlier.key_id) == (settings, key_id)
+    with atomic_folder(out) as draft:
+        configs = _write_configs(draft, sources, rows, settings, carried if is_alike else {}, out)
+        record = write_card(draft, ExportRecord.of(found.name, configs, settings, key_id), found)
+        note_sources(draft, sources, final=out)
+        _keep_other_files(out, earlier.files if earlier else (), draft)
+    return ExportResult(
+        folder=out,
+        record=record,
+        key=pseudonyms.file if pseudonyms else None,
+        withdrawn={source.name: source.withdrawn for source in sources},
+        columns_left_out=tuple(columns.left_out(asked[0].usable, rows[0].table.columns)),
+        skipped=tuple(skipped),
+        unanswered=found.answers.unanswered,
+    )
+
+
+def _earlier_export(out: Path, sources: Sequence[Source]) -> ExportRecord | None:
+    if not sources:
+        raise InputError("No version is named.", remedy="Give a frozen version or its folder.")
+    for source in sources:
+        roots = (place for places in source.manifest.places.values() for place in places)
+        refuse_overwrite(out, source.path, *roots)
+    if (out / RECORD_FILE).exists():
+        return read_record(out)
+    if out.is_dir() and any(not entry.name.startswith(".") for entry in out.iterdir()):
+        cause = "This folder holds files, and is not an earlier export."
+        raise InputError(cause, remedy="Choose a new or empty folder.", file=out)
+    return None
+
+
+def _carried(
+    out: Path, earlier: ExportRecord, asked: Sequence[Source], media: Path | None
+) -> dict[str, tuple[Source, Config]]:
+    carried = {}
+    for config in earlier.configs:
+        if config.name in {source.name for source in asked}:
+            continue
+        if (source := find_source(out, config, near=asked, media=media)) is None:
+            raise InputError(
+                f"It holds the config {config.name}, whose frozen version was not found, so it "
+                "cannot be checked for withdrawn samples.",
+                remedy="Name that version too, or drop the config with --replace.",
+                file=out,
+            )
+        carried[config.name] = source, config
+    return carried
+
+
+def _write_configs(
+    draft: Path,
+    sources: Sequence[Source],
+    rows: Sequence[columns.PublicRows],
+    settings: ExportSettings,
+    reusable: Mapping[str, tuple[Source, Config]],
+    earlier: Path,
+) -> list[Config]:
+    configs = []
+    # Beside the output, as the system's temporary folder may be small or held in memory.
+    with tempfile.TemporaryFile(dir=draft.parent) as scratch:
+        writer = ConfigWriter(draft, Spool(scratch, settings), settings)
+        for source, public in zip(sources, rows, strict=True):
+            known = reusable.get(source.name)
+            is_kept = known is not None and writer.carry_over(*known, earlier=earlier)
+            configs.append(known[1] if known and is_kept else writer.write(source, public))
+    return configs
+
+
+def _keep_other_files(out: Path, ours: Sequence[str], draft: Path) -> None:
+    """What a person put in the folder, such as a licence or a git checkout, is not ours to drop."""
+    replaced = set(ours)
+    for path in sorted(out.rglob("*")):
+        name = path.relative_to(out)
+        if name.as_posix() in replaced or os.path.lexists(draft / name):
+            continue
+        if path.is_symlink() or path.is_file():
+            link_or_copy(path, draft / name)
+        elif name.parts[0] not in ("data", "plots"):
+            (draft / name).mkdir()

@@ -1,0 +1,158 @@
+"""`export.json`: what an export holds, and the proof that goes with it."""
+
+import hashlib
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Self
+
+from pydantic import ValidationError
+
+from datakit.errors import CheckFailed, InputError
+from datakit.manifest import natural_order
+from datakit.publish.export.settings import ExportSettings
+from datakit.runtime import Settings, describe_invalid
+
+RECORD_FILE = "export.json"
+CARD_FILE = "README.md"
+CROISSANT_FILE = "croissant.json"
+FORMAT = 1
+
+
+def hub_split(split: str) -> str:
+    """A split's name as `datasets` allows it.
+
+    >>> hub_split("test-unseen"), hub_split("all")
+    ('test_unseen', 'all_')
+    """
+    return "all_" if split == "all" else re.sub(r"\W", "_", split)
+
+
+def file_sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+class Shard(Settings):
+    path: str
+    split: str
+    rows: int
+    size: int
+    sha256: str
+
+
+class Config(Settings):
+    """One frozen version, as exported.
+
+    `version_fingerprint` is that of the frozen version, with its real ids. `fingerprint` covers
+    the rows as they are published. `selection` tells which of its rows were not withdrawn.
+    """
+
+    name: str
+    scheme: str
+    version: str
+    version_fingerprint: str
+    fingerprint: str
+    keys: tuple[str, ...]
+    selection: str
+    shards: tuple[Shard, ...]
+
+    @property
+    def rows(self) -> int:
+        return sum(shard.rows for shard in self.shards)
+
+    @property
+    def splits(self) -> dict[str, list[Shard]]:
+        splits: dict[str, list[Shard]] = {}
+        for shard in self.shards:
+            splits.setdefault(shard.split, []).append(shard)
+        return splits
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        return {name: sum(shard.rows for shard in shards) for name, shards in self.splits.items()}
+
+
+class ExportRecord(Settings):
+    """`key_id` tells which key made the pseudonyms, and reveals nothing of it."""
+
+    datakit_export: int = FORMAT
+    name: str
+    fingerprint: str
+    key_id: str | None
+    settings: ExportSettings
+    default: str
+    configs: tuple[Config, ...]
+    plots: tuple[str, ...] = ()
+
+    @classmethod
+    def of(
+        cls, name: str, configs: Sequence[Config], settings: ExportSettings, key_id: str | None
+    ) -> Self:
+        """The first config is the default."""
+        by_name = {config.name: config for config in configs}
+        ordered = tuple(by_name[name] for name in natural_order(by_name))
+        lines = "".join(f"{config.name} {config.fingerprint}\n" for config in ordered)
+        return cls(
+            name=name,
+            fingerprint=hashlib.sha256(lines.encode()).hexdigest(),
+            key_id=key_id,
+            settings=settings,
+            default=configs[0].name,
+            configs=ordered,
+        )
+
+    def config(self, name: str | None = None) -> Config:
+        """The named config, or the default one."""
+        for config in self.configs:
+            if config.name == (name or self.default):
+                return config
+        names = ", ".join(config.name for config in self.configs)
+        raise InputError(f"The export has no config {name!r}.", remedy=f"Choose one of {names}.")
+
+    def json_text(self) -> str:
+        return self.model_dump_json(indent=2) + "\n"
+
+    @property
+    def files(self) -> tuple[str, ...]:
+        shards = (shard.path for config in self.configs for shard in config.shards)
+        return (CARD_FILE, RECORD_FILE, CROISSANT_FILE, *self.plots, *shards)
+
+
+def parse_record(text: bytes, *, file: Path | str) -> ExportRecord:
+    remedy = "Export again, or upgrade datakit if a newer one wrote it."
+    try:
+        record = ExportRecord.model_validate_json(text)
+    except ValidationError as error:
+        cause = f"This is not the record of a datakit export: {describe_invalid(error)}"
+        raise InputError(cause, remedy=remedy, file=file) from error
+    if record.datakit_export > FORMAT:
+        raise InputError(f"It has format {record.datakit_export}.", remedy=remedy, file=file)
+    if any(Path(name).anchor or ".." in Path(name).parts for name in record.files):
+        raise InputError("It lists a file outside the export.", remedy=remedy, file=file)
+    return record
+
+
+def read_record(folder: Path) -> ExportRecord:
+    path = folder / RECORD_FILE
+    if not path.is_file():
+        raise InputError(
+            f"This is not an export: it has no {RECORD_FILE}.",
+            remedy="Give a folder that `datakit export` wrote.",
+            file=folder,
+        )
+    return parse_record(path.read_bytes(), file=path)
+
+
+def is_intact(folder: Path, shard: Shard) -> bool:
+    return (folder / shard.path).is_file() and file_sha256(folder / shard.path) == shard.sha256
+
+
+def verify_shards(folder: Path, config: Config) -> None:
+    for shard in config.shards:
+        if not is_intact(folder, shard):
+            raise CheckFailed(
+                "This shard is missing, or is not the one that was exported.",
+                remedy="Export or download it again.",
+                file=folder / shard.path,
+            )

@@ -1,0 +1,142 @@
+"""The frozen versions behind an export: finding them, and holding each to the gate."""
+
+import json
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import polars as pl
+
+from datakit import checks, splits
+from datakit.errors import CheckFailed, InputError
+from datakit.manifest import Manifest, fingerprint, natural_order, read_manifest
+from datakit.publish.datasheet.evidence import run_gate
+from datakit.publish.export.record import Config, hub_split
+from datakit.runtime import listed, local_folder, write_json
+
+_SOURCES_NOTE = Path(".datakit", "sources.json")
+# Where split folders lie below a folder of them, a dataset's manifests or a project.
+_LISTINGS = ("*/versions.json", "splits/*/versions.json", "manifests/*/splits/*/versions.json")
+
+
+@dataclass(frozen=True)
+class Source:
+    """A verified version, with withdrawn samples set aside."""
+
+    path: Path
+    manifest: Manifest
+    record: splits.VersionRecord
+
+    @property
+    def scheme(self) -> str:
+        return re.sub(r"[^\w.-]+", "-", self.path.parent.name).strip("._-") or "split"
+
+    @property
+    def name(self) -> str:
+        return f"{self.scheme}-v{self.record.version}"
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        return (*self.record.keys, *self.record.partial_keys)
+
+    @cached_property
+    def usable(self) -> Manifest:
+        return self.manifest.usable().filter(pl.col("split").is_not_null())
+
+    @cached_property
+    def selection(self) -> str:
+        """Changes when a sample is withdrawn, although the version itself cannot."""
+        return fingerprint(self.usable.samples, self.record.fingerprint)
+
+    @cached_property
+    def withdrawn(self) -> int:
+        return read_manifest(self.path).samples["split"].count() - len(self.usable)
+
+
+def open_source(path: Path, *, media: Path | None = None) -> Source:
+    manifest = splits.open_manifest(path, media=media)
+    record = manifest.record(splits.VersionRecord)
+    if record is None or manifest.file is None:
+        raise InputError(
+            "Only a frozen version is published, and this is not one.",
+            remedy="Freeze one with `datakit split MANIFEST --out DIR`, and export DIR.",
+            file=path,
+        )
+    # Links are not followed: they could lead out of the project, and away from its withdrawals.
+    return Source(Path(os.path.normpath(manifest.file.absolute())), manifest, record)
+
+
+def open_sources(
+    paths: Sequence[Path], *, media: Path | None, all_versions: bool
+) -> tuple[list[Source], list[str]]:
+    """The versions that `paths` name, and the leaky schemes passed over in a folder of several."""
+    sources, skipped = [], []
+    for path in paths:
+        found = [] if splits.is_split_folder(path) else _split_folders(path)
+        opened = [open_source(place, media=media) for place in found or [path]]
+        if found and not all(source.record.leaky for source in opened):
+            skipped += [source.scheme for source in opened if source.record.leaky]
+            opened = [source for source in opened if not source.record.leaky]
+        # The first becomes the default config, so the strictest scheme leads.
+        sources += sorted(opened, key=lambda s: ("signer_id" not in s.keys, -len(s.keys)))
+    if all_versions:
+        folders = dict.fromkeys(source.path.parent for source in sources)
+        files = [f / entry.file_name for f in folders for entry in splits.listed_versions(f)]
+        sources += [open_source(file, media=media) for file in files]
+    sources = list({source.path: source for source in sources}.values())
+    _refuse_name_clashes(sources)
+    return sources, skipped
+
+
+def _split_folders(path: Path) -> list[Path]:
+    return sorted(listing.parent for pattern in _LISTINGS for listing in path.glob(pattern))
+
+
+def _refuse_name_clashes(sources: Sequence[Source]) -> None:
+    seen: dict[str, Source] = {}
+    for source in sources:
+        if (other := seen.setdefault(source.name.casefold(), source)) is not source:
+            raise InputError(
+                f"It would have the config name {source.name}, and so would {other.path}.",
+                remedy="Rename one of the split folders, or export them to two folders.",
+                file=source.path,
+            )
+        names = natural_order(source.usable.samples["split"].unique())
+        if len({hub_split(name).casefold() for name in names}) < len(names):
+            raise InputError(
+                f"Its splits ({listed(names)}) do not all differ in their letters and digits.",
+                remedy="Freeze a new major version with plainer split names.",
+                file=source.path,
+            )
+
+
+def pass_gate(manifest: Manifest, *, remedy: str) -> checks.CheckReport:
+    report = run_gate(manifest)
+    if not report.passed:
+        cause = f"It fails the gate, so it is not exported.\n{checks.report_text(report)}"
+        raise CheckFailed(cause, remedy=remedy, file=manifest.file)
+    return report
+
+
+def note_sources(export: Path, sources: Sequence[Source], *, final: Path) -> None:
+    """Remember, for this machine alone, where the versions are from the folder's `final` place."""
+    places = {source.name: os.path.relpath(source.path, final.resolve()) for source in sources}
+    write_json(local_folder(export) / _SOURCES_NOTE.name, places)
+
+
+def find_source(
+    export: Path, config: Config, *, near: Sequence[Source] = (), media: Path | None = None
+) -> Source | None:
+    """The version that a config was made from: where the export noted it, or beside `near`."""
+    note = export / _SOURCES_NOTE
+    noted = json.loads(note.read_bytes()).get(config.name) if note.is_file() else None
+    places = [Path(os.path.normpath(export.resolve() / noted))] if noted else []
+    places += [s.path.parent.parent / config.scheme / f"v{config.version}.parquet" for s in near]
+    for place in filter(Path.is_file, dict.fromkeys(places)):
+        source = open_source(place, media=media)
+        if source.record.fingerprint == config.version_fingerprint:
+            return source
+    return None

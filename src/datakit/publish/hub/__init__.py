@@ -1,0 +1,1 @@
+"""Pushing an export to the Hugging Face Hub."""

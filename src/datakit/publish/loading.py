@@ -1,0 +1,70 @@
+"""A split for one's own training code: local, so with real ids and every column."""
+
+import atexit
+import shutil
+import tempfile
+from pathlib import Path
+
+import datasets
+import polars as pl
+import pyarrow as pa
+
+from datakit import splits
+from datakit.errors import InputError
+from datakit.manifest import Manifest, is_augmented, ordered_splits
+from datakit.publish.export.columns import label_columns
+from datakit.publish.export.record import hub_split
+from datakit.publish.export.settings import ExportSettings
+from datakit.publish.export.shards import ENTRY, arrow_schema, row_groups
+from datakit.publish.export.spool import Spool
+from datakit.runtime import listed
+
+_AS_THEY_ARE = ExportSettings(keep_metadata=True, keep_audio=True)
+
+
+def load_split(
+    path: Path | str, *, test_fold: str | None = None, media: Path | None = None
+) -> datasets.DatasetDict:
+    """Open a frozen version, its folder or an augmented manifest, without withdrawn samples.
+
+    Under folds, `test_fold` makes that fold `test` and the others `train`. Derivatives are only
+    ever in `train`. Rows lie in memory-mapped files that last as long as this process, so no
+    cache can serve them after a withdrawal.
+    """
+    manifest = select_rows(splits.open_manifest(Path(path), media=media), test_fold=test_fold)
+    return as_datasets(manifest)
+
+
+def select_rows(manifest: Manifest, *, test_fold: str | None) -> Manifest:
+    samples = manifest.usable().samples.drop_nulls("split")
+    names = ordered_splits(samples["split"])
+    if not names:
+        cause = "No sample has a split."
+        raise InputError(cause, remedy="Freeze one with `datakit split`.", file=manifest.file)
+    if test_fold is not None:
+        folds = [name for name in names if name.startswith("fold")]
+        if test_fold not in folds:
+            remedy = f"Choose one of {listed(folds)}." if folds else "Leave test_fold out."
+            raise InputError(f"There is no fold {test_fold!r}.", remedy=remedy, file=manifest.file)
+        side = pl.when(split=test_fold).then(pl.lit("test")).otherwise(pl.lit("train"))
+        samples = samples.with_columns(split=side)
+    return manifest.with_samples(samples.filter(~is_augmented() | (pl.col("split") == "train")))
+
+
+def as_datasets(manifest: Manifest) -> datasets.DatasetDict:
+    folder = Path(tempfile.mkdtemp(prefix="datakit-"))
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    table = manifest.samples.with_columns(**label_columns(manifest))
+    table = table.select(c for c in table if c.count() and c.name not in ("image", "video"))
+    loaded = datasets.DatasetDict()
+    with tempfile.TemporaryFile(dir=folder) as scratch:
+        spool = Spool(scratch, _AS_THEY_ARE)
+        table = table.with_columns(spool.add(manifest).alias(ENTRY))
+        schema = arrow_schema(table, manifest.label_map)
+        for number, split in enumerate(ordered_splits(table["split"])):
+            file = str(folder / f"{number}.arrow")
+            with pa.ipc.new_stream(file, schema) as writer:
+                for group in row_groups(table.filter(split=split), schema, spool):
+                    writer.write_table(group)
+            loaded[hub_split(split)] = datasets.Dataset.from_file(file)
+    return loaded

@@ -1,0 +1,1 @@
+"""Taking metadata out of media files without touching their coded pixels."""

@@ -1,0 +1,48 @@
+"""Video: copy the picture's packets into a fresh container of the same kind."""
+
+import io
+
+import av
+from av.container import InputContainer
+from av.stream import Disposition, Stream
+
+# Where a demuxer's first name is not the muxer to write with.
+_MUXERS = {"mpegvideo": "mpeg2video", "mpeg": "vob"}
+_REPEATABLE = {"fflags": "+bitexact"}
+
+
+def scrub_video(data: bytes, *, keep_audio: bool, keep_tags: bool) -> bytes:
+    """Tags, chapters, covers, subtitles and data tracks stay behind. Rotation goes along."""
+    written = io.BytesIO()
+    try:
+        with (
+            av.open(io.BytesIO(data), "r", metadata_errors="ignore") as source,
+            av.open(written, "w", _muxer(source, data), container_options=_REPEATABLE) as target,
+        ):
+            streams = [_picture(source), *(source.streams.audio if keep_audio else ())]
+            copies = {s.index: target.add_stream_from_template(s, opaque=True) for s in streams}
+            if keep_tags:
+                target.metadata.update(source.metadata)
+            for packet in source.demux(streams):
+                if packet.size:
+                    packet.stream = copies[packet.stream.index]
+                    target.mux(packet)
+    except av.FFmpegError as error:
+        raise ValueError(error.strerror) from error
+    return written.getvalue()
+
+
+def _picture(source: InputContainer) -> Stream:
+    for stream in source.streams.video:
+        if not stream.disposition & Disposition.attached_pic:
+            return stream
+    raise ValueError("it has no video track")
+
+
+def _muxer(source: InputContainer, data: bytes) -> str:
+    name = source.format.name.split(",")[0]
+    if name == "mov":
+        return "mp4" if data[4:8] == b"ftyp" and data[8:10] != b"qt" else "mov"
+    if name == "matroska" and b"webm" in data[:64]:
+        return "webm"
+    return _MUXERS.get(name, name)

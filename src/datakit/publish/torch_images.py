@@ -1,0 +1,62 @@
+"""The part of `torch_dataset` that needs torch."""
+
+from collections.abc import Callable
+
+import datasets
+import numpy as np
+import polars as pl
+import torch
+from PIL.Image import Image
+
+from datakit.errors import InputError
+from datakit.manifest import Manifest, natural_order
+from datakit.media import decode_image, is_video
+from datakit.publish.loading import as_datasets
+from datakit.runtime import listed
+
+UNLABELLED = -100
+
+
+def _as_tensor(image: Image) -> torch.Tensor:
+    return torch.from_numpy(np.array(image)).permute(2, 0, 1) / 255
+
+
+class SplitImages(torch.utils.data.Dataset[tuple[object, int | torch.Tensor]]):
+    """`classes` names the indices, and `samples` has each item's row of the manifest.
+
+    Several labels come as a vector of zeros and ones. An unlabelled sample has -100, which
+    torch's losses ignore.
+    """
+
+    def __init__(
+        self, manifest: Manifest, split: str, *, transform: Callable[[Image], object] | None
+    ) -> None:
+        rows = manifest.filter(pl.col("split") == split)
+        if not len(rows):
+            names = listed(natural_order(manifest.samples["split"].unique()))
+            remedy = f"Choose one of {names}. Under folds, test_fold gives train and test."
+            raise InputError(f"There is no split {split!r}.", remedy=remedy, file=manifest.file)
+        if any(map(is_video, rows.samples["path"].drop_nulls())):
+            remedy = "Use load_split, which gives each clip's bytes."
+            raise InputError("It holds video, not images.", remedy=remedy, file=manifest.file)
+        (loaded,) = as_datasets(rows).values()
+        wanted = [name for name in ("image", "label", "labels") if name in loaded.column_names]
+        self._rows = loaded.select_columns(wanted).cast_column(
+            "image", datasets.Image(decode=False)
+        )
+        self._transform = transform or _as_tensor
+        self._has_several = (manifest.samples["labels"].list.len() > 1).any()
+        self.classes = manifest.label_map.names
+        self.samples = rows.samples
+
+    def __len__(self) -> int:
+        return self.samples.height
+
+    def __getitem__(self, index: int) -> tuple[object, int | torch.Tensor]:
+        row = self._rows[index]
+        image = self._transform(decode_image(row["image"]["bytes"]).convert("RGB"))
+        if self._has_several:
+            target = torch.zeros(len(self.classes))
+            target[row.get("labels") or []] = 1
+            return image, target
+        return image, UNLABELLED if row.get("label") is None else row["label"]

@@ -1,0 +1,191 @@
+import json
+import re
+from xml.etree import ElementTree
+
+import polars as pl
+import pytest
+
+from datakit import checks, evaluation, lineage, publish, splits
+from datakit.manifest import LabelMap, Manifest, write_manifest
+from datakit.runtime import write_json
+
+SECTIONS = [
+    *("Motivation", "Composition", "Collection process"),
+    *("Preprocessing, cleaning and labelling", "Uses", "Distribution", "Maintenance"),
+]
+
+
+def sheet(project):
+    return (project.root / project.run("datasheet", "--json").json["path"]).read_text()
+
+
+def claims(text, split):
+    """The supported and the unsupported statements about a split."""
+    part = text.split(f"#### A score on {split}\n")[1].split("\n#")[0]
+    supported, _, unsupported = part.partition("Does not support")
+    return supported, unsupported
+
+
+def score(project, name):
+    settings = evaluation.EvaluateSettings(models=("knn",))
+    result = evaluation.evaluate(splits.open_manifest(project.split(name)), settings)
+    evaluation.write_evaluation(result, project.root / "results/scores" / name)
+    return result.scores["knn"].interval.as_points()
+
+
+@pytest.fixture
+def described(tmp_path):
+    """The datasheet of a table of twelve samples, frozen as `mine`."""
+
+    def describe(settings, **columns):
+        table = {"sample_id": list("abcdefghijkl"), "label": ["x", "y"] * 6, **columns}
+        manifest = Manifest(pl.DataFrame(table)).with_label_map(LabelMap.of(table["label"]))
+        manifest = write_manifest(manifest, tmp_path / "manifests/d/samples.parquet")
+        splits.freeze(
+            manifest, tmp_path / "manifests/d/splits/mine", splits.SplitSettings(**settings)
+        )
+        return publish.write_datasheet(tmp_path).path.read_text()
+
+    return describe
+
+
+def test_seven_sections_hold_the_measured_facts(project):
+    project.grow()
+    text = sheet(project)
+    assert re.findall(r"^## (.*)", text, re.MULTILINE) == SECTIONS
+    assert "| Samples | 36 |" in text
+    assert "| 2 | N | 12 | 6 |" in text
+    assert "| signer_id | 6 | 36 | recorded by the dataset's makers |" in text
+    for version in ("v1.0.parquet", "v1.1.parquet"):
+        assert (
+            splits.verify_version(project.split() / version)
+            .record(splits.VersionRecord)
+            .fingerprint
+            in text
+        )
+
+
+def test_results_are_shown_with_plots_and_no_name_and_twice_the_same(project):
+    project.run("split", project.samples, "--out", project.split("random"), "--leaky", "--by", "")
+    reports = {
+        name: checks.check_manifest(splits.open_manifest(project.split(name)), engine="polars")
+        for name in ("random", "signer")
+    }
+    write_json(
+        project.root / "results/checks.json",
+        {n: r.model_dump(mode="json") for n, r in reports.items()},
+    )
+    manifest, analyses = splits.open_manifest(project.samples), project.root / "results/analyses"
+    ladder = evaluation.ladder(manifest, evaluation.LadderSettings(rungs=("random", "signer")))
+    write_json(analyses / "steps/ladder.json", ladder.model_dump(mode="json"))
+    calibration = lineage.calibrate(manifest, lineage.CalibrateSettings(images=10))
+    write_json(analyses / "rules/calibration.json", calibration.model_dump(mode="json"))
+    project.run(
+        "augment", project.split(), "--out", "data/augmented/signer/samples.parquet", "--copies", 1
+    )
+    points = score(project, "signer")
+    text = sheet(project)
+    assert f"| knn | {points} |" in text
+    assert ladder.rungs[1].drops["knn"].as_points() in text
+    assert f"| {calibration.made[0].rule} |" in text
+    assert "1 derivative (seed 0)" in text
+    assert "A score on source" not in text
+    assert "Supports" not in claims(text, "random")[0]
+    assert "leaky on purpose" in claims(text, "random")[1]
+    plots = [project.root / "datasheets" / name for name in re.findall(r"\]\((.*\.svg)\)", text)]
+    drawn = [plot.read_text() for plot in plots]
+    assert len([ElementTree.fromstring(svg) for svg in drawn]) == 4
+    assert not re.search("|".join(project.names), text + "".join(drawn))
+    assert (sheet(project), [plot.read_text() for plot in plots]) == (text, drawn)
+
+
+def test_scores_of_an_earlier_version_are_not_shown(project):
+    points = score(project, "signer")
+    assert points in sheet(project)
+    project.grow()
+    assert points not in sheet(project)
+
+
+def test_claims_follow_the_evidence(project):
+    text = sheet(project)
+    supported, unsupported = claims(text, "signer")
+    assert (
+        "New people: no signer is in two splits. The score rests on 2 held-out signers" in supported
+    )
+    assert "New recordings: no recording is in two splits. This holds in this version" in supported
+    assert "is unknown for every sample" in unsupported
+    supported, unsupported = claims(text, "source")
+    frozen = splits.open_manifest(project.split("source")).samples
+    seen = frozen.filter(split="test")["signer_id"].is_in(
+        frozen.filter(split="train")["signer_id"].implode()
+    )
+    share = "100%" if seen.all() else f"{seen.mean():.1%}"
+    assert "New people" not in supported
+    assert f"New people: {share} of held-out samples share their signer" in unsupported
+
+
+def test_inferred_groups_are_not_called_sources(described):
+    text = described({"folds": 2}, source_id=list("112233445566"), source_basis=["similar"] * 12)
+    supported, unsupported = claims(text, "mine")
+    assert "similarity group" in supported
+    assert "inferred from pixels" in supported
+    assert "New photos" not in text
+    assert "New people: the signer is unknown" in unsupported
+
+
+def test_partly_unknown_signers_support_no_claim_about_people(described):
+    text = described(
+        {"folds": 2, "unknown": "independent"}, signer_id=[*"1122334455", "unknown", None]
+    )
+    assert "it is unknown for 2 samples" in claims(text, "mine")[1]
+    assert "5 signers" in text
+
+
+def test_labels_stay_text(described, tmp_path):
+    text = described({"folds": 2}, signer_id=list("112233445566"), label=["<b>|x", "[y](z)&"] * 6)
+    assert r"| \<b\>\|x |" in text
+    assert "[y](z)" not in text
+    plot = ElementTree.parse(tmp_path / "datasheets/d.plots/labels.svg")
+    assert "<b>|x" in plot.getroot().itertext()
+
+
+def test_answers_are_shown_and_never_overwritten(project):
+    assert sheet(project).count("*Unanswered.*") == len(publish.Answers.model_fields) - 1
+    answers = project.root / "datasheets/hands.answers.yaml"
+    typed = (
+        answers.read_text()
+        .replace("funding:", "funding: no")
+        .replace("consent:", "consent: |\n  In **writing**.")
+    )
+    typed = (
+        (typed + "license: MIT\n")
+        .replace("published:", "published: 2024-05-01")
+        .replace("\n", "\r\n")
+    )
+    answers.write_bytes(typed.encode("utf-8-sig"))
+    text = sheet(project)
+    for answer in ("paid for it?** no", "In **writing**.", "?** 2024-05-01", "shared?** MIT"):
+        assert answer in text
+    assert answers.read_bytes() == typed.encode("utf-8-sig")
+
+
+@pytest.mark.parametrize(
+    ("file", "content", "named"),
+    [
+        ("datasheets/hands.answers.yaml", "consnet: yes", "consnet"),
+        ("datasheets/hands.answers.yaml", "purpose: a: b", "not valid YAML"),
+        ("datasheets/hands.answers.yaml", "just words", "name: answer"),
+        ("results/checks.json", json.dumps([1]), "checks.json"),
+    ],
+)
+def test_a_bad_file_is_named(project, datakit, file, content, named):
+    (project.root / file).parent.mkdir()
+    (project.root / file).write_text(content)
+    outcome = datakit("datasheet")
+    assert outcome.exit_code == 2
+    assert named in outcome.stderr
+
+
+def test_outside_a_project_it_says_what_to_do(datakit, tmp_path):
+    assert "datakit init" in datakit("datasheet", tmp_path).stderr
+    assert not list(tmp_path.iterdir())

@@ -1,0 +1,81 @@
+import io
+
+import av
+import pytest
+
+from datakit.errors import InputError
+from datakit.publish import scrub_media
+
+
+def scrubbed(data, **options):
+    return scrub_media(data, name="clip", video=True, **options)
+
+
+def frames(data):
+    with av.open(io.BytesIO(data)) as clip:
+        decoded = list(clip.decode(video=0))
+    times = [round(frame.time - decoded[0].time, 3) for frame in decoded]
+    return times, [(frame.rotation, frame.to_ndarray().tobytes()) for frame in decoded]
+
+
+def packets(data):
+    with av.open(io.BytesIO(data)) as clip:
+        return [bytes(packet) for packet in clip.demux(video=0)]
+
+
+def tracks(data):
+    with av.open(io.BytesIO(data)) as clip:
+        return [stream.type for stream in clip.streams]
+
+
+@pytest.mark.parametrize(
+    ("container", "codec", "sound"),
+    [
+        ("mp4", "libx264", "aac"),
+        ("mov", "libx264", "aac"),
+        ("matroska", "libx264", "aac"),
+        ("webm", "libvpx-vp9", "libopus"),
+        ("avi", "mpeg4", "pcm_s16le"),
+        ("mpegts", "libx264", "aac"),
+    ],
+)
+def test_tags_and_sound_go_and_frames_stay(make_clip, container, codec, sound):
+    data = make_clip(container, codec, sound)
+    clean = scrubbed(data)
+    assert b"Maryam" in data
+    assert b"Maryam" not in clean
+    assert tracks(clean) == ["video"]
+    assert frames(clean) == frames(data)
+    assert scrubbed(data) == clean
+
+
+def test_rotation_stays_and_a_data_track_goes(make_clip):
+    data = make_clip("mov", rotation=90, timecode="01:02:03:04")
+    assert "data" in tracks(data)
+    clean = scrubbed(data)
+    assert tracks(clean) == ["video"]
+    assert frames(clean)[1][0][0] == 90
+    assert frames(clean) == frames(data)
+
+
+def test_sound_stays_when_asked_for(make_clip):
+    clean = scrubbed(make_clip(), keep_audio=True)
+    assert tracks(clean) == ["video", "audio"]
+    assert b"Maryam" not in clean
+
+
+def test_the_slovo_clip_loses_its_location(real_data):
+    data = next((real_data / "slovo").glob("*.mp4")).read_bytes()
+    clean = scrubbed(data)
+    with av.open(io.BytesIO(data)) as before, av.open(io.BytesIO(clean)) as after:
+        assert "location" in before.metadata
+        assert set(after.metadata) == {"major_brand", "minor_version", "compatible_brands"}
+        assert after.streams.video[0].duration == before.streams.video[0].duration
+    assert b"loci" in data
+    assert b"loci" not in clean
+    assert packets(clean) == packets(data)
+
+
+def test_a_damaged_clip_is_refused():
+    with pytest.raises(InputError, match="clip: Its metadata cannot be removed"):
+        scrubbed(b"not a video at all")
