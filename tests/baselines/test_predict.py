@@ -101,3 +101,15 @@ def test_bad_usage_is_explained(datakit, photos, tmp_path, arguments, cause):
     result = datakit("predict", *arguments.split())
     assert result.exit_code == 2
     assert cause in result.stderr
+
+
+def test_a_model_that_evaluate_saved_repeats_its_predictions(datakit, demo_folder, tmp_path):
+    samples, scores, out = tmp_path / "m.parquet", tmp_path / "scores", tmp_path / "p.parquet"
+    datakit("ingest", demo_folder, "--out", samples)
+    datakit("evaluate", samples, "--model", "hog-svm", "--save-models", "--out", scores)
+    result = datakit("predict", scores / "models/hog-svm.safetensors", demo_folder, "--out", out)
+    assert result.exit_code == 0, result.stderr
+    evaluated = pl.read_parquet(scores / "predictions.parquet")
+    both = evaluated.join(pl.read_parquet(out), on="sample_id")
+    assert len(both) == len(evaluated) > 0
+    assert both["prediction"].to_list() == both["prediction_right"].to_list()

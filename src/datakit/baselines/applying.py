@@ -115,7 +115,7 @@ def _squares(size: int, paths: list[Path]) -> Pixels:
 
 def _read_dataset(path: Path, size: int, media_path: Path | None) -> _Input:
     not_read: tuple[ingest.NotRead, ...] = ()
-    if (path / "versions.json").is_file() or (path.is_file() and manifest.is_manifest(path)):
+    if splits.is_split_folder(path) or (path.is_file() and manifest.is_manifest(path)):
         dataset = splits.open_manifest(path, media=media_path).usable()
     else:
         dataset = ingest.read_dataset(path)
