@@ -1,3 +1,14 @@
+from .auditing import Audit as Audit
+from .auditing import audit as audit
+from .checks import check as check
 from .errors import CheckFailed as CheckFailed
 from .errors import InputError as InputError
+from .evaluation import evaluate as evaluate
+from .ingest import read_dataset as read_dataset
+from .lineage import link as link
 from .manifest import Manifest as Manifest
+from .manifest import write_manifest as write_manifest
+from .publish import load_split as load_split
+from .publish import torch_dataset as torch_dataset
+from .splits import freeze as freeze
+from .splits import open_manifest as open_manifest

@@ -1,4 +1,4 @@
-"""A synthetic dataset with real leakage: signers, bursts of takes, edited copies, a random split."""
+"""A synthetic dataset that really leaks, through signers, bursts of takes and edited copies."""
 
 from collections.abc import Iterator
 from itertools import product
@@ -14,9 +14,14 @@ from datakit.project.hands import SHAPES, Signer
 from datakit.runtime import Settings
 
 _TEST_SHARE = 0.2
+_SLIGHT_EDITS = AugmentSettings(
+    combine=True, rotation=4, brightness=0.04, translation=0.015, resampling=0.2, noise=0.015
+)
 
 
 class DemoSettings(Settings):
+    """Each signer shows `letters` shapes, each in `bursts` of near-identical `takes`."""
+
     signers: int = Field(10, ge=1, le=1000)
     letters: int = Field(len(SHAPES), ge=1, le=len(SHAPES))
     bursts: int = Field(3, ge=1, le=100)
@@ -27,7 +32,7 @@ class DemoSettings(Settings):
 
 def draw_demo(path: Path, settings: DemoSettings) -> None:
     """Write a folder or a zip as a careless publisher would: copies first, a random split after."""
-    edits = AugmentSettings(copies=settings.copies, combine=True, rotation=6, translation=0.04)
+    edits = _SLIGHT_EDITS.model_copy(update={"copies": settings.copies})
     rows = []
     with file_writer(path) as add:
         for number, (photo, fields) in enumerate(_photographs(settings)):
@@ -47,8 +52,8 @@ def _photographs(settings: DemoSettings) -> Iterator[tuple[Image.Image, dict[str
         random = np.random.default_rng([settings.seed, number, 1])
         signer, signer_id = Signer.invented(random), f"signer{number:02}"
         for shape, burst in product(list(SHAPES)[: settings.letters], range(settings.bursts)):
-            held = signer.habit.varied(random, 0.7)
+            held = signer.habit.varied(random, 0.9)
             for take in range(settings.takes):
-                photo = signer.photograph(shape, held.varied(random, 0.2), random)
+                photo = signer.photograph(shape, held.varied(random, 0.3), random)
                 source_id = f"{signer_id}-{shape}-{burst}-{take}"
                 yield photo, {"label": shape, "signer_id": signer_id, "source_id": source_id}

@@ -64,13 +64,11 @@ class Signer:
 
     @classmethod
     def invented(cls, random: Generator) -> Self:
-        wall = random.uniform(120, 235, 3) + random.normal(0, 16, (4, 4, 1))
-        room = Image.fromarray(wall.clip(0, 255).astype(np.uint8))
         upright = Pose(np.array([0.52, 0.62]), 0.17, 0, np.zeros(5), np.ones(5))
         return cls(
             skin=_PALE + (_DEEP - _PALE) * random.uniform(),
             sleeve=random.uniform(20, 170, 3),
-            room=room.resize((_CANVAS, _CANVAS), Image.Resampling.BICUBIC),
+            room=_room(random),
             finger=random.uniform(0.38, 0.5),
             habit=upright.varied(random, 1.3),
         )
@@ -88,6 +86,19 @@ class Signer:
             pen.stroke((x, y), tip, self.finger, self.skin)
         pixels = np.asarray(canvas.reduce(_CANVAS // SIDE)) + random.normal(0, 1.5, (SIDE, SIDE, 3))
         return Image.fromarray(pixels.round().clip(0, 255).astype(np.uint8))
+
+
+def _room(random: Generator) -> Image.Image:
+    """An unevenly lit wall, with a few things hung on it."""
+    paint = random.uniform(150, 225) + random.normal(0, 12, 3)
+    wall = (paint + random.normal(0, 12, (4, 4, 1))).clip(0, 255).astype(np.uint8)
+    room = Image.fromarray(wall).resize((_CANVAS, _CANVAS), Image.Resampling.BICUBIC)
+    for _ in range(3):
+        corner = random.uniform(-0.1, 0.9, 2) * _CANVAS
+        box = np.concatenate([corner, corner + random.uniform(0.1, 0.3, 2) * _CANVAS])
+        colour = tuple(int(channel) for channel in paint * random.uniform(0.7, 0.95, 3))
+        ImageDraw.Draw(room).rectangle(box.round().tolist(), colour)
+    return room
 
 
 @dataclass(frozen=True)

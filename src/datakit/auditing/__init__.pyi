@@ -1,0 +1,4 @@
+from .result import Audit as Audit
+from .running import audit as audit
+from .summary import Summary as Summary
+from .summary import Verdict as Verdict

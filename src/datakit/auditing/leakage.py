@@ -1,0 +1,101 @@
+"""Which keys an audit checks, and what crosses the splits through them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from datakit import checks
+from datakit.auditing.summary import Exposure, Leakage
+from datakit.errors import InputError
+from datakit.manifest import Manifest, connected_groups, keys_with_values, known_ids, split_sizes
+from datakit.runtime import listed
+from datakit.tables import find_column
+
+FAMILY_KEYS = (checks.COPIES, "source_id", "lineage_id")
+RANDOM_TEST_SHARE = 0.2
+
+
+def group_keys(keys: Sequence[str]) -> tuple[str, ...]:
+    """Without exact copies, which every split keeps together unasked."""
+    return tuple(key for key in keys if key != checks.COPIES)
+
+
+def unknown_rows(key: str) -> pl.Expr:
+    return known_ids(key).is_null()
+
+
+def resolve_keys(manifest: Manifest, by: Sequence[str]) -> tuple[str, ...]:
+    """The columns that `by` names, whatever their case."""
+    usable = [
+        column.name
+        for column in manifest.samples
+        if column.name != "split" and not column.dtype.is_nested()
+        if column.to_frame().select(~unknown_rows(column.name).all()).item()
+    ]
+    columns = [find_column(manifest.samples, key) or key for key in by]
+    # Linking fills these.
+    if unknown := [key for key in columns if key not in (*usable, *FAMILY_KEYS)]:
+        raise InputError(
+            f"--by {listed(map(repr, unknown))} names no column with values.",
+            remedy=f"Fill it with --pattern or --column, or use: {listed(usable, most=30)}.",
+            file=manifest.info.name,
+        )
+    return tuple(columns)
+
+
+def has_published_split(manifest: Manifest) -> bool:
+    return len(split_sizes(manifest.samples)) > 1
+
+
+def randomly_split(manifest: Manifest, *, seed: int) -> Manifest:
+    """The split that a hurried user would make: a fifth of each label, copies and all."""
+    samples = manifest.samples.sort("sample_id")
+    draw = pl.lit(pl.Series(np.random.default_rng(seed).permutation(samples.height)))
+    position = pl.struct("label", draw.alias("draw")).rank("ordinal")
+    in_test = position % round(1 / RANDOM_TEST_SHARE) == 2
+    return manifest.with_samples(
+        samples.with_columns(split=pl.when(in_test).then(pl.lit("test")).otherwise(pl.lit("train")))
+    )
+
+
+def measure_leakage(manifest: Manifest, by: Sequence[str], *, published: bool) -> Leakage:
+    """Families of images are always checked. `by` replaces the other keys that have values."""
+    samples = manifest.samples.drop_nulls("split")
+    known = [checks.COPIES] * bool(samples["sha256"].count()) + list(keys_with_values(samples))
+    keys = [key for key in FAMILY_KEYS if key in known]
+    keys = list(dict.fromkeys([*keys, *(by or known)]))
+    overlaps = {key: checks.overlap(samples, key) for key in dict.fromkeys([*keys, *known])}
+    crossing = {key: _crossing_rows(samples, key) for key in keys}
+    sizes = split_sizes(manifest.samples)
+    return Leakage(
+        published=published,
+        splits=sizes,
+        keys=tuple(keys),
+        uncovered=tuple(key for key in known if key not in keys and overlaps[key].shared_groups),
+        overlaps=overlaps,
+        exposures=tuple(
+            _exposure(name, samples["split"] == name, crossing)
+            for name in sorted(sizes, key=lambda name: name != "test")
+            if name != "train"
+        ),
+    )
+
+
+def _crossing_rows(samples: pl.DataFrame, key: str) -> pl.Series:
+    copies = key == checks.COPIES
+    groups = pl.Series(connected_groups(samples, [] if copies else [key], copies=copies))
+    rows = samples.select("split", group=groups)
+    return rows.select(pl.col("split").n_unique().over("group") > 1).to_series()
+
+
+def _exposure(name: str, inside: pl.Series, crossing: dict[str, pl.Series]) -> Exposure:
+    touched = pl.repeat(False, len(inside), eager=True)
+    for rows in crossing.values():
+        touched |= rows
+    return Exposure(
+        split=name,
+        samples=int(inside.sum()),
+        touched=int((touched & inside).sum()),
+        by_key={key: int((rows & inside).sum()) for key, rows in crossing.items()},
+    )

@@ -1,0 +1,133 @@
+"""The samples that the report shows: a bounded number, however large the dataset."""
+
+import base64
+import io
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+from PIL import Image
+
+from datakit import lineage, media
+from datakit.manifest import Manifest, key_codes, known_ids
+
+MOST_PAIRS = 24
+MOST_GROUPS = 8
+MOST_MEMBERS = 10
+_THUMBNAIL_SIDE = 192
+_LARGEST_LOSSLESS_SIDE = 64
+
+
+@dataclass
+class Shown:
+    """One sample. `picture` is a data URL, once `Gallery.develop` has run."""
+
+    sample_id: str
+    name: str
+    label: str | None
+    split: str | None
+    picture: str | None = None
+
+
+@dataclass
+class Pair:
+    first: Shown
+    second: Shown
+    score: float | None
+    transform: str | None
+    pose: list[float] | None
+    difference: str | None = None
+
+
+@dataclass(frozen=True)
+class Group:
+    name: str
+    size: int
+    splits: dict[str, int]
+    labels: list[str]
+    members: list[Shown]
+
+
+@dataclass
+class Gallery:
+    """Chooses samples to show, then decodes them all in one pass."""
+
+    manifest: Manifest
+    _shown: dict[str, Shown] = field(default_factory=dict)
+    _pairs: list[Pair] = field(default_factory=list)
+
+    def pairs(self, links: pl.DataFrame) -> list[Pair]:
+        """One link for each family, from the closest to the loosest, so the weak ones show too."""
+        family = self.manifest.samples.select("lineage_id", first="sample_id")
+        links = (
+            links.join(family, "first")
+            .sort("score", "first", "second", descending=[True, False, False], nulls_last=True)
+            .unique("lineage_id", keep="first", maintain_order=True)
+        )
+        links = links[np.linspace(0, len(links) - 1, min(MOST_PAIRS, len(links))).astype(int)]
+        ids = pl.concat([links["first"], links["second"]])
+        self._show(self.manifest.samples.filter(pl.col("sample_id").is_in(ids.implode())))
+        pairs = [
+            Pair(self._shown[first], self._shown[second], score, transform, pose)
+            for first, second, score, transform, pose in links.select(
+                "first", "second", "score", "transform", "pose"
+            ).iter_rows()
+        ]
+        self._pairs += pairs
+        return pairs
+
+    def groups(self, key: str, *conditions: pl.Expr) -> list[Group]:
+        """The largest groups of `key` for which every aggregate condition holds."""
+        samples = self.manifest.samples
+        rows = samples.with_columns(group=key_codes(samples, key)).filter(
+            known_ids(key).is_not_null()
+        )
+        sizes = rows.group_by("group").agg(
+            pl.len(), pl.col("sample_id").min(), wanted=pl.all_horizontal(pl.len() > 1, *conditions)
+        )
+        largest = sizes.filter("wanted").sort("len", "sample_id", descending=[True, False])
+        return [
+            self._group(key, rows.filter(pl.col("group") == code))
+            for code in largest["group"].head(MOST_GROUPS)
+        ]
+
+    def _group(self, key: str, rows: pl.DataFrame) -> Group:
+        rows = rows.sort("sample_id")
+        # Every split and label gets a turn before any gets a second.
+        turn = pl.int_range(pl.len())
+        kinds = ["split"] if rows["label"].n_unique() > MOST_MEMBERS else ["split", "label"]
+        members = rows.sort(turn.over(kinds), turn.over("split"), maintain_order=True)
+        return Group(
+            name=str(rows[key][0]),
+            size=rows.height,
+            splits=dict(rows["split"].drop_nulls().value_counts().sort("split").iter_rows()),
+            labels=rows["label"].drop_nulls().unique().sort().to_list(),
+            members=self._show(members.head(MOST_MEMBERS).sort("split", "label", "sample_id")),
+        )
+
+    def _show(self, rows: pl.DataFrame) -> list[Shown]:
+        name = pl.coalesce(pl.format("{}, row {}", "path", "row"), "path", "sample_id")
+        chosen = rows.select("sample_id", name.alias("name"), "label", "split")
+        return [self._shown.setdefault(row[0], Shown(*row)) for row in chosen.iter_rows()]
+
+    def develop(self) -> None:
+        wanted = pl.col("sample_id").is_in(list(self._shown)) & pl.col("pixel_sha256").is_not_null()
+        rows = self.manifest.samples.filter(wanted).sort("path", "row")
+        if rows.is_empty():
+            return
+        decoded = media.read_images(self.manifest.with_samples(rows), max_side=_THUMBNAIL_SIDE)
+        images = dict(zip(rows["sample_id"], decoded, strict=True))
+        for sample_id, image in images.items():
+            self._shown[sample_id].picture = _data_url(image)
+        for pair in self._pairs:
+            first, second = (images.get(side.sample_id) for side in (pair.first, pair.second))
+            if first and second:
+                pair.difference = _data_url(lineage.aligned_difference(first, second, pair.pose))
+
+
+def _data_url(image: Image.Image) -> str:
+    kind = "png" if max(image.size) <= _LARGEST_LOSSLESS_SIDE else "jpeg"
+    file = io.BytesIO()
+    # From the bare pixels, so that nothing of the original's metadata comes along.
+    Image.fromarray(np.asarray(image)).save(file, kind, quality=80)
+    return f"data:image/{kind};base64,{base64.b64encode(file.getvalue()).decode()}"

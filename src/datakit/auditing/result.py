@@ -1,0 +1,83 @@
+"""A finished audit, and its forms: lines, a page, a notebook view and a folder."""
+
+import html
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+from datakit import lineage
+from datakit.auditing import wording
+from datakit.auditing.mending import Mended
+from datakit.auditing.report.page import render
+from datakit.auditing.summary import Summary, Verdict
+from datakit.errors import InputError
+from datakit.manifest import Manifest, write_manifest
+from datakit.runtime import refuse_overwrite, write_csv, write_json, write_text
+
+
+@dataclass(frozen=True, repr=False)
+class Audit:
+    """`examined` holds the published split or, where there is none, the random one."""
+
+    summary: Summary
+    linked: lineage.LinkResult
+    examined: Manifest
+    mended: Mended | None
+    thumbnails: bool = True
+    folder: Path | None = None
+
+    @property
+    def verdict(self) -> Verdict:
+        return self.summary.verdict
+
+    @property
+    def manifest(self) -> Manifest:
+        """Every sample as published, with its family."""
+        return self.linked.manifest
+
+    @property
+    def repaired(self) -> Manifest | None:
+        """The samples under a split that does not leak, where one exists."""
+        return self.mended.manifest if self.mended else None
+
+    @property
+    def headline(self) -> str:
+        return wording.headline(self.summary)
+
+    @property
+    def lines(self) -> list[wording.Line]:
+        return wording.lines(self.summary, self.folder)
+
+    def html(self) -> str:
+        """The report, as one page that needs nothing else."""
+        return render(self.summary, self.linked, self.examined, self.thumbnails)
+
+    def write(self, out: str | Path) -> Self:
+        """Write the report, the summary, the manifest and the clean split into a folder."""
+        folder = Path(out)
+        if folder.is_file():
+            raise InputError("This is a file.", remedy="Name a folder for the audit.", file=folder)
+        refuse_overwrite(folder, *(p for places in self.manifest.places.values() for p in places))
+        page = self.html()
+        # The summary goes first and comes back last, so a folder that has one is whole.
+        for name in ("summary.json", "report.html", wording.REPAIRED, "split.csv"):
+            (folder / name).unlink(missing_ok=True)
+        write_manifest(self.manifest, folder / "manifest.parquet")
+        lineage.write_links(self.linked, folder / "manifest.parquet")
+        if self.mended:
+            write_manifest(self.mended.manifest, folder / wording.REPAIRED)
+            write_csv(folder / "split.csv", self.mended.changes)
+        write_text(folder / "report.html", page)
+        write_json(folder / "summary.json", self.summary.model_dump(mode="json"))
+        return replace(self, folder=folder)
+
+    def __repr__(self) -> str:
+        lines = (f"{line.topic:<13}{line.text}" for line in self.lines)
+        return "\n".join([f"{self.summary.dataset}: {self.headline}", *lines])
+
+    def _repr_html_(self) -> str:
+        # In a frame, so that the report's styles and the notebook's leave each other alone.
+        return (
+            f'<iframe title="datakit audit" sandbox srcdoc="{html.escape(self.html())}" '
+            'style="width: 100%; height: 44rem; border: 0"></iframe>'
+        )

@@ -1,0 +1,130 @@
+"""The verdict in a few plain lines, for the terminal and the report alike."""
+
+import shlex
+from pathlib import Path
+from typing import NamedTuple
+
+from datakit.auditing.leakage import FAMILY_KEYS, RANDOM_TEST_SHARE
+from datakit.auditing.summary import CleanSplit, Leakage, Summary, Verdict, Worth
+from datakit.checks import COPIES
+from datakit.evaluation import Interval
+from datakit.runtime import counted
+
+REPAIRED = "repaired.parquet"
+
+KEY_NAMES = {
+    COPIES: "exact copies",
+    "source_id": "edited copies",
+    "lineage_id": "near-identical frames",
+    "recording_id": "recordings",
+    "signer_id": "signers",
+}
+MODEL_NAMES = {"knn": "1-NN", "hog-svm": "HOG-SVM"}
+
+
+class Line(NamedTuple):
+    topic: str
+    text: str
+
+
+def key_name(key: str) -> str:
+    return KEY_NAMES.get(key, key)
+
+
+def share(part: int, whole: int) -> str:
+    return f"{part:,} of {whole:,} ({100 * part / whole:.1f}%)"
+
+
+def headline(summary: Summary) -> str:
+    if summary.verdict is Verdict.CLEAN:
+        return f"{summary.verdict}: {', '.join(map(key_name, summary.leakage.keys))}"
+    return summary.verdict.value
+
+
+def lines(summary: Summary, out: Path | None) -> list[Line]:
+    """What leaks, how far, what it is worth, the way out, the gaps, and the next command."""
+    found = [Line("Read", _read(summary)), *_leaks(summary.leakage)]
+    if summary.baselines:
+        found += [Line("Score", _score(worth, summary)) for worth in summary.baselines.models]
+    else:
+        found.append(Line("Score", f"None. {summary.no_score}"))
+    if summary.clean is None:
+        found.append(Line("Clean split", f"None exists. {summary.no_clean_split}"))
+    elif summary.clean.method != "unchanged":
+        found.append(Line("Clean split", _clean(summary.clean)))
+    found += [Line("Not checked", gap) for gap in summary.unchecked]
+    return found if out is None else [*found, Line("Next", next_command(summary, out))]
+
+
+def next_command(summary: Summary, out: Path) -> str:
+    if summary.clean is None:
+        return "Add samples from more people or more photographs, and audit again."
+    repaired = str(out / REPAIRED)
+    if summary.clean.method == "unchanged":
+        words = ["split", str(out / "manifest.parquet"), "--adopt", "--out", str(out / "frozen")]
+    else:
+        layout = next(
+            (n for n in ("yolo", "coco") if n in summary.ingest.layout.lower()), "folders"
+        )
+        words = ["export", repaired, "--format", layout, "--out", str(out / "data")]
+    return shlex.join(["datakit", *words])
+
+
+def _read(summary: Summary) -> str:
+    layout = summary.ingest.layout + (
+        f" ({summary.ingest.preset})" if summary.ingest.preset else ""
+    )
+    return f"{counted(summary.samples, 'sample')}, {counted(summary.labels, 'label')}; {layout}"
+
+
+def _leaks(leakage: Leakage) -> list[Line]:
+    topic = "Leaks" if leakage.published else "If random"
+    if not leakage.leaking:
+        checked = ", ".join(map(key_name, leakage.keys))
+        return [Line(topic, f"Nothing crosses the splits through {checked}.")]
+    whose = "" if leakage.published else f"With {RANDOM_TEST_SHARE:.0%} held out at random, "
+    exposed = [exposure for exposure in leakage.exposures if exposure.touched]
+    first = exposed[0]
+    touches = "; ".join(
+        f"{share(each.touched, each.samples)} {each.split} samples" for each in exposed[:3]
+    )
+    found = [Line(topic, f"{whose}{touches} have a relative in another split.")]
+    for key in leakage.leaking:
+        overlap = leakage.overlaps[key]
+        groups = f"{overlap.shared_groups:,} of {overlap.groups:,} cross"
+        if key in FAMILY_KEYS:
+            groups = counted(overlap.shared_groups, "group crosses", "groups cross")
+        rows = counted(first.by_key[key], f"{first.split} sample")
+        found.append(Line("", f"{key_name(key)}: {groups}, with {rows}"))
+    return found
+
+
+def _score(worth: Worth, summary: Summary) -> str:
+    name = MODEL_NAMES[worth.model]
+    if worth.drop is None:
+        return f"{name}: macro F1 {points(worth.published.estimate)}{limits(worth.published)}"
+    protocol = "published" if summary.leakage.published else "random"
+    drop = worth.drop
+    return (
+        f"{name}: macro F1 {points(drop.first)} {protocol}, {points(drop.second)} clean, "
+        f"a drop of {points(drop.interval.estimate)} points{limits(drop.interval)}"
+    )
+
+
+def points(score: float) -> str:
+    return f"{100 * score:.1f}"
+
+
+def limits(interval: Interval) -> str:
+    if interval.low is None or interval.high is None:
+        return f" ({counted(interval.groups, 'group')}: too few for an interval)"
+    rough = f", rough with {interval.groups} groups" if interval.caveat else ""
+    return f" (95%: {points(interval.low)} to {points(interval.high)}{rough})"
+
+
+def _clean(clean: CleanSplit) -> str:
+    sizes = ", ".join(f"{name} {size:,}" for name, size in clean.splits.items())
+    changes = [clean.method]
+    changes += [f"{clean.moved:,} moved"] * bool(clean.moved)
+    changes += [f"{clean.set_aside:,} set aside"] * bool(clean.set_aside)
+    return f"{sizes} ({', '.join(changes)})"
