@@ -30,8 +30,8 @@ def test_results_are_complete_and_the_same_on_every_run(
 
 
 def test_the_text_says_what_the_score_does_not_stand_for(datakit, stored, by_copy):
-    text = datakit("evaluate", stored(by_copy), "--model", "knn", "--by-label").stdout
-    assert "Not a score for a new signer_id: 100.0% of test rows" in text
+    text = datakit("evaluate", stored(by_copy), "--model", "knn", "--details").stdout
+    assert "Not a score for a new signer_id: 100% of test rows" in text
     assert "Most often taken for" in text
 
 

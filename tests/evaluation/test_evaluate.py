@@ -272,3 +272,15 @@ def test_samples_that_were_set_aside_play_no_part(by_signer, edit):
         edit(by_signer, excluded_reason=pl.when(aside).then(pl.lit("withdrawn"))), KNN
     )
     assert result.scores == evaluate(by_signer.filter(~aside), KNN).scores
+
+
+def test_exact_copies_across_the_split_are_counted_without_any_key(by_signer, edit):
+    copies = edit(
+        by_signer.filter(pl.col("signer_id") == "s0"),
+        sample_id=pl.col("sample_id") + "+",
+        split=pl.lit("test"),
+    )
+    both = by_signer.with_samples(pl.concat([by_signer.samples, copies.samples]))
+    result = evaluate(edit(both, signer_id=None, source_id=None), KNN)
+    assert "Exact copies of training images: 36 test rows." in result.notes
+    assert "No group key is known" in score_table(result).markdown()

@@ -99,7 +99,7 @@ def test_distances_equal_a_plain_computation_that_fits_on_training_rows(by_signe
     )
     pixels = media.load_pixels(by_signer, 14).reshape(len(rows), -1) / 255
     train = ((rows["split"] == "train") & rows["part"].is_null()).to_numpy()
-    points = PCA(8, svd_solver="full").fit(pixels[train]).transform(pixels)
+    points = PCA(8, whiten=True, svd_solver="full").fit(pixels[train]).transform(pixels)
     labels, measured = rows["label"].to_numpy(), rows["part"].is_not_null().to_numpy()
     same = labels[measured, None] == labels[train]
     expected = np.where(same, cdist(points[measured], points[train]), np.inf).min(axis=1)

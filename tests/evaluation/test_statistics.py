@@ -49,6 +49,12 @@ def test_wilson_equals_scipys(successes, failures):
     assert (ours.low, ours.high) == pytest.approx(theirs, abs=1e-6)
 
 
+def test_a_perfect_score_on_few_groups_is_not_certain():
+    truth = np.arange(700) % 4
+    interval = bootstrap_f1(Outcomes(truth, truth, np.arange(700) % 7))
+    assert (interval.low, interval.high) == (wilson(7, 7).low, 1)
+
+
 def simulated_signers(random, signers):
     groups = np.repeat(np.arange(signers), 80)
     truth = np.tile(np.arange(4), 20 * signers)

@@ -30,6 +30,7 @@ from .results import Shift as Shift
 from .results import Table as Table
 from .results import Transfer as Transfer
 from .score_output import drop_table as drop_table
+from .score_output import fold_table as fold_table
 from .score_output import label_table as label_table
 from .score_output import score_table as score_table
 from .scoring import compare as compare

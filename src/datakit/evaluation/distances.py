@@ -19,12 +19,13 @@ from datakit.manifest import Manifest, is_augmented
 from datakit.runtime import write_json
 
 _VALIDATION_SHARE = 0.2
+_LEAST_VARIANCE = 1e-9
 # Fewer than scores keep: eigenvectors differ in their last digits between machines.
 _DECIMALS = 4
 
 
 def distance_shift(manifest: Manifest, settings: ShiftSettings | None = None) -> Shift:
-    """Distance to the nearest training image of the same label, with pixels from 0 to 1.
+    """Distance to the nearest training image of the same label, in whitened principal components.
 
     A random fifth of the training rows is held out as the yardstick. The components are fitted
     on the rest, and the test rows are measured against that same rest.
@@ -41,6 +42,8 @@ def distance_shift(manifest: Manifest, settings: ShiftSettings | None = None) ->
         held = {"validation": each.train[~np.isin(each.train, kept)], "test": each.test}
         points = _project(pixels, kept, settings.components)
         components = min(components, points.shape[1])
+        if not components:
+            raise not_scorable(manifest, "Its training images are all alike.", "Check the images.")
         for part, rows in held.items():
             distances = _nearest(points, labels, Round(part, kept, rows)).round(_DECIMALS)
             named = manifest.samples[rows].select(pl.lit(part).alias("part"), "sample_id", "label")
@@ -61,11 +64,15 @@ def distance_shift(manifest: Manifest, settings: ShiftSettings | None = None) ->
 def _project(pixels: Pixels, train: Indices, components: int) -> Floats:
     flat = pixels.reshape(len(pixels), -1)
     pca = PCA(min(components, len(train) - 1, flat.shape[1]), svd_solver="covariance_eigh")
-    # Identical images have no variance to share out, and no distance either.
+    # Identical images have no variance to share out.
     with np.errstate(invalid="ignore"):
         pca.fit(flat[train] / 255)
     batches = np.array_split(flat, 1 + len(flat) // 8192)
-    return np.concatenate([pca.transform(batch / 255) for batch in batches])
+    points = np.concatenate([pca.transform(batch / 255) for batch in batches])
+    # Copies leave components without variance, which whitening would blow up.
+    varying = pca.explained_variance_ > _LEAST_VARIANCE
+    whitened: Floats = points[:, varying] / np.sqrt(pca.explained_variance_[varying])
+    return whitened
 
 
 def _nearest(points: Floats, labels: Indices, each: Round) -> Floats:

@@ -11,7 +11,7 @@ from datakit.evaluation.reports import Design
 from datakit.evaluation.results import Evaluation
 from datakit.evaluation.scoring import score_answers
 from datakit.evaluation.settings import EvaluateSettings
-from datakit.evaluation.units import shared_groups, unit_keys
+from datakit.evaluation.units import copy_notes, shared_groups, unit_keys
 from datakit.manifest import Manifest
 from datakit.runtime import listed
 from datakit.splits import VersionRecord
@@ -36,7 +36,7 @@ def evaluate(manifest: Manifest, settings: EvaluateSettings | None = None) -> Ev
         )
         for each in plan.rounds[: settings.max_folds]
     ]
-    notes = [*plan.notes, *label_notes(manifest, rounds)]
+    notes = [*plan.notes, *label_notes(manifest, rounds), *copy_notes(manifest.samples, rounds)]
     if len(rounds) < len(plan.rounds):
         notes.append(f"Only {len(rounds)} of the {len(plan.rounds)} folds were tested on.")
         design = design.model_copy(update={"test": tuple(each.name for each in rounds)})
@@ -63,7 +63,9 @@ def describe(plan: Plan) -> Design:
     manifest = plan.manifest
     frozen = frozen_record(manifest)
     promised = (*frozen.keys, *frozen.partial_keys) if frozen else ()
-    shared = shared_groups(manifest.samples, plan.rounds, also=promised)
+    shared = shared_groups(
+        manifest.samples, plan.rounds, also=promised, exact=frozen.distinct if frozen else ()
+    )
     return Design(
         train=plan.roles.train,
         test=plan.roles.test,

@@ -75,7 +75,7 @@ def crop_pixels(
             if "depth" in crops:
                 framed["depth"] = depth_crop(image, next(depths))
             for (crop, size), array in pixels.items():
-                array[row] = media.grey_square(framed[crop], size)
+                array[row] = media.grey_squares([framed[crop]], size)[0]
             advance(1)
     return pixels
 

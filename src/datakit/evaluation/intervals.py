@@ -56,7 +56,12 @@ def wilson(successes: int, trials: int) -> Interval:
 
 def bootstrap_f1(outcomes: Outcomes, *, seed: int = 0) -> Interval:
     """Macro F1, with the interval from resampling groups."""
-    return _bootstrap([outcomes], signs=[1.0], floor=0.0, seed=seed)
+    interval = _bootstrap([outcomes], signs=[1.0], floor=0.0, seed=seed)
+    if interval.low is None or interval.estimate not in (0, 1):
+        return interval
+    # Every resample of all-right or all-wrong answers is the same, yet the next group may differ.
+    limits = wilson(int(interval.estimate) * interval.groups, interval.groups)
+    return interval.model_copy(update={"low": limits.low, "high": limits.high})
 
 
 def bootstrap_difference(first: Outcomes, second: Outcomes, *, seed: int = 0) -> Interval:
@@ -72,7 +77,7 @@ def _bootstrap(
     counts = [side.counts_by_group(total) for side in sides]
 
     def statistic(weights: Floats) -> Floats:
-        return np.asarray(signs) @ np.stack([_weighted_f1(side, weights) for side in counts])
+        return np.asarray(np.dot(signs, [_weighted_f1(side, weights) for side in counts]))
 
     estimate = statistic(np.ones((total, 1)))[0]
     if groups < FEWEST_GROUPS:

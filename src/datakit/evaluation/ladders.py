@@ -83,7 +83,6 @@ def _evaluations(
             {model: given[part] for model, given in answers.items()},
             design=own.design,
             notes=label_notes(manifest, own.rounds),
-            differences=False,
         )
     return evaluations
 
@@ -97,6 +96,7 @@ def _rung(name: str, protocol: Protocol, own: Evaluation, top: Evaluation) -> Ru
         test_rows=sum(len(each.test) for each in protocol.rounds),
         scores=own.scores,
         drops={model: compare(top, own, model=model).interval for model in below},
+        differences=own.differences,
         notes=own.notes,
     )
 

@@ -11,12 +11,10 @@ import polars as pl
 from datakit.errors import InputError
 from datakit.evaluation.metrics import Indices
 from datakit.evaluation.settings import SplitChoice
-from datakit.manifest import Manifest, is_augmented, natural_order
+from datakit.manifest import TEST, TRAIN, Manifest, is_augmented, ordered_splits
 from datakit.runtime import counted, listed
 
 EVERY_ROW = pl.repeat(True, pl.len())
-_TRAIN_NAMES = ("train", "training")
-_TEST_NAMES = ("test", "testing")
 _FOLD_NAME = re.compile(r"fold\d+")
 
 
@@ -66,7 +64,7 @@ class Roles:
 
 
 def split_names(manifest: Manifest) -> tuple[str, ...]:
-    return tuple(natural_order(manifest.samples["split"].drop_nulls().unique()))
+    return tuple(ordered_splits(manifest.samples["split"].drop_nulls().unique()))
 
 
 def require_splits(manifest: Manifest, wanted: Sequence[str]) -> None:
@@ -84,7 +82,7 @@ def training_splits(manifest: Manifest, chosen: Sequence[str]) -> tuple[str, ...
     require_splits(manifest, chosen)
     names = split_names(manifest)
     folds = tuple(filter(_FOLD_NAME.fullmatch, names))
-    return tuple(chosen) or tuple(n for n in names if n.lower() in _TRAIN_NAMES) or folds
+    return tuple(chosen) or tuple(n for n in names if n.lower() == TRAIN) or folds
 
 
 def find_roles(manifest: Manifest, choice: SplitChoice, *, fitting: bool = True) -> Roles:
@@ -107,10 +105,10 @@ def find_roles(manifest: Manifest, choice: SplitChoice, *, fitting: bool = True)
     elif len(train) > 1 and all(map(_FOLD_NAME.fullmatch, train)):
         test = train
     else:
-        test = tuple(n for n in names if n.lower() in _TEST_NAMES and n not in train)
+        test = tuple(n for n in names if n.lower() == TEST and n not in train)
     if not test:
         cause = f"It has no test split, only {listed(names)}."
-        raise not_scorable(manifest, cause, "Name the split to score with --test.")
+        raise not_scorable(manifest, cause, "Name the split to score: --test, or `test:` in YAML.")
     if fitting and not train:
         cause = f"It has no training split, only {listed(names)}."
         raise not_scorable(manifest, cause, "Name the split to fit on with --train.")

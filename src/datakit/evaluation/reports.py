@@ -124,6 +124,7 @@ class Rung(Result):
     test_rows: int
     scores: dict[str, Scores]
     drops: dict[str, Interval]
+    differences: tuple[Difference, ...]
     notes: tuple[str, ...]
 
     @property

@@ -40,12 +40,15 @@ def _sentences(report: ScoreReport) -> list[str]:
         if apart := [key for key, share in design.shared.items() if share == 0]:
             sentences.append(f"Kept apart from training, where known: {listed(apart)}.")
         sentences += [
-            f"Not a score for a new {key}: {share:.1%} of test rows share theirs with training."
+            f"Not a score for a new {key}: {100 * share:.3g}% of test rows have one from training."
             for key, share in design.shared.items()
             if share > 0
         ]
     if not design.shared:
-        sentences.append("No group key is known, so test rows may repeat what was trained on.")
+        sentences.append(
+            "No group key is known: test rows may resemble training rows, and the intervals may "
+            "be too narrow. `datakit link` finds such families."
+        )
     sentences += [
         f"{each.first} minus {each.second}: {each.interval.as_points()} points."
         for each in report.differences
@@ -55,6 +58,16 @@ def _sentences(report: ScoreReport) -> list[str]:
             chosen = (" ".join(f"{k}={v}" for k, v in f.selected.items()) for f in score.folds)
             sentences.append(f"{model}: inner folds chose {listed(chosen, most=10)}.")
     return sentences
+
+
+def fold_table(report: ScoreReport) -> Table:
+    """Each model's macro F1 in each fold."""
+    rows = [
+        [model, f.name, f"{f.train_rows:,}", f"{f.test_rows:,}", _percent(f.macro_f1)]
+        for model, score in report.scores.items()
+        for f in score.folds
+    ]
+    return Table(["Model", "Tested on", "Training rows", "Test rows", "Macro F1, %"], rows, [])
 
 
 def label_table(report: ScoreReport) -> Table:

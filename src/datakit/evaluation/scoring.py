@@ -46,7 +46,6 @@ def score_answers(
     *,
     design: Design,
     notes: Sequence[str] = (),
-    differences: bool = True,
 ) -> Evaluation:
     """Score each model's answers, which are in the order of `rounds`."""
     names = manifest.label_map.names
@@ -57,7 +56,7 @@ def score_answers(
         for model, given in answers.items()
     }
     scores = {model: _scores(outcomes[model], rounds, answers[model], names) for model in answers}
-    ranked = sorted(scores, key=lambda model: -scores[model].macro_f1) if differences else []
+    ranked = sorted(scores, key=lambda model: -scores[model].macro_f1)
     rows = tested.select(
         pl.Series("fold", np.repeat([r.name for r in rounds], [len(r.test) for r in rounds])),
         "sample_id",
@@ -160,7 +159,7 @@ def _label_scores(outcomes: Outcomes, tally: Tally, names: Sequence[str]) -> tup
             f1=rounded(f1[index]),
             mistaken_for=names[commonest[index]] if index in commonest else None,
         )
-        for index in np.flatnonzero(tally.true + tally.predicted)
+        for index in np.flatnonzero(tally.true + tally.predicted).tolist()
     )
 
 

@@ -15,6 +15,7 @@ from datakit.evaluation.protocols import label_codes, plan_splits
 from datakit.evaluation.results import Evaluation
 from datakit.evaluation.scoring import Answer, score_answers
 from datakit.evaluation.settings import SplitChoice
+from datakit.evaluation.units import copy_notes
 from datakit.manifest import LabelMap, Manifest
 from datakit.runtime import counted, listed
 
@@ -35,7 +36,7 @@ def score_predictions(
         cause = f"Several test samples have the same {key}."
         raise InputError(cause, remedy="Name the samples in a sample_id column.", file=path)
     wanted = tested.select(id=_normalised(key))
-    notes, answers = list(plan.notes), {}
+    notes, answers = [*plan.notes, *copy_notes(samples, plan.rounds)], {}
     if others := table.join(wanted, on="id", how="anti").height:
         notes.append(f"Ignored, as not for a test sample: {counted(others, 'prediction')}.")
     ends = np.cumsum([len(each.test) for each in plan.rounds])[:-1]

@@ -8,22 +8,33 @@ import polars as pl
 from datakit.evaluation.metrics import Indices, rounded
 from datakit.evaluation.protocols import Round
 from datakit.manifest import connected_groups, key_codes, keys_with_values, known_ids
+from datakit.runtime import counted
 
 FAMILY_KEYS = ("lineage_id", "source_id")
 
 
 def shared_groups(
-    samples: pl.DataFrame, rounds: Sequence[Round], *, also: Sequence[str] = ()
+    samples: pl.DataFrame,
+    rounds: Sequence[Round],
+    *,
+    also: Sequence[str] = (),
+    exact: Sequence[str] = (),
 ) -> dict[str, float]:
     """For each key that test rows know, the share of those rows whose group was trained on."""
     shares = {}
     tested = np.concatenate([each.test for each in rounds])
     for key in dict.fromkeys((*keys_with_values(samples), *also)):
         if known := samples.select(key)[tested].select(known_ids(key).count()).item():
-            codes = key_codes(samples, key)
+            codes = key_codes(samples, key, exact=key in exact)
             seen = sum(np.isin(codes[each.test], codes[each.train]).sum() for each in rounds)
             shares[key] = rounded(seen / known)
     return shares
+
+
+def copy_notes(samples: pl.DataFrame, rounds: Sequence[Round]) -> list[str]:
+    codes = connected_groups(samples, ())
+    copies = sum(int(np.isin(codes[each.test], codes[each.train]).sum()) for each in rounds)
+    return [f"Exact copies of training images: {counted(copies, 'test row')}."] if copies else []
 
 
 def unit_keys(samples: pl.DataFrame, disjoint: Sequence[str]) -> tuple[str, ...]:

@@ -90,7 +90,8 @@ def subject_control(
     rounds = [
         Round(
             samples["signer_id"][int(one)],
-            *(np.flatnonzero(m) for m in (subjects != one, subjects == one)),
+            np.flatnonzero(subjects != one),
+            np.flatnonzero(subjects == one),
             ("signer_id",),
         )
         for one in np.unique(subjects)

@@ -17,7 +17,7 @@ def command(
     """Show how far each model's score drops between two splits, with an interval."""
     before, after = evaluation.read_evaluation(first), evaluation.read_evaluation(second)
     # With no model in common, `compare` says which each side has.
-    models = [name for name in before.scores if name in after.scores] or [None]
+    models = [name for name in before.scores if name in after.scores] or list(before.scores)
     drops = [evaluation.compare(before, after, model=name) for name in models]
     if as_json:
         output.as_json({"drops": {drop.model: drop for drop in drops}})

@@ -31,7 +31,9 @@ def command(
     save_models: Annotated[
         bool, typer.Option("--save-models", help="Keep the fitted models, for `predict`.")
     ] = False,
-    by_label: Annotated[bool, typer.Option("--by-label", help="Show each label's errors.")] = False,
+    details: Annotated[
+        bool, typer.Option("--details", help="Show each fold and each label too.")
+    ] = False,
     params: analyses.Params = None,
     media: options.Media = None,
     as_json: options.AsJson = False,
@@ -64,6 +66,7 @@ def command(
     if as_json:
         output.as_json(result)
         return
-    if by_label:
+    if details:
+        analyses.show(evaluation.fold_table(result))
         analyses.show(evaluation.label_table(result))
     analyses.show(evaluation.score_table(result))
