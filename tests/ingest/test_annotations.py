@@ -133,7 +133,8 @@ PRESETS = {
         for split, row in (("train", "1,a.mp4,y"), ("test", "2,b.mp4,x"))
     },
     "Slovo": {
-        "a.csv": "attachment_id\ttext\tuser_id\tlength\ttrain\nk\ty\t1\t5\tTrue\nnok\tx\t2\t5\tFalse\n"
+        "a.csv": "attachment_id\ttext\tuser_id\tlength\ttrain\n"
+        "k\ty\t1\t5\tTrue\nnok\tx\t2\t5\tFalse\n"
     },
     "Bukva": {
         "a.tsv": "attachment_id\tuser_id\ttext\tbegin\tend\ttrain\tlength\n"

@@ -113,3 +113,12 @@ def test_a_group_in_the_paths_is_suggested_and_the_suggestion_works(
 )
 def test_ordinary_paths_suggest_nothing(lay_out, read, names):
     assert read(lay_out(names)).record.hints == ()
+
+
+def test_labels_in_file_names_are_suggested_and_a_flat_test_set_stays(lay_out, read):
+    folder = lay_out(
+        *(f"train/{c}.{n}.jpg" for c in ("cat", "dog") for n in range(3)), "test/1.jpg"
+    )
+    [note] = read(folder).record.notes
+    samples = read(folder, pattern=shlex.split(note)[-1]).samples
+    assert samples["label"].to_list() == [None, *["cat"] * 3, *["dog"] * 3]

@@ -124,3 +124,27 @@ def test_only_one_config_is_read(lay_out, read, shard):
     assert read(folder, config="first").samples["split"].to_list() == ["train"]
     with pytest.raises(InputError, match="Choose from first, second"):
         read(folder, config="third")
+
+
+def test_the_whole_beside_its_splits_is_left_out(lay_out, read):
+    header, *rows = pixel_csv([1, 2]).splitlines(keepends=True)
+    tables = {
+        "all.csv": header + "".join(rows),
+        "train.csv": header + rows[0],
+        "test.csv": header + rows[1],
+    }
+    result = read(lay_out(tables))
+    assert (len(result.samples), list(result.not_read)) == (2, ["all.csv"])
+
+
+def test_labels_may_be_in_a_table_of_their_own(lay_out, read):
+    pixels = "\n".join(row.partition(",")[2] for row in pixel_csv([0, 0]).splitlines()[1:])
+    result = read(lay_out({"csvTrainImages 2x784.csv": pixels, "csvTrainLabel 2x1.csv": "5\n3\n"}))
+    assert result.samples.select("split", "label").rows() == [("train", "5"), ("train", "3")]
+
+
+@pytest.mark.parametrize(("rows", "layout"), [(2, "class folders"), (9, "pixel tables")])
+def test_of_image_files_and_a_pixel_table_the_larger_is_the_dataset(lay_out, read, rows, layout):
+    folder = lay_out("a/1.png b/1.png", {"pixels.csv": pixel_csv(range(rows))})
+    assert read(folder).record.layout == layout
+    assert read(folder, tables=["pixels.csv"]).record.layout == "pixel tables"

@@ -1,6 +1,7 @@
 import pytest
 
-from datakit.ingest import read_annotations, split_sizes
+from datakit.ingest import read_annotations
+from datakit.manifest import split_sizes
 
 
 @pytest.mark.parametrize(
@@ -13,7 +14,7 @@ def test_presets_supply_signers(real_data, read, name, samples, signers, compani
     assert result.samples["signer_id"].drop_nulls().n_unique() == signers
     assert result.samples["signer_id"].count() == result.samples["label"].count() == samples
     assert len(result.manifest.label_map.names) == 24
-    assert (split_sizes(result.manifest), result.not_read, result.record.hints) == ({}, {}, ())
+    assert (split_sizes(result.samples), result.not_read, result.record.hints) == ({}, {}, ())
     if name == "sign-mnist-sources":
         assert result.samples["box_bottom"].count() == samples
 
@@ -34,7 +35,7 @@ def test_sign_mnist(real_data, datakit, tmp_path):
 
 def test_roboflow_flowers(real_data, read):
     result = read(real_data / "roboflow-flowers")
-    assert list(split_sizes(result.manifest)) == ["train", "val", "test"]
+    assert list(split_sizes(result.samples)) == ["train", "val", "test"]
     assert result.samples.filter(split="train")["source_hint"].n_unique() == 215
     assert result.record.hints == ()
 

@@ -220,3 +220,59 @@ def test_the_label_map_is_explicit_and_an_unmapped_label_is_an_error(lay_out, re
     assert mapped.by_path("label", "label_index")["10/1.png"] == ("K", 3)
     with pytest.raises(InputError, match="no entry for '10'"):
         read(folder, labels=[0, 8])
+
+
+def test_a_path_may_be_spread_over_columns(lay_out, read):
+    table = {"t.csv": "signer,label,file\nann,a,1.jpg\nann,b,1.jpg\nbob,a,1.jpg\n"}
+    result = read(lay_out("ann/a/1.jpg ann/b/1.jpg bob/a/1.jpg", table))
+    assert result.samples["signer_id"].to_list() == ["ann", "ann", "bob"]
+
+
+def test_a_list_of_numbered_classes_does_not_name_numbered_files(lay_out, read):
+    images = (f"{label}/{n}.jpg" for label in "ab" for n in range(6))
+    result = read(lay_out(*images, {"classes.csv": "id,name\n0,a\n1,b\n"}))
+    assert (len(result.samples), result.not_read) == (
+        12,
+        {"classes.csv": "names none of the images"},
+    )
+
+
+def test_two_tables_that_disagree_are_not_multi_label_data(lay_out, read):
+    tables = {"a.csv": lines("file,label\n", "{}.jpg,{}"), "b.csv": "file,label\n1.jpg,dog\n"}
+    result = read(lay_out(FLAT, tables))
+    assert result.by_path("label") == LABELS
+    assert "b.csv gives 1 image another label than a.csv" in result.record.notes[0]
+
+
+def test_a_split_that_could_not_be_read_is_pointed_out(lay_out, read):
+    result = read(lay_out("a/x.jpg b/y.jpg", {"train_test_split.txt": "1 0\n2 1\n"}))
+    assert "train_test_split.txt may describe one" in result.record.notes[0]
+
+
+def test_a_table_given_without_the_files_beside_it_says_so(lay_out, read):
+    folder = lay_out(FLAT, {"t.csv": lines("path,label\n", "images/{}.jpg,{}")})
+    assert "give the folder" in read(folder / "t.csv").record.notes[0]
+
+
+def test_a_list_beside_the_masks_still_means_the_images(lay_out, read):
+    files = "images/x.jpg images/y.jpg annotations/trimaps/x.png annotations/trimaps/y.png"
+    lists = {"annotations/trainval.txt": "x 1 1\n", "annotations/test.txt": "y 2 1\n"}
+    result = read(lay_out(files, lists))
+    assert result.by_path("split") == {"images/x.jpg": "train", "images/y.jpg": "test"}
+
+
+def test_one_table_of_every_image_is_no_split_whatever_its_name(lay_out, read):
+    table = {"list_eval_partition.csv": "image_id,partition\n1.jpg,0\n2.jpg,0\n3.jpg,1\n"}
+    result = read(lay_out(FLAT, table))
+    assert result.samples["split"].count() == result.samples["label"].count() == 0
+    assert "--column split=partition" in result.record.notes[0]
+
+
+def test_a_header_may_qualify_the_word_label(lay_out, read):
+    table = {"t.csv": lines("Image Index,Finding Labels,age\n", "{}.jpg,{},4")}
+    assert read(lay_out(FLAT, table)).by_path("label") == LABELS
+
+
+def test_broken_json_that_holds_the_labels_is_not_passed_over(lay_out, read):
+    with pytest.raises(InputError, match="not valid JSON"):
+        read(lay_out(FLAT, {"labels.json": '[{"file": "1.jpg", "label": "a"},]'}))

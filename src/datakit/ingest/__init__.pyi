@@ -8,4 +8,3 @@ from .record import NotRead as NotRead
 from .record import ObjectClasses as ObjectClasses
 from .settings import IngestSettings as IngestSettings
 from .summary import describe_ingest as describe_ingest
-from .summary import split_sizes as split_sizes

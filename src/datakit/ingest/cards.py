@@ -2,17 +2,19 @@
 
 import glob
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from pydantic import BaseModel, ValidationError
 
 from datakit.errors import InputError
-from datakit.ingest.names import split_in_path
+from datakit.ingest.inventory import Inventory
+from datakit.ingest.names import is_data_file, name_of, split_in_path
 from datakit.ingest.yaml_text import parse_yaml
+from datakit.media import is_image
 from datakit.runtime import listed
 
+_CARD = "README.md"
 _FRONT_MATTER = re.compile(r"\A\s*---\s*\n(.*?)\n---", re.DOTALL)
 
 
@@ -53,19 +55,44 @@ class Config:
     globs: dict[str, str | None]
     others: tuple[str, ...]
 
-    def splits_of(self, names: Iterable[str]) -> dict[str, str | None]:
-        """Those of `names` that belong to this config, with their splits."""
-        return {
-            name: split or split_in_path(name)
-            for name in names
-            for pattern, split in self.globs.items()
-            if fnmatchcase(name, pattern)
-        }
+    def split_of(self, name: str) -> tuple[bool, str | None]:
+        """Whether the file belongs to this config, and to which of its splits."""
+        splits = [split for pattern, split in self.globs.items() if fnmatchcase(name, pattern)]
+        return bool(splits), next(iter(splits), None) or split_in_path(name)
+
+
+def follow_card(inventory: Inventory) -> None:
+    """Where a card declares several configs, leave out the files of all but one."""
+    store = inventory.store
+    card = store.full_name(_CARD)
+    if _CARD not in store:
+        card = next((name for name in store.beside if name_of(name) == _CARD), "")
+    if not card or inventory.given_tables:
+        return
+    data = store.read(_CARD) if _CARD in store else store.read_beside(card)
+    text = data.decode("utf-8-sig", "replace")
+    config = choose_config(text, inventory.settings.config, file=str(store.path / card))
+    if config is None:
+        return
+    root, outside = card.removesuffix(_CARD), []
+    for name in inventory.waiting(lambda n: is_data_file(n) or is_image(n)):
+        belongs, split = config.split_of(store.full_name(name).removeprefix(root))
+        if belongs:
+            inventory.declared_splits[name] = split
+        elif not name_of(name).startswith("metadata."):
+            outside.append(name)
+    if _CARD in store:
+        inventory.take_table(_CARD)
+    if config.others and inventory.declared_splits:
+        inventory.skip(outside, f"not in the config {config.name}")
+        inventory.notes.append(
+            f"The config {config.name} is read. `ingest --config` chooses {listed(config.others)}."
+        )
 
 
 def choose_config(card: str, wanted: str | None, *, file: str) -> Config | None:
     """The config that `wanted` names, or the one that `load_dataset` would take, or the first."""
-    front = _FRONT_MATTER.match(card)
+    front = _FRONT_MATTER.match(card) if "configs:" in card else None
     try:
         configs = (
             _Card.model_validate(parse_yaml(front[1], file=file) or {}).configs if front else []

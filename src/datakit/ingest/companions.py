@@ -39,6 +39,8 @@ def _parse(path: str) -> tuple[int, tuple[str, ...]]:
 def pair_companions(files: Sequence[str]) -> dict[str, str]:
     """Each companion, with its image: the file whose path is the same but for words like `mask`.
 
+    A companion whose image is absent gets an empty name.
+
     >>> pair_companions(["images/1.jpg", "masks/1.png", "with_mask/1.jpg", "without_mask/1.jpg"])
     {'masks/1.png': 'images/1.jpg'}
     """
@@ -63,14 +65,14 @@ def pair_companions(files: Sequence[str]) -> dict[str, str]:
             candidates += near
         if image := next((c for c in candidates if c and parsed[c][0] < marks), None):
             pairs[name] = image
-    return pairs
+    return pairs | dict.fromkeys(_orphans(files, pairs), "")
 
 
 def _near_key(stem: str) -> tuple[str, ...]:
     return _parse(f"{name_of(folder_of(stem))}/{name_of(stem)}")[1]
 
 
-def orphans(files: Sequence[str], pairs: Mapping[str, str]) -> list[str]:
+def _orphans(files: Sequence[str], pairs: Mapping[str, str]) -> list[str]:
     """Files without an image that are named, and placed, like companions that have one."""
 
     def kind(name: str) -> tuple[str, int]:
@@ -89,7 +91,9 @@ def attach_companions(
     """Name each sample's companions in the list column `companions`."""
     kept = set(samples["path"])
     waiting = inventory.waiting(pairs.__contains__)
-    inventory.skip((n for n in waiting if pairs[n] not in kept), "the companion of no sample")
+    inventory.skip(
+        (n for n in waiting if pairs[n] not in kept), "a mask or depth map without its image"
+    )
     attached = [name for name in waiting if pairs[name] in kept]
     if not attached:
         return samples

@@ -7,23 +7,22 @@ from pathlib import Path
 import polars as pl
 
 from datakit.errors import InputError
+from datakit.ingest.account import close_account
+from datakit.ingest.cards import follow_card
 from datakit.ingest.fields import check_field
-from datakit.ingest.hints import find_hints
 from datakit.ingest.hub import HubId
 from datakit.ingest.identity import tidied, with_bases, with_media_ids, with_table_ids
 from datakit.ingest.inventory import Inventory, Reading
 from datakit.ingest.labels import found_map, given_map, settle_labels, with_aliases_translated
 from datakit.ingest.mirrors import skip_mirrors
-from datakit.ingest.names import suffix_of
 from datakit.ingest.presets import Preset, presets_of
 from datakit.ingest.readers.annotations import read_annotation_tables, recognise
 from datakit.ingest.recognition import read_samples, refuse_broken
-from datakit.ingest.record import IngestRecord
 from datakit.ingest.settings import IngestSettings
 from datakit.ingest.sheets import open_sheets
 from datakit.manifest import Manifest, ManifestInfo, conform
-from datakit.media import is_video, open_store
-from datakit.runtime import counted, listed
+from datakit.media import open_store
+from datakit.runtime import listed
 from datakit.tables import find_column
 
 _PACKAGING = re.compile(r"(\.(zip|tar|tgz|gz|bz2|xz|csv|tsv|jsonl?|xlsx|parquet|np[yz]))+$", re.I)
@@ -38,6 +37,7 @@ def read_dataset(path: Path | str, settings: IngestSettings | None = None) -> Ma
     hub_id = HubId.parse(str(path))
     location = hub_id.download(settings.config) if hub_id else _existing(path)
     inventory = _open(location, settings)
+    follow_card(inventory)
     skip_mirrors(inventory)
     reading = read_samples(inventory)
     _refuse_unmet_settings(inventory, reading)
@@ -62,7 +62,7 @@ def read_dataset(path: Path | str, settings: IngestSettings | None = None) -> Ma
     manifest = Manifest(with_bases(samples), ManifestInfo(name=name, label_map=label_map))
     if reading.object_classes:
         manifest = manifest.with_record(reading.object_classes)
-    manifest = manifest.with_record(_record(inventory, reading, manifest.samples))
+    manifest = manifest.with_record(close_account(inventory, reading, manifest.samples))
     return manifest if reading.layout == "annotation table" else manifest.with_media(location)
 
 
@@ -89,7 +89,7 @@ def read_annotations(path: Path | str, *, columns: Mapping[str, str] = {}) -> Ma
         samples = label_map.apply(samples, file=str(path))
     info = ManifestInfo(name=_name(path), label_map=label_map)
     manifest = Manifest(with_bases(samples), info, Path(path))
-    return manifest.with_record(_record(inventory, reading, manifest.samples))
+    return manifest.with_record(close_account(inventory, reading, manifest.samples))
 
 
 def _existing(path: Path | str) -> Path:
@@ -130,36 +130,3 @@ def _refuse_unmet_settings(inventory: Inventory, reading: Reading) -> None:
             remedy="Leave the preset out, and use --pattern or --column.",
             file=inventory.store.path,
         )
-
-
-def _record(inventory: Inventory, reading: Reading, samples: pl.DataFrame) -> IngestRecord:
-    for name in inventory.waiting():
-        inventory.skip([name], _why_unused(inventory, name))
-    unassigned = samples.filter(pl.col("split").is_null(), pl.col("excluded_reason").is_null())
-    if unassigned.height and samples["split"].count():
-        example = unassigned["path"][0] or unassigned["sample_id"][0]
-        inventory.notes.append(
-            f"No split holds {counted(unassigned.height, 'sample')}, such as {example}."
-        )
-    return IngestRecord(
-        layout=reading.layout,
-        preset=reading.preset.title if reading.preset else None,
-        credit=reading.preset.credit if reading.preset else None,
-        files=len(inventory.store.names) + len(inventory.store.skipped),
-        tables=tuple(sorted(inventory.tables)),
-        label_files=inventory.label_files,
-        companions=inventory.companions,
-        not_read=tuple(sorted(inventory.not_read, key=lambda entry: entry.name)),
-        hints=find_hints(samples),
-        notes=tuple(dict.fromkeys(inventory.notes)),
-    )
-
-
-def _why_unused(inventory: Inventory, name: str) -> str:
-    if is_video(name):
-        return "a video that no table names: videos are not decoded yet"
-    if suffix_of(name) in (".npz", ".npy"):
-        return "arrays that are not among the samples"
-    if not inventory.allows_table(name):
-        return "not an image, and not among the tables that --table chose"
-    return "not an image, and no table of the samples"

@@ -2,13 +2,13 @@
 
 import difflib
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import polars as pl
 
 from datakit.errors import InputError
-from datakit.ingest.names import split_names, split_of
-from datakit.manifest import COLUMNS, GROUP_KEYS
+from datakit.ingest.names import split_names, split_of, words
+from datakit.manifest import COLUMNS, GROUP_KEYS, known_ids
 from datakit.runtime import listed
 from datakit.tables import find_column
 
@@ -44,6 +44,10 @@ _FLAGS = {
 }
 
 
+def may_be_split(header: str) -> bool:
+    return plain(header) in (*_HEADERS["split"].split(), "fold", "kfold")
+
+
 def plain(header: str) -> str:
     return re.sub(r"[\W_]", "", header).casefold()
 
@@ -60,12 +64,14 @@ def check_field(name: str, *, option: str) -> None:
         raise InputError(f"{option} names the field {name!r}.", remedy=f"Write {close[0]!r}.")
 
 
-def choose_headers(table: pl.DataFrame, given: Mapping[str, str]) -> dict[str, str]:
+def choose_headers(
+    table: pl.DataFrame, given: Mapping[str, str], *, without: Collection[str] = ()
+) -> dict[str, str]:
     """The header of each field that the table holds. `given` overrules recognition."""
     chosen = {field: found for field, name in given.items() if (found := find_column(table, name))}
     free = {plain(name): name for name in reversed(table.columns) if name not in chosen.values()}
     for field in (*COLUMNS, *BOX):
-        if field in chosen:
+        if field in chosen or field in without:
             continue
         for spelling in (plain(field), *_HEADERS.get(field, "").split()):
             header = free.get(spelling)
@@ -75,6 +81,9 @@ def choose_headers(table: pl.DataFrame, given: Mapping[str, str]) -> dict[str, s
     unnamed = (name for name in free.values() if _is_split_column(table[name]))
     if "split" not in chosen and (header := next(unnamed, None)):
         chosen["split"] = header
+    qualified = [name for name in free.values() if words(name)[-1:] in (("label",), ("labels",))]
+    if len(qualified) == 1 and not chosen.keys() & {"label", "labels"}:
+        chosen |= {"label": qualified[0]} if "pred" not in plain(qualified[0]) else {}
     for corners in _CORNERS:
         if all(corner in free for corner in corners):
             return dict(zip(BOX, map(free.__getitem__, corners), strict=True)) | chosen
@@ -133,13 +142,19 @@ def to_fields(table: pl.DataFrame, headers: Mapping[str, str], *, file: str) -> 
         column = table[header]
         if field == "split" and not (own and header == "split"):
             column = as_splits(column)
-        if (typed := _typed(column, field, file)) is not None:
+        is_plain = own and field == "label"
+        typed = _as_text(column).alias(field) if is_plain else _typed(column, field, file)
+        if typed is not None:
             columns[typed.name] = typed
     used = {header for field, header in headers.items() if field in columns or field == "label"}
     for column in table:
         if column.name not in used:
             name = column.name.strip()
-            while name in COLUMNS or name in columns or name in ("objects", "companions"):
+            is_reserved = name in ("objects", "companions") and not (
+                own and column.dtype == pl.List
+            )
+            name = f"table_{name}" if is_reserved else name
+            while name in COLUMNS or name in columns:
                 name = f"table_{name}"
             columns[name] = column.alias(name)
     return pl.DataFrame(list(columns.values()))
@@ -160,10 +175,11 @@ def _typed(column: pl.Series, field: str, file: str) -> pl.Series | None:
         typed = text.replace_strict(_TRUTHS, default=None, return_dtype=pl.Boolean)
     elif dtype.is_numeric():
         numbers = column.cast(pl.String).str.strip_chars().cast(pl.Float64, strict=False)
-        typed = numbers.cast(dtype, strict=False)
+        typed = numbers.set(~numbers.is_finite(), None).cast(dtype, strict=False)
     else:
         return column.alias(field)
-    wrong = column.filter(typed.is_null() & (column.cast(pl.String).str.strip_chars() != ""))
+    unread = column.filter(typed.is_null()).cast(pl.String).to_frame("cell")
+    wrong = unread.select(known_ids("cell")).to_series().drop_nulls()
     if field in BOX and len(wrong):
         raise InputError(
             f"The box column {column.name!r} holds {listed(map(repr, wrong), most=3)}.",
@@ -196,16 +212,16 @@ def _as_labels(column: pl.Series, *, plural: bool, file: str) -> pl.Series:
         items = text.str.extract_all(r""""[^"]*"|'[^']*'|\d+""")
         return items.list.eval(pl.element().str.strip_chars("\"'")).alias("labels")
     for separator in "|;, " if plural else "|":
-        if _separates(values, separator):
+        if _separates(values, separator, plural=plural):
             items = text.str.split(separator).list.eval(pl.element().str.strip_chars())
             return items.alias("labels")
     return text.alias("label")
 
 
-def _separates(values: pl.Series, separator: str) -> bool:
+def _separates(values: pl.Series, separator: str, *, plural: bool) -> bool:
     """`thank you` is one label, but words that mostly recur in other company are several."""
     joined = values.filter(values.str.strip_chars().str.contains(r"\S" + re.escape(separator)))
-    if joined.is_empty() or separator in "|;":
-        return not joined.is_empty()
+    if joined.is_empty():
+        return False
     items = values.str.split(separator).explode().str.strip_chars()
-    return items.n_unique() <= len(values)
+    return items.n_unique() <= len(values) or (plural and separator in "|;")

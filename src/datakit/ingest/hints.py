@@ -113,15 +113,16 @@ def _skipping(text: str) -> str:
 
 def _from_spare_folders(samples: pl.DataFrame) -> Hint | None:
     """A level of folders that is neither split nor label."""
-    folders = samples.select(pl.col("path").str.split("/"), "label", "split")
-    depth = folders["path"].list.len().mode().max()
-    assert isinstance(depth, int)
+    folders = samples.group_by(pl.col("path").str.replace("[^/]*$", ""), "label").len()
+    folders = folders.with_columns(pl.col("path").str.split("/"))
+    depths = folders.group_by(depth=pl.col("path").list.len()).agg(pl.col("len").sum())
+    depth = depths.sort("len", "depth")["depth"][-1]
     folders = folders.filter(pl.col("path").list.len() == depth)
     for level in range(depth - 1):
         named = folders.with_columns(name=pl.col("path").list.get(level))
         groups = named.group_by("name").agg(pl.col("label").n_unique()).sort("name")
         is_known = any(split_of(name) or is_container(name) for name in groups["name"])
-        if is_known or not 1 < groups.height < named.height or named["label"].is_null().all():
+        if is_known or not 1 < groups.height < named["len"].sum() or named["label"].is_null().all():
             continue
         spans_labels = (groups["label"] > 1).sum() * 2 > groups.height
         if not spans_labels and groups.height <= named["label"].n_unique():

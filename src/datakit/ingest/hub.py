@@ -1,11 +1,14 @@
 """Datasets on the Hugging Face Hub. Nothing is fetched unless the path is plainly a Hub id."""
 
 import re
+import sys
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
 from datakit.errors import InputError
 from datakit.ingest.cards import choose_config
+from datakit.tables import read_text
 
 # One slash too, because that is what `Path` leaves of two.
 _HUB_ID = re.compile(
@@ -30,31 +33,44 @@ class HubId:
         return None if found is None else cls(found["repository"], found["revision"])
 
     def download(self, config: str | None) -> Path:
-        """The folder in the Hub's cache that holds the card and one config's files."""
-        from huggingface_hub import errors
+        """The folder, in the Hub client's cache, that holds the card and one config's files."""
+        from huggingface_hub import cached_assets_path
+
+        snapshot = self._fetch(self.revision, ["README.md"])
+        card = snapshot / "README.md"
+        chosen = choose_config(
+            read_text(card) if card.exists() else "", config, file=self.repository
+        )
+        # A folder of its own, so that the manifest does not depend on what else was fetched.
+        commit = snapshot.name
+        folder = cached_assets_path(
+            "datakit", self.repository, f"{commit}-{chosen and chosen.name}"
+        )
+        # A folder of images needs its metadata, which a card's patterns may not cover.
+        patterns = ["README.md", "*metadata.*", *chosen.globs] if chosen else None
+        return self._fetch(commit, patterns, folder)
+
+    def _fetch(
+        self, revision: str | None, patterns: list[str] | None, folder: Path | None = None
+    ) -> Path:
+        from huggingface_hub import snapshot_download
+        from huggingface_hub.utils.tqdm import disable_progress_bars
 
         try:
-            folder = self._fetch(["README.md"], self.revision)
-            card = folder / "README.md"
-            text = card.read_text("utf-8-sig", errors="replace") if card.exists() else ""
-            chosen = choose_config(text, config, file=self.repository)
-            # A folder of images needs its metadata, which a card's patterns may not cover.
-            wanted = chosen and ["README.md", "*metadata.*", *chosen.globs]
-            # The folder is named after the commit, so both requests see one state.
-            return self._fetch(wanted or None, folder.name)
-        except (errors.HfHubHTTPError, OSError, ValueError) as error:
+            with nullcontext() if sys.stderr.isatty() else disable_progress_bars():
+                fetched = snapshot_download(
+                    self.repository,
+                    repo_type="dataset",
+                    revision=revision,
+                    allow_patterns=patterns,
+                    local_dir=folder,
+                )
+        # The client passes on the errors of whichever HTTP library its release uses.
+        except Exception as error:
             raise InputError(
                 f"It could not be downloaded from the Hub: {' '.join(str(error).split())}",
                 remedy="Check the id and the connection. A private or gated dataset needs"
                 " `hf auth login`.",
                 file=self.repository,
             ) from error
-
-    def _fetch(self, patterns: list[str] | None, revision: str | None) -> Path:
-        from huggingface_hub import snapshot_download
-
-        return Path(
-            snapshot_download(
-                self.repository, repo_type="dataset", revision=revision, allow_patterns=patterns
-            )
-        )
+        return Path(fetched)

@@ -1,23 +1,48 @@
 """Each sample's id, and how its group ids are known."""
 
+import hashlib
+from collections.abc import Sequence
+
+import numpy as np
 import polars as pl
 
 from datakit.ingest.fields import plain
 from datakit.manifest import GROUP_KEYS, known_ids, sample_ids
 
 _ID_HEADERS = ("id", "imageid", "imgid", "uuid")
+_ODD_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+
+
+def _occurrences(keys: pl.Series, samples: pl.DataFrame) -> pl.Series:
+    """Number the rows of each key from 0, in an order that does not depend on the table's."""
+    rows = samples.select("split", "label", key=keys).with_row_index()
+    repeated = rows.filter(pl.col("key").is_duplicated()).sort("key", "split", "label", "index")
+    position = pl.int_range(pl.len())
+    first = pl.when(pl.col("key").is_first_distinct()).then(position).forward_fill()
+    numbers = repeated.select(position - first).to_series()
+    return pl.zeros(len(keys), pl.Int64, eager=True).scatter(repeated["index"], numbers)
 
 
 def _addressed(samples: pl.DataFrame) -> pl.Series:
     """Ids from each sample's path and row. A file that is listed again is numbered."""
-    again = pl.int_range(pl.len()).over("path", order_by=["split", "label"])
-    row = pl.coalesce("row", pl.when(again > 0).then(-again))
-    rows = samples.select(row).to_series().to_list() if _repeats(samples) else None
-    return pl.Series(sample_ids(samples["path"].to_list(), rows), dtype=pl.String)
+    rows = samples["row"]
+    if rows.has_nulls() and samples["path"].n_unique() < samples.height:
+        rows = rows.fill_null((-_occurrences(samples["path"], samples)).replace(0, None))
+    ids = sample_ids(samples["path"].to_list(), rows.to_list() if rows.count() else None)
+    return pl.Series(ids, dtype=pl.String)
 
 
-def _repeats(samples: pl.DataFrame) -> bool:
-    return samples["row"].count() > 0 or not samples["path"].is_unique().all()
+def _by_content(samples: pl.DataFrame, columns: Sequence[str]) -> pl.Series:
+    """Ids from what each row says. Only distinct cells are hashed, which keeps this quick."""
+    mixed = np.zeros(samples.height, np.uint64)
+    for name in sorted(columns):
+        cells = samples[name].cast(pl.String).fill_null("")
+        distinct = cells.unique()
+        digests = b"".join([hashlib.sha256(cell.encode()).digest()[:8] for cell in distinct])
+        hashes = cells.replace_strict(distinct, pl.Series(np.frombuffer(digests, "<u8")))
+        mixed = mixed * _ODD_MULTIPLIER + hashes.to_numpy()
+    again = _occurrences(pl.Series(mixed), samples).to_numpy().astype(np.uint64)
+    return pl.Series(mixed + again).cast(pl.String)
 
 
 def _publishers(samples: pl.DataFrame) -> pl.Series | None:
@@ -45,28 +70,24 @@ def with_media_ids(samples: pl.DataFrame, notes: list[str]) -> pl.DataFrame:
 
 def with_table_ids(samples: pl.DataFrame, content: list[str]) -> pl.DataFrame:
     """Ids for a table without media. Its own stay as they are, repeated or missing."""
-    if "sample_id" in content:
+    if "sample_id" in content or samples.is_empty():
         return samples
     if (ids := _publishers(samples)) is not None and not ids.has_nulls():
         return samples.with_columns(sample_id=ids)
-    if samples.height and not samples["path"].has_nulls():
+    if not samples["path"].has_nulls():
         return samples.with_columns(sample_id=_addressed(samples))
     # A row without a name is known by what it says, so that reordering changes no id.
-    cells = [
-        pl.col(name).cast(pl.String).fill_null("")
-        for name in sorted(content)
-        if name != "split" and not samples.schema[name].is_nested()
-    ]
-    text = pl.concat_str(pl.lit("row"), *cells, separator="\x1f")
-    return samples.with_columns(sample_id=_addressed(samples.with_columns(path=text)))
+    said = [name for name in content if name != "split" and not samples.schema[name].is_nested()]
+    return samples.with_columns(sample_id=_by_content(samples, said))
 
 
 def with_bases(samples: pl.DataFrame) -> pl.DataFrame:
     """Whatever a dataset itself says about sources and signers is `recorded`."""
     for key, basis in (("source_id", "source_basis"), ("signer_id", "signer_basis")):
         if samples[key].count():
-            known = samples.select(pl.col(key).unique()).select(known_ids(key))[key].drop_nulls()
-            recorded = pl.when(pl.col(key).is_in(known.implode())).then(pl.lit("recorded"))
+            ids = samples.select(pl.col(key).unique())
+            placeholders = ids.filter(known_ids(key).is_null())[key].implode()
+            recorded = pl.when(~pl.col(key).is_in(placeholders)).then(pl.lit("recorded"))
             samples = samples.with_columns(pl.coalesce(basis, recorded))
     return samples
 

@@ -44,6 +44,8 @@ class Inventory:
             NotRead(name=name, reason=reason, damaged=reason.startswith(_DAMAGE))
             for name, reason in store.skipped.items()
         ]
+        # The files of the config that a dataset card declares, with their splits.
+        self.declared_splits: dict[str, str | None] = {}
         self.tables: list[str] = []
         self.notes: list[str] = []
         self.label_files = 0
@@ -55,6 +57,9 @@ class Inventory:
     def waiting(self, is_wanted: Callable[[str], object] = bool) -> list[str]:
         """The files that are not yet accounted for."""
         return list(filter(is_wanted, self._waiting))
+
+    def waiting_with(self, *suffixes: str) -> list[str]:
+        return [name for name in self._waiting if name.lower().endswith(suffixes)]
 
     def allows_table(self, name: str) -> bool:
         return not self.given_tables or name in self.given_tables or name in self.given_splits

@@ -4,7 +4,7 @@ import posixpath
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -18,7 +18,7 @@ class Mention:
 
     text: str
     split: str | None = None
-    label: str | None = None
+    folders: tuple[str, ...] = ()
 
 
 def _clean(text: str) -> str:
@@ -46,13 +46,25 @@ class FileIndex:
     [['test/cat/1.jpg'], ['train/cat/1.jpg']]
     """
 
-    def __init__(self, files: Sequence[str]) -> None:
+    def __init__(self, files: Sequence[str], *, masks: Container[str] = ()) -> None:
+        self._masks = masks
         self._files = dict.fromkeys(files)
         self._tails: dict[tuple[int, bool], dict[str, list[str]]] = {}
 
     @cached_property
     def _loose_names(self) -> set[str]:
         return {_loose(name_of(name)) for name in self._files}
+
+    @cached_property
+    def _folder_names(self) -> set[str]:
+        folders = set(map(folder_of, self._files))
+        return {name for folder in folders for name in folder.casefold().split("/")}
+
+    def __len__(self) -> int:
+        return len(self._files)
+
+    def are_folders(self, texts: Iterable[str]) -> bool:
+        return any(text.casefold() in self._folder_names for text in texts)
 
     def count_named(self, texts: Iterable[str]) -> int:
         """Roughly how many files these cells name."""
@@ -73,8 +85,9 @@ class FileIndex:
             if exact in self._files:
                 return [exact]
         parts = (_loose(path) if loose else path.casefold()).split("/")
-        if mention.label and self._ending([mention.label.casefold(), *parts], loose):
-            parts = [mention.label.casefold(), *parts]
+        for _ in mention.folders:
+            longer = ([folder.casefold(), *parts] for folder in mention.folders)
+            parts = next((tail for tail in longer if self._ending(tail, loose)), parts)
         for start in range(len(parts)):
             files = self._ending(parts[start:], loose)
             if start and not loose:
@@ -98,6 +111,7 @@ class FileIndex:
         if split and self._splits_share_names:
             files = [name for name in files if _folder_split(name) in (split, None)]
         if len(files) > 1:
+            files = [name for name in files if name not in self._masks] or files
             files = [name for name in files if name.startswith(f"{near}/")] or files
             files = [n for n in files if name_of(path) in (name_of(n), _stem(n))] or files
         return files

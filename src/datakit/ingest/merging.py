@@ -24,18 +24,31 @@ def join_tables(
         return samples
     leading = _leading_tables(inventory, tables)
     names = {table.name for table in leading}
-    others = [table for table in tables if table.name not in names]
     main = _collapsed(stacked([table.rows for table in leading]))
+    others = [table for table in tables if table.name not in names]
     _note_disagreements(inventory, main, others, leading[0].name)
-    if others:
-        rest = _collapsed(stacked([table.rows for table in others]))
-        samples = overlay(samples, _merged_rows(rest.drop("split"), ["path"]))
-    samples = _without_false_labels(inventory, samples, main)
-    if main["split"].drop_nulls().n_unique() < 2 and not names & inventory.given_splits.keys():
-        # A lone `train.csv` often lists the images of `train/` and `val/` alike.
-        in_split = samples.filter(pl.col("split").is_not_null())["path"].implode()
-        main = main.with_columns(split=pl.when(~pl.col("path").is_in(in_split)).then("split"))
+    layers = [
+        _merged_rows(_collapsed(stacked([table.rows for table in group])).drop("split"), ["path"])
+        for group in _families(others)
+    ]
+    labelling = max([main, *layers], key=lambda rows: has_label(rows).sum())
+    samples = _without_false_labels(inventory, samples, labelling)
+    for layer in reversed(layers):
+        samples = overlay(samples, layer)
+    is_meant = names & inventory.given_splits.keys() or any(t.has_split_column for t in leading)
+    if main["split"].drop_nulls().n_unique() < 2 and not is_meant:
+        main = _with_lone_split(samples, main)
     return overlay(samples, main)
+
+
+def _with_lone_split(samples: pl.DataFrame, rows: pl.DataFrame) -> pl.DataFrame:
+    """A lone `train.csv` often lists `train/` and `val/` alike, or simply every image."""
+    others = samples.filter(~pl.col("path").is_in(rows["path"].implode()))
+    is_class = rows["split"].is_in(samples["label"].implode()).any()
+    if is_class or (others.is_empty() and rows["split"].count() == rows.height):
+        return rows.drop("split")
+    in_split = samples.filter(pl.col("split").is_not_null())["path"].implode()
+    return rows.with_columns(split=pl.when(~pl.col("path").is_in(in_split)).then("split"))
 
 
 def _leading_tables(inventory: Inventory, tables: Sequence[SideTable]) -> list[SideTable]:
@@ -52,8 +65,20 @@ def _leading_tables(inventory: Inventory, tables: Sequence[SideTable]) -> list[S
                 f" {listed(best)}; --table chooses others."
             )
         return [by_name[name] for name in best]
-    largest = max(tables, key=lambda table: has_label(table.rows).sum())
-    return [table for table in tables if splits[table.name]] or [largest]
+    return [table for table in tables if splits[table.name]] or _families(tables)[0]
+
+
+def _families(tables: Sequence[SideTable]) -> list[list[SideTable]]:
+    """Tables that describe different images, as one for each person does. Most labels first."""
+    families: list[tuple[set[str], list[SideTable]]] = []
+    for table in sorted(tables, key=lambda table: -has_label(table.rows).sum()):
+        paths = set(table.rows["path"])
+        family = next((family for family in families if family[0].isdisjoint(paths)), None)
+        if family is None:
+            families.append(family := (set(), []))
+        family[0].update(paths)
+        family[1].append(table)
+    return [members for _, members in families]
 
 
 def _merged_rows(rows: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:

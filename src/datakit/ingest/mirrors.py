@@ -5,9 +5,9 @@ from itertools import groupby
 
 from datakit.errors import InputError
 from datakit.ingest.inventory import Inventory
-from datakit.ingest.names import folder_of, name_of, split_in_path, split_of
+from datakit.ingest.names import folder_of, is_data_file, name_of, split_in_path, split_of
 from datakit.media import is_image, is_video
-from datakit.tables import is_table, read_text
+from datakit.tables import read_text
 
 _MOST_DEPTH = 3
 
@@ -77,7 +77,7 @@ def _same_bytes(inventory: Inventory, first: str, second: str) -> bool:
 
 def _skip_tables(inventory: Inventory) -> None:
     namesakes: dict[tuple[str, str | None], list[str]] = defaultdict(list)
-    for name in sorted(inventory.waiting(_is_data_file), key=lambda n: (n.count("/"), n)):
+    for name in sorted(inventory.waiting(is_data_file), key=lambda n: (n.count("/"), n)):
         if inventory.allows_table(name):
             split = inventory.given_splits.get(name) or split_in_path(name)
             namesakes[name_of(name).casefold().removesuffix(".gz"), split].append(name)
@@ -87,10 +87,6 @@ def _skip_tables(inventory: Inventory) -> None:
             is_nested = name.startswith(folder_of(first)) or not _has_media(inventory, name)
             if is_nested and _same_table(inventory, name, first):
                 inventory.skip([name], f"a second copy of {first}")
-
-
-def _is_data_file(name: str) -> bool:
-    return is_table(name) or name.lower().endswith((".npz", ".npy"))
 
 
 def _has_media(inventory: Inventory, table: str) -> bool:

@@ -1,9 +1,12 @@
 """What the words in a file, folder or column name mean."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from functools import lru_cache
+
+from datakit.tables import is_table
 
 _SPLITS = {
     **dict.fromkeys(("train", "training", "trainval"), "train"),
@@ -36,7 +39,7 @@ def words(name: str) -> tuple[str, ...]:
     (('train', 'images', '2017'), ('test', 'set'))
     """
     found: list[str] = []
-    for word in map(str.lower, _WORD.findall(name)):
+    for word in map(str.lower, _WORD.findall(unicodedata.normalize("NFKC", name))):
         joined = _JOINED_SPLIT.fullmatch(word)
         found.extend(joined.groups() if joined else [word])
     return tuple(found)
@@ -94,6 +97,10 @@ def is_container(folder: str) -> bool:
     """
     spelled = [word for word in words(folder) if not word.isdigit()]
     return "images" in spelled or (bool(spelled) and CONTAINER_WORDS.issuperset(spelled))
+
+
+def is_data_file(path: str) -> bool:
+    return is_table(path) or path.lower().endswith((".npz", ".npy"))
 
 
 def folder_of(path: str) -> str:

@@ -94,14 +94,24 @@ def with_pattern(inventory: Inventory, samples: pl.DataFrame, paths: pl.Series) 
         fields = fields.with_columns(as_splits(fields["split"]))
     samples = overlay(samples, fields, on=None)
     if "label" in fields:
-        samples = samples.filter(fits)
-        inventory.skip(paths.filter(~fits).drop_nulls(), "does not fit the pattern")
-    elif not fits.all():
+        # A flat test folder has other names than the training set, and is still the test set.
+        stays = fits | samples["split"].is_not_null() if "split" in samples else fits
+        inventory.skip(paths.filter(~stays).drop_nulls(), "does not fit the pattern")
+        samples, paths, fits = samples.filter(stays), paths.filter(stays), fits.filter(stays)
+    if not fits.all():
         inventory.notes.append(
             f"The pattern does not fit {counted(int((~fits).sum()), 'path')}, such as"
             f" {paths.filter(~fits).first()!r}, whose fields stay unknown."
         )
     return samples
+
+
+def with_given_splits(inventory: Inventory, samples: pl.DataFrame) -> pl.DataFrame:
+    """The splits that the user gave to files overrule those that were recognised."""
+    splits = samples["path"].replace_strict(
+        inventory.given_splits, default=None, return_dtype=pl.String
+    )
+    return overlay(samples, splits.to_frame("split"), on=None)
 
 
 def keep_where(

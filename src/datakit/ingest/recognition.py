@@ -2,12 +2,13 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
 from datakit import media
 from datakit.errors import InputError
 from datakit.ingest.inventory import Inventory, Reading
 from datakit.ingest.matching import FileIndex
-from datakit.ingest.names import suffix_of
+from datakit.ingest.names import folder_of, is_data_file, suffix_of
 from datakit.ingest.naming_files import file_columns
 from datakit.ingest.path_fields import with_pattern
 from datakit.ingest.readers.annotations import Annotations, read_annotation_tables, recognise
@@ -17,44 +18,59 @@ from datakit.ingest.readers.videos import with_videos
 from datakit.ingest.sheets import open_sheets
 from datakit.media import is_image, is_video
 from datakit.runtime import counted, listed
-from datakit.tables import is_table
 
-# More images than this are a dataset, whatever else lies beside them.
+# More images than this are a dataset beside any annotation table, or beside any table of pixels.
 _MOST_ILLUSTRATIONS = 30
-_NEVER_IMAGES = (".txt", ".xml", ".md", ".yaml", ".yml", ".npy", ".npz")
+_MOST_EXAMPLES = 2_000
+_NEVER_IMAGES = (".txt", ".xml", ".md", ".yaml", ".yml")
 
 
 def read_samples(inventory: Inventory) -> Reading:
+    """Whichever is the dataset: pixel tables, annotation tables or image files."""
     images = inventory.waiting(lambda name: _is_image(inventory, name))
-    videos = inventory.waiting(is_video)
-    are_few = len(images) <= _MOST_ILLUSTRATIONS
-    if are_few or inventory.given_tables or inventory.given_splits:
-        tables = inventory.waiting(inventory.allows_table)
-        named = [n for n in tables if n in inventory.given_tables or n in inventory.given_splits]
-        candidates = tables if are_few else named
-        if pixels := [name for name in candidates if media.is_pixel_table(inventory.store, name)]:
-            inventory.skip(images, "an illustration beside the tables")
-            return read_pixel_tables(inventory, pixels)
-    if (are_few or len(images) <= len(videos)) and (found := _annotations(inventory, images)):
-        reading = with_videos(inventory, read_annotation_tables(inventory, found))
-        if not videos or inventory.waiting(is_video) != videos or reading.preset or found[0].fields:
-            inventory.skip(images, "an illustration beside the tables")
-            return with_row_pattern(inventory, reading)
-    if not images:
+    could_illustrate = len(images) <= max(_MOST_ILLUSTRATIONS, len(inventory.waiting(is_video)))
+    if pixels := _pixel_tables(inventory, images):
+        reading = read_pixel_tables(inventory, pixels)
+    elif could_illustrate and (tables := _annotations(inventory, images)):
+        reading = with_videos(inventory, read_annotation_tables(inventory, tables))
+    elif images:
+        return read_image_files(inventory, images)
+    else:
         raise _nothing_to_read(inventory)
-    return read_image_files(inventory, images)
+    inventory.skip(images, "an illustration beside the tables")
+    return _with_row_pattern(inventory, reading)
+
+
+def _pixel_tables(inventory: Inventory, images: Sequence[str]) -> list[str]:
+    """The pixel tables, if they and not the image files are the dataset."""
+    store = inventory.store
+    names = inventory.waiting(lambda name: is_data_file(name) and inventory.allows_table(name))
+    tables = [name for name in names if media.is_pixel_table(store, name)]
+    is_chosen = any(n in inventory.given_tables or n in inventory.given_splits for n in tables)
+    if is_chosen or not tables or (len(images) <= _MOST_ILLUSTRATIONS and _are_loose(images)):
+        return tables
+    if len(images) <= _MOST_EXAMPLES:
+        rows = sum(media.describe_rows(store, name).described.height for name in tables)
+        if rows > 2 * len(images):
+            return tables
+    inventory.skip(tables, "a table of pixels beside the image files; --table can choose it")
+    return []
+
+
+def _are_loose(images: Sequence[str]) -> bool:
+    return len(set(map(folder_of, images))) <= 1
 
 
 def _is_image(inventory: Inventory, name: str) -> bool:
     if is_image(name):
         return True
-    is_other = is_video(name) or is_table(name) or suffix_of(name) in _NEVER_IMAGES
+    is_other = is_video(name) or is_data_file(name) or suffix_of(name) in _NEVER_IMAGES
     return not is_other and media.looks_like_image(inventory.store, name)
 
 
 def _annotations(inventory: Inventory, images: Sequence[str]) -> list[Annotations]:
     """The tables, if they and not the images are the dataset."""
-    if any("/" in name for name in images) and not inventory.waiting(is_video):
+    if not _are_loose(images) and not inventory.waiting(is_video):
         return []
     sheets, failures = open_sheets(inventory)
     index = FileIndex(images)
@@ -78,7 +94,7 @@ def refuse_broken(
         inventory.skip([name], f"not a readable table: {error.cause}")
 
 
-def with_row_pattern(inventory: Inventory, reading: Reading) -> Reading:
+def _with_row_pattern(inventory: Inventory, reading: Reading) -> Reading:
     """Apply the user's pattern to a table's paths or, without any, to its ids."""
     if inventory.settings.pattern is None:
         return reading
@@ -87,7 +103,7 @@ def with_row_pattern(inventory: Inventory, reading: Reading) -> Reading:
         n for n in ("path", "sample_id", *samples.columns) if n in samples and samples[n].count()
     ]
     fitted = with_pattern(inventory, samples, samples[names[0]].cast(str)) if names else samples
-    return Reading(reading.layout, fitted, reading.preset, reading.classes)
+    return replace(reading, samples=fitted)
 
 
 def _nothing_to_read(inventory: Inventory) -> InputError:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import polars as pl
@@ -18,12 +19,18 @@ from datakit.ingest.names import (
     without_suffix,
     words,
 )
+from datakit.ingest.objects import OBJECTS
 from datakit.media import is_image, is_video
 from datakit.tables import is_table, read_json, read_table, read_text
 
 _LIST_WORDS = CONTAINER_WORDS | {"list", "label", "labels", "annotations", "ids", "names"}
 _TEMPLATE = re.compile(r"submission", re.IGNORECASE)
 _LISTS_UNDER_KEYS = re.compile(rb'(\xef\xbb\xbf)?\s*\{\s*"[^"]*"\s*:\s*\[')
+_EXPORTED_LISTS = {
+    "labels": pl.List(pl.String),
+    "companions": pl.List(pl.String),
+    "objects": OBJECTS,
+}
 # A path, which may hold spaces, then perhaps a label.
 _LISTED_FILE = r"^(?P<path>.+?\.[A-Za-z]\w{2,3}|[^\t]+?)(?:[\t ,]+(?P<label>[^\t]+).*)?$"
 _LISTED_STEM = r"^(?P<path>[^\t]+?)(?:(?:\t| +)(?P<label>\d+)(?:\s.*)?)?$"
@@ -50,10 +57,11 @@ def _is_list(name: str) -> bool:
 def open_sheets(inventory: Inventory) -> tuple[list[Sheet], dict[str, InputError]]:
     """Every table that may describe the samples, and why the others could not be opened."""
     store = inventory.store
-    media = {without_suffix(name) for name in store.names if is_image(name) or is_video(name)}
-    media |= {name_of(stem) for stem in media}
+    names = inventory.waiting(lambda name: not is_image(name) and inventory.allows_table(name))
+    files = (name for name in store.names if is_image(name) or is_video(name))
+    media = {name_of(name).rpartition(".")[0] for name in files} if names else set()
     sheets, failures = [], {}
-    for name in inventory.waiting(inventory.allows_table):
+    for name in names:
         is_text = suffix_of(name) in (".txt", ".lst", ".list")
         is_chosen = name in inventory.given_tables or (
             store.names == (name,) and store.path.is_file()
@@ -84,7 +92,7 @@ def open_sheet(inventory: Inventory, name: str, *, as_list: bool = False) -> She
     else:
         table = _flattened(read_table(data, name=where, strip=not inventory.as_typed))
     split = inventory.given_splits.get(name) or split_of(name_of(without_suffix(name)))
-    return Sheet(name, _unguarded(table), split)
+    return Sheet(name, _as_exported(table), split)
 
 
 def without_header(inventory: Inventory, sheet: Sheet) -> Sheet:
@@ -139,8 +147,13 @@ def _rows_of(table: pl.DataFrame, column: str) -> pl.DataFrame:
     return rows.drop(rows[column].struct.fields, strict=False).unnest(column)
 
 
-def _unguarded(table: pl.DataFrame) -> pl.DataFrame:
-    """Take off the apostrophes that keep a spreadsheet from running datakit's own CSV cells."""
+def _as_exported(table: pl.DataFrame) -> pl.DataFrame:
+    """Undo what datakit's CSV adds: apostrophes against formulas, and lists written as JSON."""
     if not is_export(table):
         return table
-    return table.with_columns(pl.col(pl.String).str.replace(r"^'([=+\-@\t\r])", "$1"))
+    table = table.with_columns(pl.col(pl.String).str.replace(r"^'([=+\-@\t\r])", "$1"))
+    for name, dtype in _EXPORTED_LISTS.items():
+        if table.schema.get(name) == pl.String:
+            with suppress(pl.exceptions.PolarsError):
+                table = table.with_columns(pl.col(name).str.json_decode(dtype))
+    return table

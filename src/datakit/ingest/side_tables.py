@@ -6,7 +6,15 @@ from dataclasses import dataclass
 import polars as pl
 
 from datakit.errors import InputError
-from datakit.ingest.fields import BOX, choose_headers, plain, to_fields
+from datakit.ingest.fields import (
+    BOX,
+    MEASURED,
+    choose_headers,
+    is_export,
+    may_be_split,
+    plain,
+    to_fields,
+)
 from datakit.ingest.hints import group_named_by
 from datakit.ingest.inventory import Inventory
 from datakit.ingest.matching import FileIndex, Mention
@@ -23,13 +31,13 @@ class SideTable:
     name: str
     rows: pl.DataFrame
     companions: Mapping[str, str]
+    has_split_column: bool
 
 
 def read_side_tables(
-    inventory: Inventory, sheets: Sequence[Sheet], images: Sequence[str], *, labelled: bool
+    inventory: Inventory, sheets: Sequence[Sheet], index: FileIndex, *, labelled: bool
 ) -> list[SideTable]:
     """The sheets that name images. `labelled` says whether the images have labels already."""
-    index = FileIndex(images)
     tables = (_read(inventory, sheet, index, labelled) for sheet in sheets)
     return [table for table in tables if table is not None]
 
@@ -38,21 +46,22 @@ def _read(inventory: Inventory, sheet: Sheet, index: FileIndex, labelled: bool) 
     given = inventory.settings.columns
     named = file_columns(sheet.table, index)
     header = find_column(sheet.table, given["path"]) if "path" in given else None
-    if header is None and not named:
+    if header is None and (not named or _is_coincidence(inventory, sheet, named[0], index)):
         return None
     if header is None and _is_file_name(named[0], sheet, index):
         sheet = without_header(inventory, sheet)
         named = file_columns(sheet.table, index)
     header = header or min(named, key=lambda name: "mask" in name.lower())
     table = sheet.table.filter(pl.col(header).is_not_null())
-    headers = choose_headers(table, {**given, "path": header})
+    table = table.drop(MEASURED, strict=False) if is_export(table) else table
+    headers = choose_headers(table, {**given, "path": header}, without=MEASURED)
     if not labelled and not {"label", "labels"} & headers.keys():
         table, headers = _with_unnamed_labels(inventory, sheet.name, table, headers)
     rows = to_fields(table, headers, file=inventory.where(sheet.name))
     rows = _with_split(inventory, sheet, rows)
     if plain(header) in ("id", "imageid") and not rows["path"].str.contains(r"[./]").any():
         rows = rows.with_columns(id=pl.col("path"))
-    paths = named_files(inventory, index, _mentions(sheet, rows), table=sheet.name)
+    paths = named_files(inventory, index, _mentions(sheet, rows, index), table=sheet.name)
     if not any(paths):
         raise InputError(
             f"None of the files in its column {header!r}, such as {rows['path'][0]!r}, is here.",
@@ -63,7 +72,24 @@ def _read(inventory: Inventory, sheet: Sheet, index: FileIndex, labelled: bool) 
     rows = rows.with_columns(path=pl.Series(paths, dtype=pl.String)).drop_nulls("path")
     inventory.take_table(sheet.name, table.columns)
     others = [name for name in named if name != header and name in rows]
-    return SideTable(sheet.name, rows, _companions(rows, others, index, sheet))
+    companions = _companions(rows, others, index, sheet)
+    if "companions" in rows:
+        companions |= dict(
+            rows.select("companions", "path").explode("companions").drop_nulls().rows()
+        )
+    return SideTable(
+        sheet.name, rows.drop("companions", strict=False), companions, "split" in headers
+    )
+
+
+def _is_coincidence(inventory: Inventory, sheet: Sheet, header: str, index: FileIndex) -> bool:
+    """A list of classes numbered 0 to 9 seems to name the files 0.jpg to 9.jpg."""
+    cells = sheet.table[header].cast(pl.String).drop_nulls().unique()
+    if sheet.split or sheet.name in inventory.given_tables or cells.str.contains(r"[./\\]").any():
+        return False
+    named = index.count_named(cells)
+    is_doubtful = cells.str.contains(r"^\d+$").all() or 2 * named < len(cells)
+    return is_doubtful and 5 * sheet.table.height < len(index)
 
 
 def _is_file_name(header: str, sheet: Sheet, index: FileIndex) -> bool:
@@ -79,12 +105,14 @@ def _with_split(inventory: Inventory, sheet: Sheet, rows: pl.DataFrame) -> pl.Da
     return rows.with_columns(split=pl.lit(sheet.split, pl.String))
 
 
-def _mentions(sheet: Sheet, rows: pl.DataFrame) -> list[Mention]:
+def _mentions(sheet: Sheet, rows: pl.DataFrame, index: FileIndex) -> list[Mention]:
     nearest = split_in_path(folder_of(sheet.name))
-    labels = rows["label"] if "label" in rows else [None] * rows.height
+    text = rows.select(pl.col(pl.String).exclude("path", "split"))
+    # A path may be spread over columns: the person's folder, the class's folder, the file.
+    folders = [column for column in text if index.are_folders(column.head(100).drop_nulls())]
     return [
-        Mention(path, split or nearest, label)
-        for path, split, label in zip(rows["path"], rows["split"], labels, strict=True)
+        Mention(path, split or nearest, tuple(filter(None, cells)))
+        for path, split, *cells in zip(rows["path"], rows["split"], *folders, strict=True)
     ]
 
 
@@ -109,7 +137,11 @@ def _with_unnamed_labels(
     others = [c for c in table if c.name not in headers.values() and not c.dtype.is_nested()]
     if set(BOX) & headers.keys() or any(group_named_by(c.name) for c in others):
         return table, headers
-    if len(others) == 1 and others[0].n_unique() < table.height:
+    if (
+        len(others) == 1
+        and others[0].n_unique() < table.height
+        and not may_be_split(others[0].name)
+    ):
         inventory.notes.append(f"The labels are taken from {others[0].name!r} in {name}.")
         return table, {**headers, "label": others[0].name}
     flags = {c.name: c.cast(pl.String).str.strip_chars().cast(float, strict=False) for c in others}

@@ -3,16 +3,10 @@
 from collections import defaultdict
 
 from datakit.ingest.record import IngestRecord
-from datakit.manifest import Manifest, natural_order
+from datakit.manifest import Manifest, split_sizes
 from datakit.runtime import counted, listed
 
 _MOST_REASONS = 8
-
-
-def split_sizes(manifest: Manifest) -> dict[str, int]:
-    sizes = dict(manifest.samples["split"].drop_nulls().value_counts().iter_rows())
-    usual = [name for name in ("train", "val", "test") if name in sizes]
-    return {name: sizes[name] for name in (*usual, *natural_order(sizes))}
 
 
 def describe_ingest(manifest: Manifest) -> list[str]:
@@ -23,7 +17,7 @@ def describe_ingest(manifest: Manifest) -> list[str]:
         contents.append(counted(signers, "signer"))
     if record.companions:
         contents.append(counted(record.companions, "companion"))
-    splits = ", ".join(f"{name} {size:,}" for name, size in split_sizes(manifest).items())
+    splits = ", ".join(f"{name} {size:,}" for name, size in split_sizes(manifest.samples).items())
     lines = [
         f"Layout: {record.layout}" + (f", recognised as {record.preset}" if record.preset else ""),
         f"Read: {', '.join(contents)}",

@@ -1,6 +1,7 @@
 """YAML inside a dataset, where every value is the text that was typed."""
 
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
 
 from datakit.errors import InputError
 

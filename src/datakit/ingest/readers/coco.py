@@ -12,7 +12,7 @@ from datakit.errors import InputError
 from datakit.ingest.inventory import Inventory
 from datakit.ingest.layers import stacked
 from datakit.ingest.matching import FileIndex, Mention
-from datakit.ingest.names import name_of, split_in_path, split_of, suffix_of, without_suffix
+from datakit.ingest.names import name_of, split_in_path, split_of, without_suffix
 from datakit.ingest.naming_files import named_files
 from datakit.ingest.objects import Detections, Object, objects_frame
 from datakit.ingest.record import ObjectClasses
@@ -27,7 +27,7 @@ def read_coco(inventory: Inventory, images: Sequence[str]) -> Detections | None:
     frames: list[pl.DataFrame] = []
     categories: dict[int, dict[str, Any]] = {}
     seen: set[tuple[str, str | None]] = set()
-    files = inventory.waiting(lambda n: suffix_of(n) == ".json" and inventory.allows_table(n))
+    files = filter(inventory.allows_table, inventory.waiting_with(".json"))
     # COCO itself ships keypoints and captions for the images that `instances` describes.
     for name in sorted(files, key=lambda name: "instances" not in name_of(name)):
         data = inventory.store.read(name)
@@ -73,8 +73,11 @@ def _read_file(
         for part in entry.get("segments_info", [entry]):
             class_id = classes[part["category_id"]]
             by_image[entry["image_id"]].append(_object(part, class_id, categories))
-    split = inventory.given_splits.get(name) or split_of(name_of(without_suffix(name)))
-    mentions = [Mention(i["file_name"], split or split_in_path(name)) for i in document["images"]]
+    stem = name_of(without_suffix(name))
+    split = inventory.given_splits.get(name) or split_of(stem)
+    # `instances_train2017.json` describes the folder `train2017`.
+    clues = split or split_in_path(name), (stem.partition("_")[2],)
+    mentions = [Mention(image["file_name"], *clues) for image in document["images"]]
     paths = named_files(inventory, index, mentions, table=name)
     objects: dict[str, list[Object]] = defaultdict(list)
     for path, image in zip(paths, document["images"], strict=True):

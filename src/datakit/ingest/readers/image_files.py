@@ -2,20 +2,24 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
 import polars as pl
+from pydantic import ValidationError
 
 from datakit import media
 from datakit.errors import InputError
-from datakit.ingest.companions import attach_companions, orphans, pair_companions
+from datakit.ingest.companions import attach_companions, pair_companions
 from datakit.ingest.inventory import Inventory, Reading
 from datakit.ingest.layers import has_label, overlay
+from datakit.ingest.matching import FileIndex
 from datakit.ingest.merging import join_tables
 from datakit.ingest.names import suffix_of
 from datakit.ingest.objects import Detections, classes_in, in_pixels
 from datakit.ingest.path_fields import (
     folder_fields,
     keep_where,
+    with_given_splits,
     with_labels_from_names,
     with_path_preset,
     with_pattern,
@@ -27,6 +31,7 @@ from datakit.ingest.readers.yolo import read_yolo
 from datakit.ingest.sheets import open_sheets
 from datakit.ingest.side_tables import SideTable, read_side_tables
 from datakit.manifest import LabelMap
+from datakit.tables import read_text
 
 _ILLUSTRATIONS = r"(?i)^(docs?|assets|figures|figs|plots|screenshots|examples|previews?)/"
 _FOLD_WITH_SPLITS = re.compile(r"(?i)(?:^|/)(fold[ _-]?\d+)/(?:train|val|test)\w*/")
@@ -36,19 +41,17 @@ def read_image_files(inventory: Inventory, images: Sequence[str]) -> Reading:
     """Folders speak first, then annotations, presets, tables and the user, each overruling."""
     images = _one_fold(inventory, _without_illustration_folders(inventory, images))
     companions = pair_companions(images)
-    inventory.skip(orphans(images, companions), "a mask or depth map without its image")
-    files = inventory.waiting(set(images).__contains__)
-    primary = [name for name in files if name not in companions]
+    primary = [name for name in images if name not in companions]
     samples = with_roboflow_names(folder_fields(inventory, primary))
     has_class_folders = samples["label"].count() > 0
     found = read_coco(inventory, primary) or read_yolo(inventory, primary)
     if found := found or read_voc(inventory, primary):
         samples = overlay(samples.with_columns(label=pl.lit(None, pl.String)), found.images)
     samples, preset = with_path_preset(inventory, samples)
-    tables = _side_tables(inventory, files, labelled=bool(has_label(samples).any()))
+    tables = _side_tables(inventory, images, companions, labelled=bool(has_label(samples).any()))
     samples, companions = _settle_companions(samples, companions, tables)
     samples = with_labels_from_names(join_tables(inventory, samples, tables))
-    samples = _with_given_splits(inventory, with_pattern(inventory, samples, samples["path"]))
+    samples = with_given_splits(inventory, with_pattern(inventory, samples, samples["path"]))
     samples = _without_strays(inventory, samples, tables, found)
     described = media.describe_files(
         inventory.store, samples["path"].unique(maintain_order=True).to_list()
@@ -62,7 +65,7 @@ def read_image_files(inventory: Inventory, images: Sequence[str]) -> Reading:
         _layout(samples, found, has_class_folders=has_class_folders, has_tables=bool(tables)),
         attach_companions(inventory, samples, companions),
         preset,
-        found.label_map if found else LabelMap(),
+        found.label_map if found else _listed_classes(inventory, samples),
         found.classes if found else classes_in(samples),
     )
 
@@ -79,7 +82,7 @@ def _without_illustration_folders(inventory: Inventory, images: Sequence[str]) -
 def _one_fold(inventory: Inventory, images: list[str]) -> list[str]:
     """`fold1/train`, `fold2/train`... each hold the whole dataset again."""
     folds = {name: found[1] for name in images if (found := _FOLD_WITH_SPLITS.search(name))}
-    if len(set(folds.values())) < 2:
+    if len(set(folds.values())) < 2 or len(folds) < len(images):
         return images
     first = min(folds.values(), key=lambda fold: (len(fold), fold))
     inventory.notes.append(f"Only {first} is read. Give another fold's folder to read that one.")
@@ -89,12 +92,15 @@ def _one_fold(inventory: Inventory, images: list[str]) -> list[str]:
     return [name for name in images if folds.get(name, first) == first]
 
 
-def _side_tables(inventory: Inventory, files: Sequence[str], *, labelled: bool) -> list[SideTable]:
+def _side_tables(
+    inventory: Inventory, files: Sequence[str], masks: Mapping[str, str], *, labelled: bool
+) -> list[SideTable]:
     sheets, failures = open_sheets(inventory)
-    tables = read_side_tables(inventory, sheets, files, labelled=labelled)
+    tables = read_side_tables(inventory, sheets, FileIndex(files, masks=masks), labelled=labelled)
     for name, error in failures.items():
-        # A JSON file may hold anything, but a broken CSV beside images is their table.
-        if suffix_of(name) not in (".json", ".txt") and _mentions_a_file(inventory, name, files):
+        # A broken table that may hold the labels or the people must not pass for a stray file.
+        signs = (_mentions_a_file(inventory, name, files), not labelled)
+        if all(signs) if suffix_of(name) in (".json", ".txt") else any(signs):
             raise error
         inventory.skip([name], f"not a readable table: {error.cause}")
     for name in inventory.waiting(inventory.given_tables.__contains__):
@@ -111,14 +117,17 @@ def _side_tables(inventory: Inventory, files: Sequence[str], *, labelled: bool) 
 def _mentions_a_file(inventory: Inventory, table: str, files: Sequence[str]) -> bool:
     data = inventory.store.read(table).lower()
     suffixes = {suffix_of(name) for name in files} - {""}
-    return suffix_of(table) == ".xlsx" or any(suffix.encode() in data for suffix in suffixes)
+    return any(suffix.encode() in data for suffix in suffixes)
 
 
 def _settle_companions(
     samples: pl.DataFrame, companions: Mapping[str, str], tables: Sequence[SideTable]
 ) -> tuple[pl.DataFrame, dict[str, str]]:
     """Tables know best: a file with a labelled row is a sample, and one beside it a companion."""
-    listed = {path for table in tables for path in table.rows.filter(has_label(table.rows))["path"]}
+    described = (
+        t.rows if "sample_id" in t.rows else t.rows.filter(has_label(t.rows)) for t in tables
+    )
+    listed = {path for rows in described for path in rows["path"]}
     restored = [name for name in companions if name in listed]
     settled = {name: image for name, image in companions.items() if name not in listed}
     for table in tables:
@@ -127,13 +136,6 @@ def _settle_companions(
         [samples, pl.Series("path", restored, pl.String).to_frame()], how="diagonal"
     )
     return samples.filter(~pl.col("path").is_in(list(settled))), settled
-
-
-def _with_given_splits(inventory: Inventory, samples: pl.DataFrame) -> pl.DataFrame:
-    given = pl.col("path").replace_strict(
-        inventory.given_splits, default=None, return_dtype=pl.String
-    )
-    return samples.with_columns(split=pl.coalesce(given, "split"))
 
 
 def _without_strays(
@@ -153,6 +155,18 @@ def _without_strays(
     if is_loose.sum() < is_known.sum():
         return keep_where(inventory, samples, ~is_loose, "an illustration beside the samples")
     return samples
+
+
+def _listed_classes(inventory: Inventory, samples: pl.DataFrame) -> LabelMap:
+    """The order of `classes.txt`, if it lists every label."""
+    name = "classes.txt"
+    if name in inventory.store and has_label(samples).any():
+        with suppress(InputError, ValidationError):
+            listed = LabelMap(names=read_text(inventory.store.read(name)).strip().splitlines())
+            listed.apply(samples)
+            inventory.take_table(name)
+            return listed
+    return LabelMap()
 
 
 def _layout(

@@ -6,51 +6,37 @@ from collections.abc import Mapping, Sequence
 import polars as pl
 
 from datakit import media
-from datakit.ingest.cards import choose_config
 from datakit.ingest.fields import MEASURED, choose_headers, is_export, to_fields
 from datakit.ingest.inventory import Inventory, Reading
 from datakit.ingest.layers import stacked
-from datakit.ingest.names import name_of, split_in_path, split_names, suffix_of
+from datakit.ingest.names import folder_of, name_of, split_in_path, split_names, suffix_of, words
+from datakit.ingest.path_fields import with_given_splits
 from datakit.ingest.presets import PixelPreset, presets_of
 from datakit.ingest.schemes import complete_schemes
 from datakit.manifest import LabelMap
 from datakit.runtime import listed
-from datakit.tables import read_text
+from datakit.tables import is_table, read_table
 
 _LAYOUTS = {".parquet": "Hugging Face Parquet", ".npz": "NumPy arrays", ".npy": "NumPy arrays"}
 
 
 def read_pixel_tables(inventory: Inventory, names: Sequence[str]) -> Reading:
-    splits = _declared_splits(inventory, names) or _named_splits(inventory, names)
-    frames, classes = [], LabelMap()
+    declared = {
+        name: inventory.declared_splits[name] for name in names if name in inventory.declared_splits
+    }
+    inventory.skip((n for n in names if declared and n not in declared), "not in the card's config")
+    splits = declared or _named_splits(inventory, names)
+    frames, classes = {}, LabelMap()
     for name, split in splits.items():
-        frame, class_names = _read_table(inventory, name, split)
-        frames.append(frame)
+        frames[name], class_names = _read_table(inventory, name, split)
         classes = LabelMap(names=tuple(dict.fromkeys((*classes.names, *class_names))))
-    samples = stacked(frames)
+    samples = stacked(_without_repeats(inventory, frames))
     if not is_export(samples):
         usual = split_names(set(samples["split"].drop_nulls()) - {*inventory.settings.splits})
         samples = samples.with_columns(pl.col("split").replace(usual))
     preset = _recognise(inventory, samples)
     layout = _LAYOUTS.get(suffix_of(next(iter(splits))), "pixel tables")
     return Reading(layout, samples, preset, preset.labels if preset else classes)
-
-
-def _declared_splits(inventory: Inventory, names: Sequence[str]) -> Mapping[str, str | None]:
-    """The files of one config, where a dataset card lists them."""
-    has_card = "README.md" in inventory.store and not inventory.given_tables
-    where = inventory.where("README.md")
-    card = read_text(inventory.store.read("README.md"), name=where) if has_card else ""
-    config = choose_config(card, inventory.settings.config, file=where)
-    splits = config.splits_of(names) if config else {}
-    if config and splits:
-        inventory.take_table("README.md")
-        inventory.skip((n for n in names if n not in splits), f"not in the config {config.name}")
-        if config.others:
-            inventory.notes.append(
-                f"The config {config.name} is read. --config chooses {listed(config.others)}."
-            )
-    return splits
 
 
 def _named_splits(inventory: Inventory, names: Sequence[str]) -> Mapping[str, str | None]:
@@ -72,20 +58,55 @@ def _read_table(
     """The table's rows, and the names of its classes if it declares them."""
     rows = media.describe_rows(inventory.store, name)
     inventory.headers |= dict.fromkeys(rows.fields.columns)
-    headers = choose_headers(rows.fields, inventory.settings.columns)
+    headers = choose_headers(rows.fields, inventory.settings.columns, without=("path", *MEASURED))
     if "label" not in headers and rows.class_names:
         headers = {f: h for f, h in headers.items() if h not in rows.class_names or f == "labels"}
         headers |= {} if "labels" in headers else {"label": next(iter(rows.class_names))}
-    headers = {f: header for f, header in headers.items() if f not in ("path", *MEASURED)}
     fields = to_fields(rows.fields, headers, file=inventory.where(name))
-    fields = fields.drop("table_sha256", strict=False)
+    if is_export(rows.fields):
+        fields = fields.drop((f"table_{column}" for column in MEASURED), strict=False)
     frame = rows.described.with_columns(fields.get_columns())
     own = pl.col("split") if "split" in frame else pl.lit(None, pl.String)
-    given = pl.lit(inventory.given_splits.get(name), pl.String)
-    frame = frame.with_columns(split=pl.coalesce(given, own, pl.lit(split, pl.String)))
+    frame = frame.with_columns(split=own.fill_null(pl.lit(split, pl.String)))
+    frame = with_given_splits(inventory, frame)
     inventory.take([name])
+    if not {"label", "labels"} & {*frame.columns}:
+        frame = _with_labels_beside(inventory, name, frame)
     label_header = headers.get("label") or headers.get("labels", "")
     return inventory.keep_readable(frame), rows.class_names.get(label_header, ())
+
+
+def _with_labels_beside(inventory: Inventory, name: str, frame: pl.DataFrame) -> pl.DataFrame:
+    """`train_images.csv` may have its labels, row for row, in `train_labels.csv`."""
+    for other in inventory.waiting(is_table):
+        is_partner = (folder_of(other), split_in_path(other)) == (
+            folder_of(name),
+            split_in_path(name),
+        )
+        if is_partner and {"label", "labels", "y"} & {*words(name_of(other))}:
+            table = read_table(inventory.store.read(other), name=other, header=False)
+            if table.width == 1 and table.height - frame.height in (0, 1):
+                inventory.take_table(other)
+                return frame.with_columns(label=table.to_series().tail(frame.height).cast(str))
+    return frame
+
+
+def _without_repeats(
+    inventory: Inventory, frames: Mapping[str, pl.DataFrame]
+) -> list[pl.DataFrame]:
+    """Leave out `all.csv` beside its splits, and splits beside a table that holds them all."""
+    splits = {
+        name: min(frame["split"].drop_nulls().n_unique(), 2) for name, frame in frames.items()
+    }
+    kept: dict[str, pl.DataFrame] = {}
+    for name in sorted(frames, key=lambda name: -splits[name]):
+        # Two tables of one split each are never compared: equal rows there are a leak.
+        above = [frames[other]["sha256"] for other in kept if splits[other] > min(splits[name], 1)]
+        if above and frames[name]["sha256"].is_in(pl.concat(above).implode()).all():
+            inventory.skip([name], "its rows are all in other tables")
+        else:
+            kept[name] = frames[name]
+    return list(kept.values())
 
 
 def _recognise(inventory: Inventory, samples: pl.DataFrame) -> PixelPreset | None:

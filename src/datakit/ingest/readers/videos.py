@@ -11,7 +11,7 @@ from datakit.ingest.layers import has_label
 from datakit.ingest.matching import FileIndex, Mention
 from datakit.ingest.names import name_of, without_suffix
 from datakit.ingest.naming_files import file_columns, named_files
-from datakit.ingest.path_fields import folder_fields
+from datakit.ingest.path_fields import folder_fields, with_given_splits
 from datakit.ingest.presets import TablePreset
 from datakit.media import Store, UnreadableMedia, is_video
 from datakit.runtime import counted, progress
@@ -42,12 +42,12 @@ def with_videos(inventory: Inventory, reading: Reading) -> Reading:
         samples = samples.with_columns(paths).drop_nulls("path")
     else:
         inventory.notes.append(
-            f"Only {counted(paths.count(), 'row')} of {len(paths):,} have their video here."
+            f"The video is here for {paths.count():,} of {counted(len(paths), 'row')}."
             " The others are kept as annotations."
         )
         samples = samples.with_columns(paths)
     samples = _with_folder_fields(inventory, _hashed(inventory, samples))
-    samples = attach_companions(inventory, samples, companions)
+    samples = attach_companions(inventory, with_given_splits(inventory, samples), companions)
     return replace(reading, layout="videos with a table", samples=samples)
 
 
@@ -91,7 +91,7 @@ def _digest(store: Store, path: str) -> str:
             digest = hashlib.sha256(start := file.read(len(_LFS_POINTER)))
             while block := file.read(1 << 20):
                 digest.update(block)
-    except DAMAGE as error:
+    except DAMAGE as error:  # type: ignore[misc]
         raise UnreadableMedia(f"corrupt or unreadable: {error}") from error
     if start in (b"", _LFS_POINTER):
         raise UnreadableMedia("a Git LFS pointer: run `git lfs pull`" if start else "an empty file")

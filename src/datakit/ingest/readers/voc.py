@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 
 from datakit.ingest.inventory import Inventory
 from datakit.ingest.matching import FileIndex, Mention
-from datakit.ingest.names import folder_of, name_of, split_in_path, suffix_of, without_suffix
+from datakit.ingest.names import folder_of, name_of, split_in_path, without_suffix
 from datakit.ingest.objects import Detections, Object, objects_frame
 from datakit.ingest.record import ObjectClasses
 from datakit.manifest import natural_order
@@ -16,7 +16,7 @@ _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 def read_voc(inventory: Inventory, images: Sequence[str]) -> Detections | None:
     index = FileIndex(images)
     objects: dict[str, list[Object]] = {}
-    for name in inventory.waiting(lambda name: suffix_of(name) == ".xml"):
+    for name in inventory.waiting_with(".xml"):
         # The <filename> inside is often stale, so the file's own name finds the image.
         mention = Mention(name_of(without_suffix(name)), split_in_path(folder_of(name)))
         [found] = index.find([mention], near=folder_of(name))

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from datakit.errors import InputError
 from datakit.ingest.inventory import Inventory
-from datakit.ingest.names import name_of, suffix_of, without_suffix
+from datakit.ingest.names import name_of, without_suffix
 from datakit.ingest.objects import Detections, Object, objects_frame
 from datakit.ingest.record import ObjectClasses
 from datakit.ingest.yaml_text import parse_yaml
@@ -21,10 +21,7 @@ _NAME_LISTS = ("classes.txt", "obj.names", "classes.names", "_darknet.labels")
 
 
 def read_yolo(inventory: Inventory, images: Sequence[str]) -> Detections | None:
-    texts = {
-        without_suffix(name).casefold(): name
-        for name in inventory.waiting(lambda name: suffix_of(name) == ".txt")
-    }
+    texts = {without_suffix(name).casefold(): name for name in inventory.waiting_with(".txt")}
     label_files = {}
     for image in images if texts else ():
         stem = without_suffix(image).casefold()
@@ -42,10 +39,10 @@ def read_yolo(inventory: Inventory, images: Sequence[str]) -> Detections | None:
         if (entries := parsed[image]) is None:
             inventory.skip([name], "not YOLO lines of a class and coordinates", damaged=True)
             continue
-        objects[image] = [_named(entry, classes, inventory.where(name)) for entry in entries]
+        objects[image] = [_named(entry, classes, name) for entry in entries]
     for name in {label_files[image] for image in objects}:
         inventory.take_label_file(name)
-    lost = inventory.waiting(lambda n: suffix_of(n) == ".txt" and "/labels/" in f"/{n}")
+    lost = (name for name in inventory.waiting_with(".txt") if "/labels/" in f"/{name}")
     inventory.skip(lost, "labels an image that is missing", damaged=True)
     return Detections("YOLO", objects_frame(objects), classes, boxes_are_fractions=True)
 
@@ -89,7 +86,7 @@ def _declared_classes(inventory: Inventory) -> ObjectClasses | None:
     def nearest_first(name: str) -> tuple[bool, int]:
         return name_of(name) != "data.yaml", name.count("/")
 
-    configs = inventory.waiting(lambda name: suffix_of(name) in (".yaml", ".yml"))
+    configs = inventory.waiting_with(".yaml", ".yml")
     for name in sorted(configs, key=nearest_first):
         if classes := _from_yaml(inventory, name):
             inventory.take_table(name)
