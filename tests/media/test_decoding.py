@@ -95,6 +95,13 @@ def test_deep_images_are_scaled_not_clipped(widen, noise, encode):
     assert (pixels(encode(widen(grey), "TIFF")) == grey).all()
 
 
+def test_a_depth_map_keeps_its_values(noise, encode):
+    depth = noise(8, 8).astype(np.uint16) * 7
+    assert np.array_equal(media.decode_depth(encode(depth)), depth)
+    with pytest.raises(UnreadableMedia, match="not a depth map"):
+        media.decode_depth(encode(noise(8, 8, 3)))
+
+
 def header_claiming(png, width, height):
     header = b"IHDR" + struct.pack(">II", width, height) + png[24:29]
     return png[:12] + header + struct.pack(">I", zlib.crc32(header)) + png[33:]

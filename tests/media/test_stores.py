@@ -57,6 +57,12 @@ def test_junk_notes_and_decomposed_names_change_nothing(pack, form):
     }
 
 
+def test_notes_beside_the_only_folder_can_still_be_read(pack):
+    store = open_store(pack("hub", {"README.md": b"card", "data/train.parquet": b""}))
+    assert (store.names, store.beside) == (("train.parquet",), ("README.md",))
+    assert store.read_beside("README.md") == b"card"
+
+
 def test_a_meaningful_top_folder_is_kept_as_the_wrapper(pack):
     files = under("train/", FILES)
     folder, archive = (

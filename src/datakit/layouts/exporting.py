@@ -15,7 +15,7 @@ from datakit.layouts.naming import folder_names
 from datakit.layouts.objects import has_boxes, object_classes
 from datakit.layouts.ownership import refuse_foreign_files, write_receipt
 from datakit.layouts.yolo import write_yolo
-from datakit.manifest import Manifest, is_augmented, natural_order
+from datakit.manifest import TRAIN, Manifest, is_augmented, split_sizes
 from datakit.runtime import atomic_folder, counted, listed, refuse_overwrite, write_csv, write_text
 
 LAYOUTS = ("folders", "yolo", "coco", "csv")
@@ -39,7 +39,7 @@ class LayoutExport:
 
 def _exported(manifest: Manifest, *, with_boxes: bool) -> Manifest:
     # A derivative is never tested on, and its parent's boxes do not follow the edit.
-    trainable = (pl.col("split") == "train") & (not with_boxes)
+    trainable = (pl.col("split") == TRAIN) & (not with_boxes)
     kept = manifest.usable().filter(pl.col("split").is_not_null(), ~is_augmented() | trainable)
     if not len(kept):
         raise InputError(
@@ -66,7 +66,7 @@ def _table(samples: pl.DataFrame, *, with_objects: bool) -> pl.DataFrame:
 
 def _write(folder: Path, manifest: Manifest, format: str) -> list[str]:
     samples = manifest.samples
-    splits = folder_names(natural_order(samples["split"].unique()))
+    splits = folder_names(split_sizes(samples))
     if format == "folders":
         places, notes = make_class_folders(folder, manifest, splits)
     else:
@@ -115,6 +115,4 @@ def export_layout(manifest: Manifest, out: Path, format: str) -> LayoutExport:
         notes += _write(draft, kept, format)
         # Again, because a long export leaves time to put something there.
         refuse_foreign_files(out)
-    sizes = dict(kept.samples["split"].value_counts().rows())
-    splits = {split: sizes[split] for split in natural_order(sizes)}
-    return LayoutExport(format, splits, len(manifest) - len(kept), notes)
+    return LayoutExport(format, split_sizes(kept.samples), len(manifest) - len(kept), notes)

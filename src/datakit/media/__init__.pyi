@@ -1,5 +1,6 @@
 from .decoding import IMAGE_FORMATS as IMAGE_FORMATS
 from .decoding import MAX_PIXELS as MAX_PIXELS
+from .decoding import decode_depth as decode_depth
 from .decoding import decode_image as decode_image
 from .decoding import encode_png as encode_png
 from .decoding import image_suffix as image_suffix
@@ -16,6 +17,7 @@ from .names import is_image as is_image
 from .names import is_video as is_video
 from .names import member_name as member_name
 from .pixel_tables import is_pixel_table as is_pixel_table
+from .readers import grey_squares as grey_squares
 from .readers import load_pixels as load_pixels
 from .readers import map_images as map_images
 from .readers import read_encoded as read_encoded

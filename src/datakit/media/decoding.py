@@ -5,6 +5,8 @@ import re
 import struct
 import warnings
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -117,20 +119,25 @@ def _upright(image: Image.Image) -> Image.Image:
     return image
 
 
+@contextmanager
+def _decoding() -> Iterator[None]:
+    try:
+        yield
+    except UnreadableMedia:
+        raise
+    except Exception as error:  # Pillow's decoders raise nearly any type on damaged input.
+        raise damaged(error) from error
+
+
 def decode_quietly(data: bytes, *, max_side: int | None = None) -> Image.Image:
     """`decode_image`, for a caller that has silenced Pillow's warnings around many calls."""
-    try:
+    with _decoding():
         image = _open(data)
         if max_side and (longest := max(image.size)) > max_side:
             # A JPEG decodes several times faster at a half, a quarter or an eighth of its size.
             image.draft(None, tuple(-(-side * max_side // longest) for side in image.size))  # type: ignore[arg-type]
         image.load()
-        image = flatten(_upright(image))
-    except UnreadableMedia:
-        raise
-    except Exception as error:  # Pillow's decoders raise nearly any type on damaged input.
-        raise damaged(error) from error
-    return shrink(image, max_side)
+        return shrink(flatten(_upright(image)), max_side)
 
 
 def shrink(image: Image.Image, max_side: int | None) -> Image.Image:
@@ -145,11 +152,21 @@ def decode_image(data: bytes, *, max_side: int | None = None) -> Image.Image:
         return decode_quietly(data, max_side=max_side)
 
 
+def decode_depth(data: bytes) -> NDArray[np.float32]:
+    """A depth map's own values, upright and not rescaled."""
+    with warnings.catch_warnings(action="ignore"), _decoding():
+        image = _open(data)
+        if len(image.getbands()) > 1 or image.mode == "P":
+            raise UnreadableMedia("a colour image, not a depth map")
+        image.load()
+        return np.asarray(_upright(image), dtype=np.float32)
+
+
 def image_suffix(data: bytes) -> str:
     """The extension that suits a file's content."""
     if data.startswith(PNG_SIGNATURE):
         return ".png"
-    with warnings.catch_warnings(action="ignore"):
+    with warnings.catch_warnings(action="ignore"), _decoding():
         kind = _open(data).format or ""
     return _SUFFIXES.get(kind, f".{kind.lower()}")
 

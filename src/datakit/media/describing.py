@@ -12,7 +12,7 @@ import polars as pl
 from PIL import Image
 
 from datakit.media.decoding import decode_quietly, flatten, has_image_signature
-from datakit.media.hashing import Descriptions
+from datakit.media.hashing import Descriptions, sha256_of_each
 from datakit.media.members import Member, Unreadable, UnreadableMedia
 from datakit.media.pixel_tables import open_pixel_table, read_blocks
 from datakit.media.row_blocks import RowBlock
@@ -153,8 +153,8 @@ def _describe_block(block: RowBlock) -> tuple[pl.DataFrame, pl.DataFrame]:
     descriptions = Descriptions(count)
     descriptions.add_stack(good, stack)
     digests: list[str | None] = [None] * count
-    for position, pixels in zip(good, stack, strict=True):
-        digests[position] = hashlib.sha256(pixels.tobytes()).hexdigest()
+    for position, digest in zip(good, sha256_of_each(stack), strict=True):
+        digests[position] = digest
     return _with_content(descriptions.frame(), digests, block.problems), block.fields
 
 

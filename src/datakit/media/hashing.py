@@ -1,6 +1,7 @@
 """What the pixels say about an image: its hashes, its size, and whether it is blank."""
 
 import hashlib
+import math
 from collections.abc import Sequence
 from functools import cache
 
@@ -24,7 +25,7 @@ _BLANK_RANGE = 2
 # Far above the rounding error of a DCT, and far below what one grey level changes.
 _ROUNDING = 1e-6
 _STRIP_BYTES = 1 << 18
-_STACK_PIXELS = 1 << 17
+_STACK_PIXELS = 1 << 16
 
 
 @cache
@@ -66,16 +67,27 @@ def _dct_hash(grey: Levels) -> list[str]:
     return _hex(terms > median + _ROUNDING)
 
 
-def _digest(channels: int, width: int, height: int) -> "hashlib._Hash":
-    return hashlib.sha256(f"{width}x{height}x{channels}\n".encode())
+def _heading(width: int, height: int, channels: int) -> bytes:
+    return f"{width}x{height}x{channels}\n".encode()
 
 
-def _pixel_sha256(pixels: Pixels, grey: Pixels) -> str:
+def sha256_of_each(stack: Pixels, *, heading: bytes = b"") -> list[str]:
+    data, size = stack.tobytes(), math.prod(stack.shape[1:])
+    starts = range(0, len(data), size)
+    return [hashlib.sha256(heading + data[start : start + size]).hexdigest() for start in starts]
+
+
+def _pixel_sha256(stack: Pixels, grey: Pixels) -> list[str]:
+    height, width = grey.shape[1:]
+    as_grey = sha256_of_each(grey, heading=_heading(width, height, 1))
+    if stack.ndim == 3:
+        return as_grey
     # A grey picture is the same picture when it is saved as RGB.
-    colour = pixels.ndim == 3 and bool((pixels != grey[..., None]).any())
-    digest = _digest(3 if colour else 1, grey.shape[1], grey.shape[0])
-    digest.update((pixels if colour else grey).tobytes())
-    return digest.hexdigest()
+    coloured = (stack != grey[..., None]).any(axis=(1, 2, 3))
+    as_rgb = sha256_of_each(stack, heading=_heading(width, height, 3))
+    return [
+        rgb if colour else one for rgb, one, colour in zip(as_rgb, as_grey, coloured, strict=True)
+    ]
 
 
 class Descriptions:
@@ -98,7 +110,7 @@ class Descriptions:
         for start in range(0, len(stack), step):
             pixels = np.ascontiguousarray(stack[start : start + step])
             grey = to_grey(pixels)
-            self._exact += map(_pixel_sha256, pixels, grey)
+            self._exact += _pixel_sha256(pixels, grey)
             self._add_grey(grey)
         self._positions += positions
 
@@ -106,7 +118,7 @@ class Descriptions:
         """Add an image in mode L or RGB. A photo is hashed in strips, and never copied whole."""
         width, height = image.size
         grey = np.empty((1, height, width), np.uint8)
-        digest, colour = _digest(3, width, height), False
+        digest, colour = hashlib.sha256(_heading(width, height, 3)), False
         step = max(_STRIP_BYTES // (4 * width), 1) if width * height > _STRIP_BYTES else height
         for top in range(0, height, step):
             strip = (
@@ -117,7 +129,7 @@ class Descriptions:
             if strip.mode == "RGB":
                 digest.update(data := strip.tobytes())
                 colour = colour or not data[::3] == data[1::3] == data[2::3]
-        self._exact.append(digest.hexdigest() if colour else _pixel_sha256(grey[0], grey[0]))
+        self._exact += [digest.hexdigest()] if colour else _pixel_sha256(grey, grey)
         self._add_grey(grey)
         self._positions.append(position)
 
@@ -135,6 +147,8 @@ class Descriptions:
         """One row a position, null where no image was added."""
         columns = [self._exact, self._phash, self._dct, self._widths, self._heights, self._blank]
         added = pl.DataFrame(dict(zip(PIXEL_COLUMNS, columns, strict=True)), schema=PIXEL_COLUMNS)
+        if self._positions == list(range(self._count)):
+            return added
         order: list[int | None] = [None] * self._count
         for index, position in enumerate(self._positions):
             order[position] = index

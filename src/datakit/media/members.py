@@ -16,6 +16,7 @@ from datakit.tables import DAMAGE
 
 MAX_FILE_BYTES = 2 << 30
 _SPOOL_IN_MEMORY = 64 << 20
+_READ_BINARY = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 _ZIP_LOCAL_HEADER = struct.Struct("<4s22xHH")
 
 
@@ -80,9 +81,16 @@ class DiskFile(Member):
         return open(self.path, "rb")  # noqa: PTH123
 
     def _read(self) -> bytes:
-        with io.FileIO(self.path) as file:
-            _within_limit(os.fstat(file.fileno()).st_size)
-            return file.readall()
+        # A file object makes twice the system calls, which is most of the time for a tiny file.
+        descriptor = os.open(self.path, _READ_BINARY)
+        try:
+            size = _within_limit(os.fstat(descriptor).st_size)
+            data = os.read(descriptor, size)
+            while len(data) < size and (more := os.read(descriptor, size)):
+                data += more
+            return data
+        finally:
+            os.close(descriptor)
 
 
 @dataclass(slots=True)

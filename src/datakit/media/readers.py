@@ -111,25 +111,27 @@ def map_images(
     return _map_samples(manifest, partial(_apply, function, max_side), description)
 
 
-def _grey_squares(size: int, samples: list[Sample]) -> Pixels:
-    decoded = _decode(samples, max_side=None)
-    greys = [
-        one if isinstance(one, np.ndarray) else np.asarray(one.convert("L")) for one in decoded
-    ]
-    squares = np.empty((len(samples), size, size), np.uint8)
+def grey_squares(images: Sequence[Pixels | Image.Image], size: int) -> Pixels:
+    """Images in grey, stretched to squares with a Lanczos filter: (n, size, size)."""
+    arrays = [i if isinstance(i, np.ndarray) else np.asarray(i.convert("L")) for i in images]
+    squares = np.empty((len(arrays), size, size), np.uint8)
     alike: dict[tuple[int, ...], list[int]] = {}
-    for at, pixels in enumerate(greys):
+    for at, pixels in enumerate(arrays):
         alike.setdefault(pixels.shape, []).append(at)
     for shape, positions in alike.items():
-        stack = to_grey(np.stack([greys[at] for at in positions]))
+        stack = to_grey(np.stack([arrays[at] for at in positions]))
         squares[positions] = stack if shape[:2] == (size, size) else resize_grey(stack, size)
     return squares
 
 
+def _load_squares(size: int, samples: list[Sample]) -> Pixels:
+    return grey_squares(_decode(samples, max_side=None), size)
+
+
 def load_pixels(manifest: Manifest, size: int) -> Pixels:
-    """Every sample in grey, stretched to a square with a Lanczos filter: (n, size, size)."""
+    """`grey_squares` of every sample."""
     pixels, start = np.empty((len(manifest), size, size), np.uint8), 0
-    for squares in _map_samples(manifest, partial(_grey_squares, size), "Loading pixels"):
+    for squares in _map_samples(manifest, partial(_load_squares, size), "Loading pixels"):
         pixels[start : start + len(squares)] = squares
         start += len(squares)
     return pixels

@@ -44,7 +44,7 @@ def _weights(before: int, after: int) -> Levels:
 def _bands(before: int, after: int) -> list[tuple[slice, slice, Levels]]:
     """The weights in blocks that leave out most of their zeros."""
     matrix = _weights(before, after)
-    step = 8 if before >= 8 * after else after
+    step = 4 if before >= 32 * after else 8 if before >= 4 * after else after
     bands = []
     for start in range(0, after, step):
         outputs = slice(start, start + step)

@@ -20,7 +20,8 @@ class Store:
     """The files of a dataset, read in place.
 
     `names` are sorted, in Unicode form NFC, with forward slashes, and below `wrapper`: the leading
-    folders that they all share. `skipped` gives the reason for every other file.
+    folders that they all share. `skipped` gives the reason for every other file, including the
+    notes `beside` those folders, such as a README.
     """
 
     def __init__(self, path: Path, listing: Listing) -> None:
@@ -33,8 +34,9 @@ class Store:
             if name.startswith(prefix)
         }
         self.names = tuple(sorted(self._members))
-        notes = (name for name in listing.members if not name.startswith(prefix))
-        skipped = listing.skipped | dict.fromkeys(notes, "a note beside the dataset's folder")
+        self._notes = {n: m for n, m in listing.members.items() if not n.startswith(prefix)}
+        self.beside = tuple(sorted(self._notes))
+        skipped = listing.skipped | dict.fromkeys(self.beside, "a note beside the dataset's folder")
         self.skipped: Mapping[str, str] = {
             name.removeprefix(prefix): reason for name, reason in sorted(skipped.items())
         }
@@ -53,6 +55,9 @@ class Store:
         if name not in self._members:
             raise UnreadableMedia(f"not in {self.path}", file=name)
         return self._members[name]
+
+    def read_beside(self, name: str) -> bytes:
+        return self._notes[name].read()
 
     def size(self, name: str) -> int:
         return self.member(name).size

@@ -1,0 +1,64 @@
+"""`datakit ingest` beside ImageHash loops, on small PNGs, phone-size JPEGs and pixel CSVs.
+
+datakit also takes two SHA-256 hashes of each image, finds the layout and writes a manifest. The
+peers only compute the two perceptual hashes.
+"""
+
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from benchmarks.harness import DATAKIT, data_folder, race, report
+from datakit import ingest, media
+
+PEER = [sys.executable, "-m", "benchmarks.ingest_peers"]
+PHOTOS = 60
+
+
+def write_small_pngs(folder: Path, pixels: np.ndarray, count: int) -> Path:
+    for number in range(count):
+        file = folder / f"class{number % 24}" / f"{number}.png"
+        file.parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(pixels[number % len(pixels)]).save(file)
+    return folder
+
+
+def write_phone_jpegs(folder: Path, sources: list[Path]) -> Path:
+    """Photographs enlarged to 12 megapixels, with a sensor's grain so that they weigh as much."""
+    grain = np.random.default_rng(0).integers(-6, 7, (3024, 4032, 1), dtype=np.int16)
+    for number, source in enumerate(sources):
+        file = folder / f"class{number % 2}" / f"{number}.jpg"
+        file.parent.mkdir(parents=True, exist_ok=True)
+        with Image.open(source) as photo:
+            large = np.asarray(photo.convert("RGB").resize((4032, 3024)))
+        Image.fromarray((large + grain).clip(0, 255).astype(np.uint8)).save(file, quality=92)
+    return folder
+
+
+def compare(work: str, dataset: Path, peers: dict[str, str], out: Path) -> None:
+    contenders = {"datakit ingest": [[*DATAKIT, "ingest", dataset, "--out", out / "m.parquet"]]}
+    contenders |= {name: [[*PEER, mode, dataset]] for name, mode in peers.items()}
+    report(work, race(contenders, before_each=lambda: shutil.rmtree(out, ignore_errors=True)))
+
+
+def main() -> None:
+    tables = data_folder() / "sign-mnist"
+    pixels = media.load_pixels(ingest.read_dataset(tables), 28)
+    photos = sorted((data_folder() / "roboflow-flowers").rglob("*.jpg"))[:PHOTOS]
+    loops = {"ImageHash, two processes": "hash", "Pillow decoding only, two processes": "decode"}
+    with tempfile.TemporaryDirectory() as name:
+        scratch, out = Path(name), Path(name, "out")
+        for count in (24, 10_080, 100_800):
+            folder = write_small_pngs(scratch / str(count), pixels, count)
+            compare(f"Ingest {count:,} PNGs of 28 × 28", folder, loops, out)
+        folder = write_phone_jpegs(scratch / "phone", photos)
+        compare(f"Ingest {PHOTOS} JPEGs of 12 megapixels", folder, loops, out)
+        compare("Ingest the Sign Language MNIST CSVs", tables, {"pandas and ImageHash": "csv"}, out)
+
+
+if __name__ == "__main__":
+    main()
