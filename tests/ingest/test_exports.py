@@ -76,7 +76,7 @@ def test_the_default_config_of_a_hugging_face_export(demo_folder, read, tmp_path
         "folds": SplitSettings(by=["signer_id"], folds=2),
     }
     versions = [freeze(manifest, tmp_path / name, settings) for name, settings in schemes.items()]
-    export_dataset([version.path for version in versions], tmp_path / "out", key=tmp_path / "key")
+    export_dataset([version.path for version in versions], tmp_path / "out")
     back, frozen = read(tmp_path / "out"), versions[0].manifest
     assert back.manifest.label_map == frozen.label_map
 

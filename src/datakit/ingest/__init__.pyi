@@ -1,7 +1,6 @@
 from .engine import read_annotations as read_annotations
 from .engine import read_dataset as read_dataset
 from .fields import BOX as BOX
-from .objects import OBJECTS as OBJECTS
 from .record import Hint as Hint
 from .record import IngestRecord as IngestRecord
 from .record import NotRead as NotRead

@@ -9,6 +9,7 @@ from datakit.ingest.fields import plain
 from datakit.ingest.inventory import Inventory
 from datakit.ingest.matching import FileIndex, Mention, points_outside
 from datakit.ingest.names import folder_of, words
+from datakit.media import is_video
 from datakit.runtime import listed
 
 _FILE_WORDS = {"id", "image", "img", "file", "filename", "name", "path", "video", "photo", "frame"}
@@ -54,7 +55,8 @@ def named_files(
                 file=inventory.where(table),
             )
     if list_missing:
-        missing = (mention.text for mention, files in found.items() if not files)
+        # A video among images is listed as a video, not as a missing image.
+        missing = (m.text for m, files in found.items() if not files and not is_video(m.text))
         inventory.skip(missing, f"missing, although {table} names it", damaged=True)
     return [next(iter(found[mention]), None) for mention in mentions]
 

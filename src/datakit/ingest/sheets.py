@@ -20,7 +20,7 @@ from datakit.ingest.names import (
     words,
 )
 from datakit.ingest.objects import OBJECTS
-from datakit.media import is_image, is_video
+from datakit.media import is_archive, is_image, is_video
 from datakit.tables import is_table, read_json, read_table, read_text
 
 _LIST_WORDS = CONTAINER_WORDS | {"list", "label", "labels", "annotations", "ids", "names"}
@@ -60,12 +60,13 @@ def open_sheets(inventory: Inventory) -> tuple[list[Sheet], dict[str, InputError
     names = inventory.waiting(lambda name: not is_image(name) and inventory.allows_table(name))
     files = (name for name in store.names if is_image(name) or is_video(name))
     media = {name_of(name).rpartition(".")[0] for name in files} if names else set()
+    is_given_alone = (
+        store.path.is_file() and not is_archive(store.path.name) and len(store.names) == 1
+    )
     sheets, failures = [], {}
     for name in names:
         is_text = suffix_of(name) in (".txt", ".lst", ".list")
-        is_chosen = name in inventory.given_tables or (
-            store.names == (name,) and store.path.is_file()
-        )
+        is_chosen = name in inventory.given_tables or is_given_alone
         if not is_chosen and not (is_text and name in inventory.given_splits):
             # A file named after one image describes that image, and is no table of them all.
             is_own = name_of(without_suffix(name)) in media

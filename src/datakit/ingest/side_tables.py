@@ -21,6 +21,7 @@ from datakit.ingest.matching import FileIndex, Mention
 from datakit.ingest.names import folder_of, split_in_path
 from datakit.ingest.naming_files import file_columns, named_files
 from datakit.ingest.sheets import Sheet, without_header
+from datakit.manifest import COLUMNS
 from datakit.tables import find_column
 
 
@@ -71,7 +72,7 @@ def _read(inventory: Inventory, sheet: Sheet, index: FileIndex, labelled: bool) 
         )
     rows = rows.with_columns(path=pl.Series(paths, dtype=pl.String)).drop_nulls("path")
     inventory.take_table(sheet.name, table.columns)
-    others = [name for name in named if name != header and name in rows]
+    others = [name for name in named if name in rows and name not in COLUMNS]
     companions = _companions(rows, others, index, sheet)
     if "companions" in rows:
         companions |= dict(
