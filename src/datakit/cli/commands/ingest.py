@@ -43,7 +43,11 @@ def command(
     read = manifest.write_manifest(ingest.read_dataset(path, settings), out)
     if as_json:
         record = read.record(ingest.IngestRecord)
-        totals = {"manifest": out, "samples": len(read), "splits": manifest.split_sizes(read.samples)}
+        totals = {
+            "manifest": out,
+            "samples": len(read),
+            "splits": manifest.split_sizes(read.samples),
+        }
         output.as_json({**totals, "labels": read.label_map.names, **dict(record or ())})
         return
     for line in ingest.describe_ingest(read):
