@@ -17,10 +17,13 @@ from datakit.runtime import refuse_overwrite, write_csv, write_json, write_text
 
 @dataclass(frozen=True, repr=False)
 class Audit:
-    """`examined` holds the published split or, where there is none, the random one."""
+    """`manifest` has every sample as published, with its family. `examined` has the published
+    split or, where there is none, the random one. A table without media is not `linked`.
+    """
 
     summary: Summary
-    linked: lineage.LinkResult
+    manifest: Manifest
+    linked: lineage.LinkResult | None
     examined: Manifest
     mended: Mended | None
     thumbnails: bool = True
@@ -29,11 +32,6 @@ class Audit:
     @property
     def verdict(self) -> Verdict:
         return self.summary.verdict
-
-    @property
-    def manifest(self) -> Manifest:
-        """Every sample as published, with its family."""
-        return self.linked.manifest
 
     @property
     def repaired(self) -> Manifest | None:
@@ -63,7 +61,8 @@ class Audit:
         for name in ("summary.json", "report.html", wording.REPAIRED, "split.csv"):
             (folder / name).unlink(missing_ok=True)
         write_manifest(self.manifest, folder / "manifest.parquet")
-        lineage.write_links(self.linked, folder / "manifest.parquet")
+        if self.linked:
+            lineage.write_links(self.linked, folder / "manifest.parquet")
         if self.mended:
             write_manifest(self.mended.manifest, folder / wording.REPAIRED)
             write_csv(folder / "split.csv", self.mended.changes)

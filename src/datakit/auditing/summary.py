@@ -77,6 +77,7 @@ class Summary(Settings):
     dataset: str
     samples: int
     labels: int
+    inferred_sources: bool
     leakage: Leakage
     clean: CleanSplit | None
     no_clean_split: str | None
@@ -84,5 +85,5 @@ class Summary(Settings):
     no_score: str | None
     unchecked: tuple[str, ...]
     ingest: IngestRecord
-    link: LinkRecord
+    link: LinkRecord | None
     calibration: Calibration | None

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from datakit.auditing.leakage import FAMILY_KEYS, RANDOM_TEST_SHARE
-from datakit.auditing.summary import CleanSplit, Leakage, Summary, Verdict, Worth
+from datakit.auditing.summary import CleanSplit, Summary, Verdict, Worth
 from datakit.checks import COPIES
 from datakit.evaluation import Interval
 from datakit.runtime import counted
@@ -27,8 +27,16 @@ class Line(NamedTuple):
     text: str
 
 
-def key_name(key: str) -> str:
+def key_name(summary: Summary, key: str) -> str:
+    """Sources found from pixels are called copies only where calibration has earned it."""
+    calibrated = summary.calibration is not None and summary.calibration.source_groups
+    if key == "source_id" and summary.inferred_sources and not calibrated:
+        return "similar images"
     return KEY_NAMES.get(key, key)
+
+
+def _key_names(summary: Summary) -> str:
+    return ", ".join(key_name(summary, key) for key in summary.leakage.keys)
 
 
 def share(part: int, whole: int) -> str:
@@ -37,13 +45,16 @@ def share(part: int, whole: int) -> str:
 
 def headline(summary: Summary) -> str:
     if summary.verdict is Verdict.CLEAN:
-        return f"{summary.verdict}: {', '.join(map(key_name, summary.leakage.keys))}"
+        return f"{summary.verdict}: {_key_names(summary)}"
     return summary.verdict.value
 
 
 def lines(summary: Summary, out: Path | None) -> list[Line]:
-    """What leaks, how far, what it is worth, the way out, the gaps, and the next command."""
-    found = [Line("Read", _read(summary)), *_leaks(summary.leakage)]
+    """What leaks, how far, what it is worth, the way out, the gaps, and the next command.
+
+    A line without a topic is a detail of the one before.
+    """
+    found = [Line("Read", _read(summary)), *_leaks(summary)]
     if summary.baselines:
         found += [Line("Score", _score(worth, summary)) for worth in summary.baselines.models]
     else:
@@ -77,11 +88,11 @@ def _read(summary: Summary) -> str:
     return f"{counted(summary.samples, 'sample')}, {counted(summary.labels, 'label')}; {layout}"
 
 
-def _leaks(leakage: Leakage) -> list[Line]:
-    topic = "Leaks" if leakage.published else "If random"
+def _leaks(summary: Summary) -> list[Line]:
+    leakage = summary.leakage
+    topic = "Overlap" if leakage.published else "If random"
     if not leakage.leaking:
-        checked = ", ".join(map(key_name, leakage.keys))
-        return [Line(topic, f"Nothing crosses the splits through {checked}.")]
+        return [Line(topic, f"Nothing crosses the splits through {_key_names(summary)}.")]
     whose = "" if leakage.published else f"With {RANDOM_TEST_SHARE:.0%} held out at random, "
     exposed = [exposure for exposure in leakage.exposures if exposure.touched]
     first = exposed[0]
@@ -95,7 +106,7 @@ def _leaks(leakage: Leakage) -> list[Line]:
         if key in FAMILY_KEYS:
             groups = counted(overlap.shared_groups, "group crosses", "groups cross")
         rows = counted(first.by_key[key], f"{first.split} sample")
-        found.append(Line("", f"{key_name(key)}: {groups}, with {rows}"))
+        found.append(Line("", f"{key_name(summary, key)}: {groups}, with {rows}"))
     return found
 
 

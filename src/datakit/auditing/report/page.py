@@ -1,6 +1,7 @@
 """Filling the report's template."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import jinja2
 import polars as pl
@@ -49,7 +50,7 @@ def _crossing(links: pl.DataFrame, samples: pl.DataFrame) -> pl.DataFrame:
     return links if tested.is_empty() else tested
 
 
-def _environment() -> jinja2.Environment:
+def _environment(summary: Summary) -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("datakit.auditing.report"),
         autoescape=True,
@@ -63,7 +64,7 @@ def _environment() -> jinja2.Environment:
         percent=lambda value: "n/a" if value is None else f"{100 * value:.2f}%",
         points=wording.points,
         limits=wording.limits,
-        key_name=wording.key_name,
+        key_name=partial(wording.key_name, summary),
         counted=counted,
         listed=listed,
     )
@@ -71,7 +72,7 @@ def _environment() -> jinja2.Environment:
 
 
 def render(
-    summary: Summary, linked: lineage.LinkResult, examined: Manifest, thumbnails: bool
+    summary: Summary, linked: lineage.LinkResult | None, examined: Manifest, thumbnails: bool
 ) -> str:
     samples, gallery = examined.samples, Gallery(examined)
     splits = list(summary.leakage.splits)
@@ -79,15 +80,15 @@ def render(
     crosses = pl.col("split").drop_nulls().n_unique() > 1
     labels = pl.col("labels" if samples["labels"].count() else "label")
     evidence = {
-        "pairs": gallery.pairs(_crossing(linked.links, samples)),
+        "pairs": gallery.pairs(_crossing(linked.links, samples)) if linked else [],
         "shared": {key: gallery.groups(key, crosses) for key in people},
         "families": gallery.groups("lineage_id"),
         "conflicts": gallery.groups("lineage_id", pl.col("label").drop_nulls().n_unique() > 1),
-        "across_people": gallery.pairs(linked.across_people),
+        "across_people": gallery.pairs(linked.across_people) if linked else [],
     }
     if thumbnails:
         gallery.develop()
-    template = _environment().get_template("report.html")
+    template = _environment(summary).get_template("report.html")
     return template.render(
         evidence,
         summary=summary,

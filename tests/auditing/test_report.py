@@ -1,0 +1,73 @@
+"""The report, in headless Chromium."""
+
+import shutil
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+import datakit as api
+
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+MARKUP = "<img src=x onerror=alert(1)> [bold]{{7*7}}"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
+
+
+@pytest.fixture
+def page(browser):
+    with browser.new_page() as page:
+        yield page
+
+
+def test_it_shows_its_pictures_and_requests_nothing(page, demo_audit):
+    requests, errors = [], []
+    page.on("request", lambda request: requests.append(request.url))
+    page.on("console", lambda message: errors.append(message.text))
+    address = (demo_audit[0] / "report.html").as_uri()
+    page.goto(address)
+    assert page.inner_text("h1") == "Leaks"
+    assert page.locator("#pairs li").first.locator("img").count() == 3
+    assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+    assert [url for url in requests if not url.startswith("data:")] == [address]
+    assert errors == []
+
+
+def test_it_works_by_keyboard(page, demo_audit):
+    page.goto((demo_audit[0] / "report.html").as_uri())
+    for key in ("Tab", "Enter", "Tab", "Enter"):
+        page.keyboard.press(key)
+    assert page.url.endswith("#pairs")
+    assert page.locator("#pairs details[open]").count() == 1
+
+
+def test_it_fits_a_phone(page, demo_audit):
+    page.set_viewport_size({"width": 360, "height": 700})
+    page.goto((demo_audit[0] / "report.html").as_uri())
+    page.evaluate("document.querySelectorAll('details').forEach(d => d.open = true)")
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+
+
+def test_names_stay_text_and_pictures_can_be_left_out(page, datakit, draw_photos, tmp_path):
+    names = {
+        f"{split}/{label}/{MARKUP}{n}.png": 10 * index + n + 4 * (split == "test")
+        for split in ("train", "test")
+        for index, label in enumerate([MARKUP, "=1+1"])
+        for n in range(5)
+    }
+    folder = draw_photos(tmp_path / "photos", names)
+    datakit("audit", folder, "--out", tmp_path / "out", "--no-thumbnails")
+    page.goto((tmp_path / "out/report.html").as_uri())
+    assert page.locator("img").count() == 0
+    assert MARKUP in page.inner_text("#pairs")
+    assert MARKUP in page.inner_text("#balance")
+    assert ",'=1+1," in (tmp_path / "out/split.csv").read_text()
+
+
+def test_a_notebook_shows_the_report(page, draw_photos, tmp_path):
+    folder = draw_photos(tmp_path, {f"{'ab'[n % 2]}/{n}.png": n for n in range(12)})
+    page.set_content(api.audit(folder)._repr_html_())
+    assert page.frame_locator("iframe").locator("h1").inner_text() == "No published split"

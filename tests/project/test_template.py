@@ -1,0 +1,80 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import polars as pl
+import pytest
+
+from datakit import InputError
+from datakit.manifest import read_manifest
+from datakit.project import read_params
+
+REPOSITORY = Path(__file__).parents[2]
+
+
+def test_a_wheel_writes_the_repositorys_own_pipeline(tmp_path):
+    install = ["install", "-q", "--no-deps", "--no-build-isolation", "--target", tmp_path / "site"]
+    subprocess.run([sys.executable, "-m", "pip", *install, REPOSITORY], check=True)
+    run = [sys.executable, "-m", "datakit", "init", tmp_path / "project"]
+    subprocess.run(run, cwd=tmp_path / "site", check=True, capture_output=True)
+    for name in ("dvc.yaml", "params.yaml", ".dvc/config"):
+        assert (tmp_path / "project" / name).read_text() == (REPOSITORY / name).read_text()
+    assert (tmp_path / "site/datakit/auditing/report/templates/report.html").is_file()
+
+
+def test_init_replaces_nothing(datakit, tmp_path):
+    (tmp_path / ".gitignore").write_text("secrets.txt")
+    assert "real paths and ids" in datakit("init", tmp_path).stdout
+    params = tmp_path / "params.yaml"
+    params.write_text(params.read_text().replace("dataset: demo", "dataset: mine"))
+    written = datakit("init", tmp_path, "--json").json["written"]
+    assert [Path(path).name for path in written] == ["decisions.txt", "mine.answers.yaml"]
+    assert read_params(tmp_path).dataset == "mine"
+    assert {"secrets.txt", "/data/"} <= set((tmp_path / ".gitignore").read_text().split())
+
+
+def test_init_leaves_another_pipeline_alone(datakit, tmp_path):
+    (tmp_path / "dvc.yaml").write_text("stages: {}")
+    assert datakit("init", tmp_path).exit_code == 2
+    assert [path.name for path in tmp_path.iterdir()] == ["dvc.yaml"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("augment: {copys: 2}", "augment.copys: no such setting"),
+        ("splits: {a: {folds: 1}}", "splits.a.folds"),
+        ("splits: {'a; b': {}}", "only letters"),
+        ("trace: {sources: photos}", "'photos' is not among"),
+        ("analyses: {a: {}}", "exactly one"),
+        ("dataset: again", "duplicate key"),
+        ("link:\n\trule: align", "not valid YAML"),
+    ],
+)
+def test_a_bad_setting_is_named(tmp_path, text, message):
+    (tmp_path / "params.yaml").write_text(f"dataset: d\nraw: data/raw\n{text}\n")
+    with pytest.raises(InputError, match=message) as caught:
+        read_params(tmp_path)
+    assert caught.value.file.endswith("params.yaml")
+
+
+@pytest.mark.parametrize("study", sorted((REPOSITORY / "studies").glob("*/params.yaml")), ids=str)
+def test_each_study_has_valid_settings(study):
+    params = read_params(study.parent)
+    if params.splits:
+        assert study.with_name("dvc.yaml").read_text() == (REPOSITORY / "dvc.yaml").read_text()
+
+
+def test_preparing_the_real_photographs(datakit, real_data, tmp_path, monkeypatch):
+    params = (REPOSITORY / "studies/sign-mnist-sources/params.yaml").read_text()
+    (tmp_path / "params.yaml").write_text(params)
+    (tmp_path / "data").mkdir()
+    (tmp_path / "data/raw").symlink_to(real_data / "sign-mnist-sources")
+    monkeypatch.chdir(tmp_path)
+    assert datakit("stage", "prepare", "controlled").exit_code == 0
+    assert datakit("stage", "ingest").exit_code == 0
+    samples = read_manifest("data/ingested/controlled.parquet").samples
+    counts = samples.select(pl.col("sample_id", "source_id", "signer_id", "label").n_unique())
+    assert counts.row(0) == (10_080, 1_680, 7, 24)
+    assert samples["parent_id"].count() == samples["transform"].count() == 8_400
+    assert samples["width", "height"].unique().rows() == [(28, 28)]
