@@ -1,4 +1,4 @@
-"""What people write today to hash a dataset. It imports nothing of datakit's, so as to start fairly.
+"""What people write today to hash a dataset. It imports nothing of datakit's.
 
 python -m benchmarks.ingest_peers hash|decode|csv FOLDER
 """

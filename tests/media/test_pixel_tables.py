@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from datakit import media
+from datakit.media import csv_pixels
 from datakit.media.csv_numbers import parse_plain_rows
 
 PIXELS = np.random.default_rng(1).integers(0, 256, (5, 8, 8), np.uint8)
@@ -80,6 +81,13 @@ def test_a_pixel_csv_reads_the_same_however_it_was_saved(describe, name, form):
     assert rows.described["row"].to_list() == [0, 1, 2, 3, 4]
     assert rows.described["sha256"].to_list() == [hashlib.sha256(p).hexdigest() for p in PIXELS]
     assert rows.described.select(hashes(PIXELS).columns).equals(hashes(PIXELS))
+
+
+@pytest.mark.parametrize("block", [7, len(CLEAN.splitlines()[1]) + 1, 500])
+def test_rows_do_not_depend_on_where_a_block_ends(describe, monkeypatch, block):
+    whole = describe("a.csv", CLEAN).described
+    monkeypatch.setattr(csv_pixels, "_BLOCK_CHARACTERS", block)
+    assert describe("a.csv", CLEAN).described.equals(whole)
 
 
 def test_a_table_without_labels_has_no_fields(describe):

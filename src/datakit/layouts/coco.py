@@ -22,7 +22,11 @@ def _from_yolo(line: str, picture: Picture, kpt_shape: list[int] | None) -> dict
         points = numbers[4:].reshape(kpt_shape)
         seen = points[:, 2] if kpt_shape[1] == 3 else _VISIBLE * (points > 0).any(axis=1)
         places = (points[:, :2] * size).round(3).tolist()
-        flat = [n for place, flag in zip(places, seen, strict=True) for n in (*place, int(flag))]
+        flat = [
+            n
+            for place, flag in zip(places, np.ravel(seen), strict=True)
+            for n in (*place, int(flag))
+        ]
         return {"keypoints": flat, "num_keypoints": int(np.count_nonzero(seen))}
     if len(numbers) >= 6 and len(numbers) % 2 == 0:
         xs, ys = (corners := numbers.reshape(-1, 2) * size).T

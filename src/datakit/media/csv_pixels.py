@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from itertools import islice
 from typing import IO
 
 import numpy as np
@@ -18,7 +17,7 @@ from datakit.media.row_blocks import RowBlock, Unflattener
 from datakit.tables import Dialect, decompressed, find_dialect, open_text
 
 _HEAD_LINES = 12
-_BLOCK_CHARACTERS = 1 << 21
+_BLOCK_CHARACTERS = 1 << 20
 # Characters parsed at a time, so that they stay in the processor's cache.
 _PARSE_CHARACTERS = 1 << 17
 
@@ -45,14 +44,15 @@ class CsvPixels:
             reason = "its pixel columns are not side by side, or do not make a square picture"
             raise UnreadableMedia(reason, file=self.name)
         unflatten = Unflattener(self.columns.shape)
-        padding = f'{self.dialect.delimiter} \t\n"'
+        padding = f'{self.dialect.delimiter} \t"'
         schema = dict.fromkeys([*self.columns.before, *self.columns.after], pl.String)
         with _text(self.member, self.name) as text:
-            skipped = list(
-                islice(iter(text.readline, ""), self.dialect.title_lines + self.columns.has_header)
-            )
-            while block := text.readlines(_BLOCK_CHARACTERS):
-                lines = [line for line in block if line.lstrip(padding) and line not in skipped]
+            above = self.dialect.title_lines + self.columns.has_header
+            skipped = [text.readline().rstrip("\n") for _ in range(above)]
+            while block := text.read(_BLOCK_CHARACTERS):
+                lines = block.split("\n")
+                lines[-1] += text.readline().rstrip("\n")
+                lines = [line for line in lines if line.lstrip(padding) and line not in skipped]
                 if lines:
                     levels, fields, problems = self._parse(lines)
                     rows = [[cell.strip() or None for cell in cells] for cells in fields]
@@ -89,7 +89,7 @@ class CsvPixels:
             if '"' in "".join(cells):
                 return None
             fields.append(cells)
-            values.append(pixels.strip('" \n'))
+            values.append(pixels.strip('" '))
         between = " " if self.columns.packed else delimiter
         levels = parse_plain_rows(values, count=math.prod(self.columns.shape), delimiter=between)
         return None if levels is None else (levels, fields)
@@ -119,4 +119,4 @@ def open_csv(member: Member, name: str) -> CsvPixels | None:
     dialect = find_dialect(head)
     rows = [row for line in head[dialect.title_lines :] if any(row := dialect.split(line))]
     columns = find_pixel_columns(rows) if rows else None
-    return columns and CsvPixels(member, name, dialect, columns)
+    return CsvPixels(member, name, dialect, columns) if columns else None

@@ -76,7 +76,7 @@ def to_bytes_range(values: NDArray[Any]) -> Pixels:
     if values.dtype == np.uint8:
         return values
     if values.dtype == np.bool_:
-        return (values != 0).astype(np.uint8) * np.uint8(255)
+        return np.where(values, 255, 0).astype(np.uint8)
     is_real = values.dtype.kind == "f"
     if is_real:
         values = np.nan_to_num(values.astype(np.float64), posinf=0, neginf=0)
@@ -129,15 +129,19 @@ def _decoding() -> Iterator[None]:
         raise damaged(error) from error
 
 
-def decode_quietly(data: bytes, *, max_side: int | None = None) -> Image.Image:
-    """`decode_image`, for a caller that has silenced Pillow's warnings around many calls."""
+def decode_quietly(data: bytes, *, enough: int | None = None) -> Image.Image:
+    """Decode, for a caller that has silenced Pillow's warnings around many calls.
+
+    A large JPEG may come out smaller, with at least `enough` pixels along its longer side.
+    """
     with _decoding():
         image = _open(data)
-        if max_side and (longest := max(image.size)) > max_side:
+        if enough and (longest := max(image.size)) > enough:
             # A JPEG decodes several times faster at a half, a quarter or an eighth of its size.
-            image.draft(None, tuple(-(-side * max_side // longest) for side in image.size))  # type: ignore[arg-type]
+            width, height = (-(-side * enough // longest) for side in image.size)
+            image.draft(None, (width, height))
         image.load()
-        return shrink(flatten(_upright(image)), max_side)
+        return flatten(_upright(image))
 
 
 def shrink(image: Image.Image, max_side: int | None) -> Image.Image:
@@ -149,7 +153,7 @@ def shrink(image: Image.Image, max_side: int | None) -> Image.Image:
 def decode_image(data: bytes, *, max_side: int | None = None) -> Image.Image:
     """The first frame, upright, in mode L or RGB, and at most `max_side` wide and high."""
     with warnings.catch_warnings(action="ignore"):
-        return decode_quietly(data, max_side=max_side)
+        return shrink(decode_quietly(data, enough=max_side), max_side)
 
 
 def decode_depth(data: bytes) -> NDArray[np.float32]:

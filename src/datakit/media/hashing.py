@@ -125,7 +125,7 @@ class Descriptions:
                 image if step == height else image.crop((0, top, width, min(top + step, height)))
             )
             lines = grey[0, top : top + step]
-            lines[:] = strip if strip.mode == "L" else strip.convert("L")
+            lines[:] = np.asarray(strip.convert("L"))
             if strip.mode == "RGB":
                 digest.update(data := strip.tobytes())
                 colour = colour or not data[::3] == data[1::3] == data[2::3]

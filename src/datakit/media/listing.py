@@ -10,11 +10,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from datakit.errors import InputError
-from datakit.media.members import DiskFile, Member, Slice, Spool, Zipped
+from datakit.media.archived import Slice, Spool, Zipped
+from datakit.media.members import DiskFile, Member
 from datakit.media.names import decode_name, junk_part, member_name
 from datakit.tables import DAMAGE, check_expansion, decompressed
 
-JUNK = "a hidden or system file"
+_BAD_ARCHIVE = (*DAMAGE, tarfile.TarError, ValueError, NotImplementedError)
 _ENCRYPTED, _UTF8_NAME = 0x1, 0x800
 _UNICODE_PATH_FIELD = 0x7075
 _METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA)
@@ -33,7 +34,7 @@ class Listing:
         if name is None:
             self.skipped[spelling] = "its path points outside the dataset"
         elif junk := junk_part(name):
-            self.skipped[junk] = JUNK
+            self.skipped[junk] = "a hidden or system file"
         elif isinstance(member, str):
             self.skipped[name] = member
         elif name in self.members:
@@ -56,7 +57,8 @@ def list_folder(root: Path) -> Listing:
     """Follow links, as training code does, but each only once and never back up the tree."""
     listing = Listing()
     followed: set[str] = set()
-    pending = [(os.path.realpath(root), "", (os.path.realpath(root),))]
+    top = os.path.realpath(root)
+    pending: list[tuple[str, str, tuple[str, ...]]] = [(top, "", (top,))]
     while pending:
         folder, prefix, trail = pending.pop()
         try:
@@ -104,8 +106,8 @@ def _beside(link: str, target: str) -> str:
     return posixpath.join(posixpath.dirname(link), target)
 
 
-def _list_zip(archive: Member, name: str) -> Listing:
-    archive = archive.seekable()
+def _list_zip(archive: Member, name: str, spool: Spool) -> Listing:
+    archive = spool.seekable(archive)
     with archive.open() as stream, zipfile.ZipFile(stream) as directory:
         # Of two entries with one name, unpacking leaves the later.
         entries = {_zip_name(info): info for info in directory.infolist()}
@@ -138,11 +140,11 @@ def _tar_entries(archive: Member) -> dict[str, tarfile.TarInfo]:
     return entries
 
 
-def _list_tar(archive: Member, name: str) -> Listing:
+def _list_tar(archive: Member, name: str, spool: Spool) -> Listing:
     with archive.open() as stream:
         content = decompressed(stream, size=archive.size, name=name)
         # Seeking back in a compressed stream starts it over, so it is decompressed just once.
-        archive = archive.seekable() if content is stream else Spool.of(content)
+        archive = spool.seekable(archive) if content is stream else spool.copy(content)
     listing, links = Listing(), {}
     for spelling, info in sorted(_tar_entries(archive).items()):
         if info.islnk() or info.issym():
@@ -156,7 +158,7 @@ def _list_tar(archive: Member, name: str) -> Listing:
     return listing
 
 
-def list_archive(archive: Member, name: str) -> Listing:
+def list_archive(archive: Member, name: str, spool: Spool) -> Listing:
     """A zip or a tar, told apart by content."""
     try:
         with archive.open() as stream:
@@ -164,8 +166,8 @@ def list_archive(archive: Member, name: str) -> Listing:
         if head.startswith(b"version https://git-lfs"):
             raise InputError("It is a Git LFS pointer.", remedy="Run `git lfs pull`.", file=name)
         is_zip = head.startswith((b"PK\x03\x04", b"PK\x05\x06", b"PK\x07\x08"))
-        return _list_zip(archive, name) if is_zip else _list_tar(archive, name)
-    except (*DAMAGE, tarfile.TarError, UnicodeDecodeError, NotImplementedError) as error:
+        return (_list_zip if is_zip else _list_tar)(archive, name, spool)
+    except _BAD_ARCHIVE as error:
         raise InputError(
             f"It is not a whole zip or tar archive: {error}.",
             remedy="Download or copy it again.",

@@ -11,8 +11,9 @@ import polars as pl
 
 from datakit.errors import InputError
 from datakit.manifest import RAW, Manifest
+from datakit.media.archived import Spool
 from datakit.media.decoding import Pixels
-from datakit.media.members import InMemory, Member, Spool, Unreadable, UnreadableMedia
+from datakit.media.members import InMemory, Member, Unreadable, UnreadableMedia
 from datakit.media.pixel_tables import open_pixel_table, read_blocks
 from datakit.media.stores import Store, open_store
 from datakit.runtime import counted, listed

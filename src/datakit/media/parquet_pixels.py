@@ -9,6 +9,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from datakit.media.archived import Spool
 from datakit.media.members import InMemory, Member, Unreadable
 from datakit.media.row_blocks import RowBlock
 
@@ -86,7 +87,7 @@ class ParquetPixels:
 
 def open_parquet(member: Member) -> ParquetPixels | None:
     """Of several image columns the first is the sample; the rest, such as masks, are left out."""
-    member = member.seekable()
+    member = Spool().seekable(member)
     with member.open() as stream:
         schema = pq.read_schema(stream)
     features = _features(schema)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from datakit.errors import InputError
+from datakit.media.archived import Spool
 from datakit.media.array_pixels import is_named_like_part, open_arrays
 from datakit.media.csv_pixels import open_csv
 from datakit.media.listing import list_archive
@@ -13,12 +14,15 @@ from datakit.media.row_blocks import PixelTable, RowBlock
 from datakit.media.stores import Store
 from datakit.tables import DAMAGE, table_suffix
 
+# NumPy and Arrow report a damaged file as a ValueError.
+_BAD_TABLE = (*DAMAGE, ValueError)
+
 
 @contextmanager
 def _naming_damage(name: str) -> Iterator[None]:
     try:
         yield
-    except (*DAMAGE, ValueError) as error:
+    except _BAD_TABLE as error:
         raise damaged(error, file=name) from error
 
 
@@ -33,7 +37,7 @@ def _open(store: Store, name: str) -> PixelTable | None:
         return open_parquet(member)
     if base.lower().endswith(".npz"):
         try:
-            parts = list_archive(member, name).members
+            parts = list_archive(member, name, Spool()).members
         except InputError as error:
             raise UnreadableMedia(f"a bad .npz. {error.cause.rstrip('.')}", file=name) from error
         return open_arrays({part: parts[part] for part in parts if part.endswith(".npy")})

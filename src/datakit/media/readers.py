@@ -22,6 +22,8 @@ Result = TypeVar("Result")
 
 _BATCH_SAMPLES = 512
 _BATCH_PIXELS = 8 << 20
+# A photograph decoded at this size or more shrinks to nearly the square that the whole would.
+_DETAIL_SIDE = 500
 _PIXELS_IF_UNKNOWN = 1 << 20
 
 
@@ -38,7 +40,7 @@ def _batches(manifest: Manifest, sizes: Sequence[int]) -> Iterator[list[Sample]]
     return (list(islice(samples, size)) for size in sizes)
 
 
-def _decode(samples: Sequence[Sample], max_side: int | None) -> list[Pixels | Image.Image]:
+def _decode(samples: Sequence[Sample], *, enough: int | None) -> list[Pixels | Image.Image]:
     contents = [sample.read() for sample in samples]
     small = {
         at: data
@@ -53,7 +55,7 @@ def _decode(samples: Sequence[Sample], max_side: int | None) -> list[Pixels | Im
         for sample, data in zip(samples, contents, strict=True):
             try:
                 decoded.append(
-                    decode_quietly(data, max_side=max_side) if isinstance(data, bytes) else data
+                    decode_quietly(data, enough=enough) if isinstance(data, bytes) else data
                 )
             except UnreadableMedia as problem:
                 raise sample.error(problem.cause) from problem
@@ -67,10 +69,8 @@ def _image(pixels: Pixels) -> Image.Image:
 
 
 def _images(samples: Sequence[Sample], max_side: int | None) -> list[Image.Image]:
-    decoded = _decode(samples, max_side)
-    return [
-        shrink(_image(one), max_side) if isinstance(one, np.ndarray) else one for one in decoded
-    ]
+    decoded = _decode(samples, enough=max_side)
+    return [shrink(_image(i) if isinstance(i, np.ndarray) else i, max_side) for i in decoded]
 
 
 def read_images(manifest: Manifest, *, max_side: int | None = None) -> Iterator[Image.Image]:
@@ -125,7 +125,7 @@ def grey_squares(images: Sequence[Pixels | Image.Image], size: int) -> Pixels:
 
 
 def _load_squares(size: int, samples: list[Sample]) -> Pixels:
-    return grey_squares(_decode(samples, max_side=None), size)
+    return grey_squares(_decode(samples, enough=max(4 * size, _DETAIL_SIDE)), size)
 
 
 def load_pixels(manifest: Manifest, size: int) -> Pixels:

@@ -48,7 +48,7 @@ def _bands(before: int, after: int) -> list[tuple[slice, slice, Levels]]:
     bands = []
     for start in range(0, after, step):
         outputs = slice(start, start + step)
-        used = matrix[:, outputs].any(axis=1).nonzero()[0]
+        used = np.flatnonzero(matrix[:, outputs].any(axis=1))
         inputs = slice(used[0], used[-1] + 1)
         bands.append((inputs, outputs, matrix[inputs, outputs].copy()))
     return bands

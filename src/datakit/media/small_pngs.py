@@ -11,6 +11,7 @@ from isal import isal_zlib
 from PIL import Image
 
 from datakit.media.decoding import PNG_SIGNATURE, Pixels
+from datakit.tables import DAMAGE
 
 SMALL_PIXELS = 96 * 96
 SMALL_FILE_BYTES = 1 << 15
@@ -35,7 +36,7 @@ def _decode_alike(header: bytes, streams: dict[int, bytes]) -> tuple[list[int], 
         inflater = isal_zlib.decompressobj()
         try:
             lines = inflater.decompress(stream, line * height + 1)
-        except isal_zlib.error:
+        except DAMAGE:
             continue
         if inflater.eof and len(lines) == line * height:
             positions.append(position)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from datakit.errors import InputError
+from datakit.media.archived import Spool
 from datakit.media.listing import Listing, disk_name, list_archive, list_folder
 from datakit.media.members import DiskFile, Member, UnreadableMedia
 from datakit.media.names import archive_stem, is_archive, member_name, wrapping_folder
@@ -99,7 +100,9 @@ def _graft(inner: Listing, name: str, outer: Listing) -> None:
         outer.skipped[f"{folder}/{file.removeprefix(own_folder)}"] = reason
 
 
-def _open_nested(listing: Listing, *, depth: int, outermost: tuple[str, int] | None) -> Listing:
+def _open_nested(
+    listing: Listing, spool: Spool, *, depth: int, outermost: tuple[str, int] | None
+) -> Listing:
     """Replace each archive in a listing with its files.
 
     `outermost` is the name and size of the archive on disk that holds the listing. What all the
@@ -114,11 +117,11 @@ def _open_nested(listing: Listing, *, depth: int, outermost: tuple[str, int] | N
             continue
         holder = outermost or (name, archive.size)
         try:
-            inner = list_archive(archive, name)
+            inner = list_archive(archive, name, spool)
         except InputError as error:
             listing.skipped[name] = f"an archive that cannot be read. {error.cause}"
             continue
-        _open_nested(inner, depth=depth + 1, outermost=holder)
+        _open_nested(inner, spool, depth=depth + 1, outermost=holder)
         if outermost:
             unpacked += sum(member.size for member in inner.members.values())
             check_expansion(outermost[1], unpacked, name=outermost[0])
@@ -132,8 +135,9 @@ def _open_nested(listing: Listing, *, depth: int, outermost: tuple[str, int] | N
 # One command opens its dataset once for each stage, and a compressed tar is slow to open.
 @lru_cache(maxsize=2)
 def _archive_store(path: Path, file: Path, size: int, _version: tuple[int, ...]) -> Store:
-    listing = list_archive(DiskFile(str(file)), str(path))
-    return Store(path, _open_nested(listing, depth=1, outermost=(str(path), size)))
+    spool = Spool()
+    listing = list_archive(DiskFile(str(file)), str(path), spool)
+    return Store(path, _open_nested(listing, spool, depth=1, outermost=(str(path), size)))
 
 
 def open_store(path: Path) -> Store:
@@ -141,7 +145,7 @@ def open_store(path: Path) -> Store:
     try:
         status = path.stat()
         if path.is_dir():
-            return Store(path, _open_nested(list_folder(path), depth=0, outermost=None))
+            return Store(path, _open_nested(list_folder(path), Spool(), depth=0, outermost=None))
     except OSError as error:
         raise InputError(f"{error.strerror}.", remedy="Check the path.", file=path) from error
     if path.suffix.lower() in _FOREIGN_ARCHIVES:

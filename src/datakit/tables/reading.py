@@ -18,6 +18,7 @@ _TABLE_NAME = re.compile(
     re.IGNORECASE,
 )
 _WORKBOOK = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_UNPARSABLE = (*DAMAGE, pl.exceptions.PolarsError, pl.exceptions.PanicException)
 _FETCH_AGAIN = "Download or copy it again."
 
 
@@ -99,7 +100,7 @@ def read_table(
     data, name = _content(source, name)
     try:
         table = _parse(data, name, header=header, strip=strip)
-    except (*DAMAGE, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+    except _UNPARSABLE as error:
         cause = f"It is corrupt or truncated: {str(error).strip().splitlines()[0]}."
         raise InputError(cause, remedy=_FETCH_AGAIN, file=name) from error
     if table.width == 0:

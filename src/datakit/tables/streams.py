@@ -7,7 +7,7 @@ import lzma
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import IO, Any
+from typing import IO, Any, cast
 from zipfile import BadZipFile
 
 from isal import igzip, isal_zlib
@@ -19,7 +19,10 @@ MAX_EXPANSION = 200
 FREE_EXPANSION_BYTES = 512 << 20
 
 # What reading a corrupt or truncated file raises, compressed or not.
-DAMAGE = (OSError, EOFError, BadZipFile, lzma.LZMAError, zlib.error, isal_zlib.error)
+DAMAGE: tuple[type[Exception], ...] = (
+    *(OSError, EOFError, BadZipFile),
+    *(lzma.LZMAError, zlib.error, cast(type[Exception], isal_zlib.error)),
+)
 
 _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\x1f\x8b": igzip.open,
