@@ -1,0 +1,64 @@
+"""The `align` rule: evidence from pixels, and then from names that the pixels bear out."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from datakit.lineage import verification
+from datakit.lineage.contents import Contents
+from datakit.lineage.evidence import Evidence, Pair, grouped_pairs, links_of
+from datakit.lineage.families import Families
+from datakit.lineage.forest import Forest
+from datakit.lineage.pictures import Pictures
+from datakit.lineage.searching import best_alignments
+from datakit.lineage.sources import find_sources
+from datakit.manifest import Manifest
+
+# A column that names a likely source, such as the part of a Roboflow file's name before `.rf.`.
+SOURCE_HINT = "source_hint"
+# Names such as `image_jpg` recur, so each image is tried against this many of its namesakes.
+_NAMESAKES = 4
+
+
+def pixel_evidence(pictures: Pictures, apart: Sequence[Pair] = ()) -> tuple[Families, Forest]:
+    """Families and sources, from nothing but the pictures."""
+    families = Families(pictures, apart)
+    families.grow()
+    return families, find_sources(families, apart)
+
+
+def align_evidence(manifest: Manifest, contents: Contents, apart: Sequence[Pair]) -> Evidence:
+    images, places = contents.images(manifest)
+    pictures = Pictures.read(images).taken(places)
+    families, sources = pixel_evidence(pictures, [p for p in apart if max(p) < len(pictures)])
+    links = [_links(pictures, families.inner_links(), "pixels")]
+    named: list[Pair] = []
+    if SOURCE_HINT in manifest.samples:
+        hints = pl.DataFrame({"hint": manifest.samples[SOURCE_HINT], "node": contents.nodes})
+        hints = hints.filter(pl.col("hint").is_not_null() & (pl.col("node") < len(pictures)))
+        borne_out = _namesakes(pictures, hints, sources)
+        links.append(_links(pictures, borne_out, "name"))
+        named = borne_out.select("child", "parent").rows()
+    family_pairs, source_pairs = grouped_pairs(families.forest), grouped_pairs(sources)
+    return Evidence(family_pairs + named, source_pairs + named, pl.concat(links))
+
+
+def _namesakes(pictures: Pictures, hints: pl.DataFrame, sources: Forest) -> pl.DataFrame:
+    """Verified pairs that share a hint, and that the pixels alone left in two sources."""
+    hints = hints.sort("node").with_columns(
+        source=pl.col("node").replace(dict(grouped_pairs(sources)))
+    )
+    heads = hints.unique(["hint", "source"], keep="first", maintain_order=True)
+    pairs = pl.concat(
+        heads.select(child="node", parent=pl.col("node").shift(lag).over("hint"))
+        for lag in range(1, _NAMESAKES + 1)
+    )
+    aligned = best_alignments(pictures, pairs.drop_nulls())
+    return aligned.filter(verification.related(verification.NOT_CONTRADICTED))
+
+
+def _links(pictures: Pictures, verified: pl.DataFrame, basis: str) -> pl.DataFrame:
+    """From parent to child, with poses between the whole images."""
+    pairs = verification.swapped(verified).rename({"child": "first", "parent": "second"})
+    pairs = pairs.with_columns(pictures.between_images(pairs), verified["mismatch"])
+    return links_of(pairs, basis, verification.score())

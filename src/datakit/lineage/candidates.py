@@ -1,0 +1,82 @@
+"""Candidates from whole-image descriptors: pairs worth verifying, each with a first pose.
+
+A frame of pairs has the columns `child`, `parent` (rows of the pictures) and `pose`, which leads
+from the child's frame to the parent's. Candidates also have a `distance`: lower is likelier.
+"""
+
+import numpy as np
+import polars as pl
+
+from datakit.lineage.arrays import Bytes, Doubles, Integers
+from datakit.lineage.kernels.appearance import DESCRIPTOR_SIZE, describe_views
+from datakit.lineage.neighbours import Neighbours
+from datakit.lineage.pictures import Pictures, in_threads
+from datakit.lineage.poses import IDENTITY, pose, pose_column
+
+_EITHER = (-1, 1)
+AS_IT_IS = IDENTITY[None]
+# The edits that change a descriptor too much for it to be found as it is.
+VIEWS = np.array(
+    [
+        view
+        for mirror in (False, True)
+        for view in (
+            *(pose(degrees=degrees, mirror=mirror) for degrees in (0, 90, 180, 270)),
+            *(pose(degrees=degrees, mirror=mirror) for degrees in (-32, -16, 16, 32)),
+            *(pose(zoom=zoom, mirror=mirror) for zoom in (0.8, 0.62)),
+            *(pose(zoom=0.8, x=x / 6, y=y / 6, mirror=mirror) for x in _EITHER for y in _EITHER),
+        )
+    ]
+)
+_BATCH = 8192
+
+
+def _descriptors(pictures: Pictures, rows: Integers, views: Doubles) -> Bytes:
+    def describe(part: slice) -> Bytes:
+        return describe_views(pictures.pixels, pictures.layout, rows[part], views)
+
+    return np.concatenate(in_threads(describe, len(rows))).reshape(-1, DESCRIPTOR_SIZE)
+
+
+def look_alikes(
+    pictures: Pictures, queries: Integers, among: Integers, *, views: Doubles, count: int
+) -> pl.DataFrame:
+    """For each query, the `count` pictures that look most like one of its `views`.
+
+    The query is the parent of each pair.
+    """
+    known = _descriptors(pictures, among, AS_IT_IS)
+    index, found = Neighbours(known), []
+    for start in range(0, len(queries), _BATCH):
+        rows = queries[start : start + _BATCH]
+        if queries is among and views is AS_IT_IS:
+            described = known[start : start + _BATCH]
+        else:
+            described = _descriptors(pictures, rows, views)
+        each = count + 1 if len(views) == 1 else 3
+        distances, nearest = (x.reshape(len(rows), -1) for x in index.nearest(described, each))
+        distances[(nearest < 0) | (among[nearest] == rows[:, None])] = np.inf
+        best = distances.argsort(axis=1, kind="stable")[:, : 3 * count]
+        hits = pl.DataFrame(
+            {
+                "child": among[np.take_along_axis(nearest, best, 1).ravel()],
+                "parent": rows.repeat(best.shape[1]),
+                "distance": np.take_along_axis(distances, best, 1).ravel(),
+                "view": best.ravel() // each,
+            }
+        )
+        hits = hits.filter(pl.col("distance").is_finite())
+        # A second view of one picture is kept only if it is no mere shift of the first.
+        hits = hits.with_columns(turn=pl.Series(_turns(views)[hits["view"].to_numpy()]))
+        hits = hits.unique(["child", "parent", "turn"], keep="first", maintain_order=True)
+        found.append(hits.filter(pl.int_range(pl.len()).over("parent") < count))
+    hits = pl.concat(found)
+    poses = pose_column(views[hits["view"].to_numpy()])
+    return hits.select("child", "parent", "distance").with_columns(poses)
+
+
+def _turns(views: Doubles) -> Integers:
+    """Number the views by the nearest of the eight ways to turn and mirror a square."""
+    linear = views[:, :, :2].reshape(-1, 4)
+    signs = np.rint(linear / np.abs(linear).max(axis=1, keepdims=True) * 0.6)
+    return np.asarray((signs @ 3 ** np.arange(4)), np.int64)

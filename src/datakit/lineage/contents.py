@@ -1,0 +1,61 @@
+"""A manifest's distinct images, in an order that only their pixels decide."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import polars as pl
+
+from datakit import media
+from datakit.errors import InputError
+from datakit.lineage.arrays import Integers
+from datakit.manifest import Manifest, copy_ids
+
+
+@dataclass(frozen=True)
+class Contents:
+    """Exact copies share a node. Nodes below `pictured` have an image that is worth comparing.
+
+    `nodes` holds each row's node, and `rows` each node's row with the smallest `sample_id`.
+    A blank image, or a sample that was set aside, is a node by itself.
+    """
+
+    nodes: Integers
+    rows: Integers
+    pictured: int
+
+    @classmethod
+    def of(cls, manifest: Manifest) -> Self:
+        samples = manifest.samples
+        if (
+            len(samples)
+            and samples.select(pl.coalesce("pixel_sha256", "sha256").count()).item() == 0
+        ):
+            raise InputError(
+                "It lists annotations without their images, so there are no pixels to compare.",
+                remedy="Run `datakit ingest` on the folder or archive that holds the images.",
+                file=manifest.file or manifest.info.name,
+            )
+        content = pl.when(pl.col("excluded_reason").is_null()).then(copy_ids())
+        is_video = pl.col("path").str.to_lowercase().str.extract(r"(\.\w+)$")
+        is_video = is_video.is_in(list(media.VIDEO_SUFFIXES)).fill_null(False)
+        ordered = samples.select(
+            "sample_id",
+            row=pl.int_range(pl.len()),
+            content=content,
+            unpictured=content.is_null() | is_video,
+        ).sort("unpictured", "content", "sample_id")
+        starts = pl.col("content").is_null() | pl.col("content").is_first_distinct()
+        ordered = ordered.with_columns(starts=starts, node=starts.cum_sum().cast(pl.Int64) - 1)
+        firsts = ordered.filter("starts")
+        nodes = ordered.sort("row")["node"].to_numpy()
+        return cls(nodes, firsts["row"].to_numpy(), int((~firsts["unpictured"]).sum()))
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def images(self, manifest: Manifest) -> tuple[Manifest, Integers]:
+        """A row for each pictured node, in the order that reads fastest, and each node's place."""
+        rows = manifest.samples[self.rows[: self.pictured]].with_row_index("_node")
+        rows = rows.sort("media_root", "path", "row")
+        places = rows["_node"].arg_sort().cast(pl.Int64).to_numpy()
+        return manifest.with_samples(rows.drop("_node")), places

@@ -1,0 +1,80 @@
+"""A person's decisions, which overrule the pixels."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from pathlib import Path
+from typing import NamedTuple
+
+import polars as pl
+
+from datakit import tables
+from datakit.errors import InputError
+
+DECISIONS_FILE = "decisions.txt"
+DECISIONS_TEMPLATE = """\
+# Decisions that overrule the pixels whenever this dataset is linked, one to a line.
+# Name samples by sample_id or by path, in quotes if there is a space.
+#
+#   same      train/a/1.png  test/a/7.png    # one source and one family
+#   not same  train/a/1.png  train/a/2.png   # neither
+"""
+
+_NAME = r"""("[^"]+"|'[^']+'|“[^”]+”|[^\s,"'#][^\s,]*)"""
+_LINE = re.compile(
+    rf"(not[\s_-]*)?same[\s:,]+{_NAME}[\s,]+{_NAME}\s*(?:\s#.*)?", flags=re.IGNORECASE
+)
+
+
+class Decision(NamedTuple):
+    """`first` and `second` are rows of the samples."""
+
+    same: bool
+    first: int
+    second: int
+    file: Path
+    line: int
+
+    def error(self, cause: str, remedy: str) -> InputError:
+        return InputError(f"Line {self.line}: {cause}", remedy=remedy, file=self.file)
+
+
+def read_decisions(path: Path, samples: pl.DataFrame) -> list[Decision]:
+    lines = enumerate(map(str.strip, tables.read_text(path).splitlines()), start=1)
+    written = [(number, line) for number, line in lines if line and not line.startswith("#")]
+    rows = _rows_by_name(samples) if written else {}
+    decisions = []
+    for number, line in written:
+        found = _LINE.fullmatch(line)
+        if not found:
+            raise InputError(
+                f"Line {number} is not a decision: {line[:200]!r}.",
+                remedy="Write `same A B` or `not same A B`, with quotes around a name with spaces.",
+                file=path,
+            )
+        first, second = (_row(rows, name, path, number) for name in found.groups()[1:])
+        decisions.append(Decision(not found[1], first, second, path, number))
+    return decisions
+
+
+def _plain(name: str) -> str:
+    return unicodedata.normalize("NFC", name).replace("\\", "/").removeprefix("./")
+
+
+def _rows_by_name(samples: pl.DataFrame) -> dict[str, list[int]]:
+    by_path = defaultdict(list)
+    for row, path in enumerate(samples["path"].fill_null("")):
+        by_path[_plain(path)].append(row)
+    return by_path | {_plain(name): [row] for row, name in enumerate(samples["sample_id"])}
+
+
+def _row(rows: dict[str, list[int]], name: str, path: Path, line: int) -> int:
+    name = name[1:-1] if name[0] in "\"'“" else name
+    found = rows.get(_plain(name), [])
+    if len(found) != 1:
+        raise InputError(
+            f"Line {line}: {name!r} names {len(found) or 'no'} samples.",
+            remedy="Give a sample_id from the manifest, or remove the line if the sample is gone.",
+            file=path,
+        )
+    return found[0]

@@ -1,0 +1,140 @@
+"""Families of copies and near-identical frames: candidates, verification, and careful merging."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+import numpy as np
+import polars as pl
+
+from datakit.lineage import verification
+from datakit.lineage.arrays import Flags, Integers
+from datakit.lineage.candidates import AS_IT_IS, VIEWS, look_alikes
+from datakit.lineage.forest import Forest
+from datakit.lineage.pictures import KEYPOINT_SIDE, SMALLEST_SIDE, Pictures
+from datakit.lineage.poses import chained
+from datakit.runtime import progress
+
+_FEW = 2
+
+
+class Families:
+    """Grows families over `pictures`. `links` holds every related pair that was verified.
+
+    A certain link joins two families at once. Any other only attaches a stray image or two: to
+    join families it needs a second link between other images, so one bad link chains nothing.
+    """
+
+    def __init__(self, pictures: Pictures, apart: Iterable[tuple[int, int]] = ()) -> None:
+        self.pictures = pictures
+        self.sharpness = verification.sharpness(pictures)
+        self.forest = Forest(len(pictures), apart)
+        self.links = verification.verify(pictures, verification.NO_PAIRS)
+        self._waiting: list[tuple[int, int]] = []
+
+    def grow(self) -> None:
+        """Try each kind of candidate, the cheapest first. Dearer kinds see one image a family."""
+        sides = self.pictures.shortest_sides
+        rows = np.flatnonzero(sides >= SMALLEST_SIDE)
+        if len(rows) < 2:
+            return
+        with progress("Aligning look-alikes", total=3) as advance:
+            self._try(look_alikes(self.pictures, rows, rows, views=AS_IT_IS, count=8), (1, 2, 4))
+            advance(1)
+            heads = self._heads(rows)
+            self._try(look_alikes(self.pictures, heads, heads, views=VIEWS, count=8), (2, 6))
+            advance(1)
+            heads = self._heads(np.flatnonzero(sides >= KEYPOINT_SIDE))
+            if len(heads) > 1:
+                from datakit.lineage.keypoints import keypoint_matches
+
+                self._try(keypoint_matches(self.pictures, heads, heads), (2, 4))
+            advance(1)
+            self._corroborate()
+
+    def inner_links(self) -> pl.DataFrame:
+        """The links whose two ends are in one family."""
+        return self.links.filter(self._is_inner())
+
+    def _is_inner(self) -> pl.Series:
+        roots = pl.Series(self.forest.roots())
+        return roots.gather(self.links["child"]) == roots.gather(self.links["parent"])
+
+    def _heads(self, rows: Integers) -> Integers:
+        """Of each family among `rows`, the member with the most links."""
+        ends = self.links.select("child", "parent").to_numpy().ravel()
+        degree = np.bincount(ends, minlength=len(self.pictures))
+        ranked = rows[np.lexsort((-self.sharpness[rows], -degree[rows]))]
+        return np.sort(ranked[np.unique(self.forest.roots()[ranked], return_index=True)[1]])
+
+    def _try(self, candidates: pl.DataFrame, rounds: tuple[int, ...]) -> None:
+        """Verify in rounds, each of so many candidates a family, skipping pairs already joined."""
+        candidates = candidates.sort("distance", maintain_order=True)
+        for budget in rounds:
+            roots = self.forest.roots()
+            ends = np.sort(candidates.select("child", "parent").to_numpy(), axis=1)
+            open_ = roots[ends[:, 0]] != roots[ends[:, 1]]
+            candidates, ends = candidates.filter(pl.Series(open_)), ends[open_]
+            chosen = _likeliest(roots[ends], budget)
+            pairs = candidates.filter(pl.Series(chosen))
+            candidates = candidates.filter(pl.Series(~chosen))
+            blurred, sharp = (self.sharpness[pairs[end].to_numpy()] for end in ("child", "parent"))
+            pairs = verification.swapped(pairs, blurred > sharp)
+            self._accept(
+                verification.verify_either_way(self.pictures, pairs.unique(maintain_order=True))
+            )
+
+    def note(self, verified: pl.DataFrame) -> pl.DataFrame:
+        """Add the related pairs to `links`, and return them, best first."""
+        links = verified.filter(verification.related()).sort(
+            verification.doubt(), "child", "parent"
+        )
+        self.links = pl.concat([self.links, links])
+        return links
+
+    def _accept(self, verified: pl.DataFrame) -> None:
+        links, forest = self.note(verified), self.forest
+        for child, parent, certain in links.select(
+            "child", "parent", verification.certain()
+        ).rows():
+            if certain or min(forest.size(child), forest.size(parent)) <= _FEW:
+                forest.join(child, parent)
+            else:
+                self._waiting.append((child, parent))
+        self._join_corroborated()
+
+    def _join_corroborated(self) -> None:
+        forest = self.forest
+        support: dict[tuple[int, int], list[tuple[int, int]]] = defaultdict(list)
+        for link in self._waiting:
+            first, second = sorted(link, key=forest.root)
+            support[forest.root(first), forest.root(second)].append((first, second))
+        for links in support.values():
+            firsts, seconds = zip(*links, strict=True)
+            if len(set(firsts)) > 1 and len(set(seconds)) > 1:
+                forest.join(*links[0])
+        self._waiting = [(a, b) for a, b in self._waiting if forest.root(a) != forest.root(b)]
+
+    def _corroborate(self) -> None:
+        """Seek a second link for each lone one, between the neighbours of its two ends."""
+        if not self._waiting:
+            return
+        lone = self.links.filter(~self._is_inner())
+        steps = self.inner_links()
+        steps = pl.concat([verification.swapped(steps, False), verification.swapped(steps)])
+        steps = steps.unique(["child", "parent"], keep="first", maintain_order=True)
+        steps = steps.filter(pl.int_range(pl.len()).over("child") < 2)
+        for _ in range(2):
+            lone = verification.swapped(chained(lone, steps))
+        self._try(lone.with_columns(distance=0), (4,))
+
+
+def _likeliest(families: Integers, budget: int) -> Flags:
+    """Of candidates in order: the first two between two families, up to `budget` for either."""
+    ends = np.sort(families, axis=1)
+    pairs = pl.DataFrame({"low": ends[:, 0], "high": ends[:, 1]}).with_row_index()
+    rank = pl.int_range(pl.len())
+    pairs = pairs.filter(rank.over("low", "high") < min(budget, 2))
+    both = pairs.unpivot(index="index").sort("index", maintain_order=True)
+    chosen = np.zeros(len(families), bool)
+    chosen[both.filter(rank.over("value") < budget)["index"].to_numpy()] = True
+    return chosen

@@ -1,0 +1,1 @@
+"""The loops over pixels, compiled by Numba."""

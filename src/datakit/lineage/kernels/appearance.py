@@ -1,0 +1,128 @@
+"""Cheap summaries of a picture, by which candidates are chosen before any is verified."""
+
+import numpy as np
+
+from datakit.lineage.arrays import Bytes, Doubles, Floats, Integers
+from datakit.lineage.kernels.alignment import tone
+from datakit.lineage.kernels.compiling import kernel
+from datakit.lineage.kernels.grids import (
+    ONE,
+    ZERO,
+    blank_grid,
+    blur,
+    grid_of,
+    picture_at,
+    warp,
+)
+
+_SIDE, _CELLS, _DIRECTIONS = 14, 4, 8
+DESCRIPTOR_SIZE = _CELLS * _CELLS * _DIRECTIONS
+THUMBNAIL_SIDE = 20
+
+
+@kernel
+def _pooling() -> Floats:
+    """For each of 4×4 overlapping regions, the weight of each cell of a flattened grid."""
+    stride = _SIDE + 2
+    weights = np.zeros((_CELLS * _CELLS, stride * stride), np.float32)
+    for region in range(len(weights)):
+        for cell in range(stride * stride):
+            down = abs((cell // stride - 1.5) / (_SIDE - 2) * _CELLS - region // _CELLS - 0.5)
+            across = abs((cell % stride - 1.5) / (_SIDE - 2) * _CELLS - region % _CELLS - 0.5)
+            weights[region, cell] = max(1.2 - down, 0.0) * max(1.2 - across, 0.0)
+    return weights
+
+
+@kernel
+def _describe(cells: Floats, pooling: Floats, out: Bytes) -> None:
+    """Edge strength by region and direction, as in one SIFT descriptor over the whole view."""
+    stride, size = _SIDE + 2, cells.size
+    slopes = np.zeros((3, size), np.float32)
+    for i in range(stride, size - stride):
+        across, down = cells[i + 1] - cells[i - 1], cells[i + stride] - cells[i - stride]
+        length = np.sqrt(across * across + down * down)
+        # The root keeps a few strong edges, such as a border's, from drowning the rest.
+        scale = ONE / np.sqrt(length + np.float32(4))
+        known = length == length
+        slopes[0, i] = across * scale if known else ZERO
+        slopes[1, i] = down * scale if known else ZERO
+        slopes[2, i] = length * scale * np.float32(0.6) if known else ZERO
+    strength, sums = np.empty(size, np.float32), np.empty(DESCRIPTOR_SIZE, np.float32)
+    mass = 1e-6
+    for direction in range(_DIRECTIONS):
+        angle = 2 * np.pi * direction / _DIRECTIONS
+        cosine, sine = np.float32(np.cos(angle)), np.float32(np.sin(angle))
+        for i in range(size):
+            strength[i] = max(slopes[0, i] * cosine + slopes[1, i] * sine - slopes[2, i], ZERO)
+        for region in range(len(pooling)):
+            total = ZERO
+            for i in range(size):
+                total += strength[i] * pooling[region, i]
+            sums[direction * len(pooling) + region] = total
+            mass += total
+    for i in range(DESCRIPTOR_SIZE):
+        out[i] = min(512 * np.sqrt(sums[i] / mass) + 0.5, 255)
+
+
+@kernel
+def _softened(picture: Bytes, side: int, times: int) -> Floats:
+    grid = grid_of(picture, min(side, picture.shape[0]), min(side, picture.shape[1]))
+    blur(grid.reshape(grid.size), grid.shape[1], times)
+    return grid
+
+
+@kernel
+def describe_views(pixels: Bytes, layout: Integers, rows: Integers, views: Doubles) -> Bytes:
+    """A descriptor of each picture as seen through each pose in `views`."""
+    descriptors = np.empty((len(rows), len(views), DESCRIPTOR_SIZE), np.uint8)
+    pooling, seen = _pooling(), blank_grid(np.int64(_SIDE), np.int64(_SIDE))
+    phases = np.empty((2, seen.size), np.float32)
+    for k in range(len(rows)):
+        grid = _softened(picture_at(pixels, layout, rows[k]), np.int64(2 * _SIDE), np.int64(1))
+        for view in range(len(views)):
+            warp(grid, views[view], seen, phases)
+            _describe(seen.reshape(seen.size), pooling, descriptors[k, view])
+    return descriptors
+
+
+@kernel
+def _roughness(cells: Floats, stride: int) -> float:
+    slopes = ZERO
+    for i in range(stride, cells.size - stride):
+        slope = (cells[i + 1] - cells[i - 1]) ** 2 + (cells[i + stride] - cells[i - stride]) ** 2
+        slopes += slope if slope == slope else ZERO
+    return float(slopes)
+
+
+@kernel
+def measure_sharpness(pixels: Bytes, layout: Integers, rows: Integers) -> Doubles:
+    """Fine detail over coarse detail, which blur lowers and tone leaves alone."""
+    sharpness = np.empty(len(rows))
+    for k in range(len(rows)):
+        grid = _softened(picture_at(pixels, layout, rows[k]), np.int64(56), np.int64(0))
+        cells, stride = grid.reshape(grid.size), grid.shape[1]
+        fine = _roughness(cells, stride)
+        blur(cells, stride, np.int64(2))
+        ratio = fine / (_roughness(cells, stride) + 1e-3)
+        sharpness[k] = ratio if ratio > 1 else 1.0
+    return sharpness
+
+
+@kernel
+def aligned_distances(pixels: Bytes, layout: Integers, rows: Integers, poses: Doubles) -> Floats:
+    """One minus the correlation of each two pictures, each seen from one frame through its pose."""
+    seen = blank_grid(np.int64(THUMBNAIL_SIDE), np.int64(THUMBNAIL_SIDE))
+    cells, phases = seen.reshape(seen.size), np.empty((2, seen.size), np.float32)
+    thumbnails = np.empty((len(rows), seen.size), np.float32)
+    for k in range(len(rows)):
+        grid = _softened(picture_at(pixels, layout, rows[k]), np.int64(2 * _SIDE), np.int64(1))
+        warp(grid, poses[k], seen, phases)
+        for i in range(cells.size):
+            thumbnails[k, i] = cells[i]
+    distances = np.zeros((len(rows), len(rows)), np.float32)
+    for k in range(len(rows)):
+        for other in range(k):
+            distances[k, other] = distances[other, k] = (
+                1 - tone(thumbnails[k], thumbnails[other])[2]
+            )
+    return distances

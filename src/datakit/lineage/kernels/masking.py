@@ -1,0 +1,163 @@
+"""Find what was painted over a picture: borders, the corners that a rotation leaves, cut-outs.
+
+Flat colour alone is no evidence of paint: a plain wall is flat too, and hiding it would hide
+whatever another picture has in front of that wall. Paint must also end in a sharp step.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from datakit.lineage.arrays import Bytes, Flags
+from datakit.lineage.kernels.compiling import kernel
+from datakit.lineage.kernels.grids import HIDDEN
+
+Levels = NDArray[np.int16]
+
+_STEP = 14
+# Flat colour over more of the frame than this is a backdrop, and part of the picture.
+_BACKDROP = 0.2
+
+
+@kernel
+def _tolerance(level: int) -> int:
+    """Black and white are the usual paints, so they are known through more JPEG noise."""
+    return 10 if level <= 10 or level >= 248 else 2
+
+
+@kernel
+def _border_depth(levels: Levels, line: int, step: int, across: bool) -> int:
+    """How many rows (or columns), from `line` on, are a flat band that ends in a step."""
+    lines, length = levels.shape if across else levels.shape[::-1]
+    paint = levels[line, length // 2] if across else levels[length // 2, line]
+    tolerance, depth = _tolerance(paint), 0
+    while depth < lines - 4:
+        at, differing = line + step * depth, 0
+        for i in range(length):
+            differing += abs((levels[at, i] if across else levels[i, at]) - paint) > tolerance
+        if differing > length // 20:
+            break
+        depth += 1
+    if depth == 0:
+        return 0
+    at, stepped = line + step * (depth + 1), 0
+    for i in range(length):
+        stepped += abs((levels[at, i] if across else levels[i, at]) - paint) > _STEP
+    # The line after the band is often half paint.
+    return depth + 1 if stepped > 0.6 * length else 0
+
+
+@kernel
+def _inside_borders(levels: Levels) -> tuple[int, int, int, int]:
+    """Left, top, right and bottom. Twice, because side bands shorten the top's step."""
+    left, top, right, bottom = 0, 0, levels.shape[1], levels.shape[0]
+    for turn in range(4):
+        inside, across = levels[top:bottom, left:right], turn % 2 == 0
+        lines = inside.shape[0] if across else inside.shape[1]
+        near = _border_depth(inside, np.int64(0), np.int64(1), across)
+        far = _border_depth(inside, lines - 1, np.int64(-1), across)
+        if lines - near - far >= max(8, lines // 5):
+            top, bottom = (top + near, bottom - far) if across else (top, bottom)
+            left, right = (left, right) if across else (left + near, right - far)
+    return left, top, right, bottom
+
+
+@kernel
+def _mark_corners(levels: Levels, painted: Flags) -> None:
+    """Flood from each corner of the frame, and mark what is small and ends in a step."""
+    height, width = levels.shape
+    seen, queue = np.zeros((height, width), np.bool_), np.empty((levels.size, 2), np.int32)
+    for corner in range(4):
+        y, x = corner // 2 * (height - 1), corner % 2 * (width - 1)
+        if seen[y, x]:
+            continue
+        paint = levels[y, x]
+        queue[0, 0], queue[0, 1], seen[y, x] = y, x, True
+        done, size, rim, steps = 0, 1, 0, 0
+        while done < size:
+            for side in range(4):
+                y = queue[done, 0] + (side == 0) - (side == 1)
+                x = queue[done, 1] + (side == 2) - (side == 3)
+                if not (0 <= y < height and 0 <= x < width) or seen[y, x]:
+                    continue
+                gap = abs(levels[y, x] - paint)
+                if gap <= _tolerance(paint):
+                    queue[size, 0], queue[size, 1], seen[y, x] = y, x, True
+                    size += 1
+                else:
+                    rim, steps = rim + 1, steps + (gap > _STEP)
+            done += 1
+        if size >= 3 and size < _BACKDROP * levels.size / 2 and steps > 0.5 * rim:
+            for i in range(size):
+                painted[queue[i, 0], queue[i, 1]] = True
+
+
+@kernel
+def _edge_length(
+    levels: Levels, y: int, x: int, along: tuple[int, int], out: tuple[int, int]
+) -> int:
+    """How far a straight step runs from (y, x), with paint on the inside."""
+    paint, length = levels[y, x], 0
+    tolerance = _tolerance(paint)
+    while 0 <= y < levels.shape[0] and 0 <= x < levels.shape[1]:
+        inside = abs(levels[y, x] - paint) <= tolerance
+        if not inside or abs(levels[y + 2 * out[0], x + 2 * out[1]] - paint) <= _STEP:
+            break
+        y, x, length = y + along[0], x + along[1], length + 1
+    return length
+
+
+@kernel
+def _mark_box(levels: Levels, y: int, x: int, down: int, right: int, painted: Flags) -> None:
+    """Mark the flat box that has a corner at (y, x), if two straight steps meet there."""
+    shortest, still = max(4, min(levels.shape) // 20), np.int64(0)
+    width = _edge_length(levels, y, x, (still, right), (-down, still))
+    if width < shortest:
+        return
+    height = _edge_length(levels, y, x, (down, still), (still, -right))
+    if height < shortest or height * width > 1.5 * _BACKDROP * levels.size:
+        return
+    tolerance, differing = _tolerance(levels[y, x]), 0
+    for i in range(height):
+        for j in range(width):
+            differing += abs(levels[y + down * i, x + right * j] - levels[y, x]) > tolerance
+    if differing <= height * width // 20:
+        for i in range(height):
+            for j in range(width):
+                painted[y + down * i, x + right * j] = True
+
+
+@kernel
+def _mark_boxes(levels: Levels, painted: Flags) -> None:
+    for y in range(2, levels.shape[0] - 2):
+        for x in range(2, levels.shape[1] - 2):
+            paint = levels[y, x]
+            down = np.int64(abs(levels[y - 2, x] - paint) > _STEP)
+            down -= abs(levels[y + 2, x] - paint) > _STEP
+            right = np.int64(abs(levels[y, x - 2] - paint) > _STEP)
+            right -= abs(levels[y, x + 2] - paint) > _STEP
+            flat = abs(levels[y + 2 * down, x + 2 * right] - paint) <= _tolerance(paint)
+            if (down * right != 0) & flat:
+                _mark_box(levels, y, x, down, right, painted)
+
+
+@kernel
+def without_paint(grey: Bytes) -> tuple[Bytes, tuple[int, int, int, int]]:
+    """The picture inside its borders with other paint set to HIDDEN, and the box that it fills."""
+    levels = grey.astype(np.int16)
+    left, top, right, bottom = _inside_borders(levels)
+    levels = levels[top:bottom, left:right].copy()
+    height, width = levels.shape
+    painted = np.zeros((height, width), np.bool_)
+    _mark_corners(levels, painted)
+    _mark_boxes(levels, painted)
+    picture = np.empty((height, width), np.uint8)
+    for y in range(height):
+        for x in range(width):
+            picture[y, x] = max(levels[y, x], HIDDEN + 1)
+    for y in range(height):
+        for x in range(width):
+            # With its rim, which is part paint after any resizing.
+            for i in range(max(y - 1, 0), min(y + 2, height) if painted[y, x] else 0):
+                for j in range(max(x - 1, 0), min(x + 2, width)):
+                    picture[i, j] = HIDDEN
+    return picture, (left, top, right, bottom)

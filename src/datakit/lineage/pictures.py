@@ -1,0 +1,119 @@
+"""Images as the kernels want them: small, grey, without paint, and stored end to end."""
+
+import math
+import tempfile
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import chain
+from typing import Self, TypeVar
+
+import numpy as np
+import polars as pl
+from PIL import Image
+
+from datakit import media
+from datakit.lineage.arrays import Bytes, Doubles, Integers
+from datakit.lineage.kernels.grids import picture_at
+from datakit.lineage.kernels.masking import without_paint
+from datakit.lineage.poses import composed, inverted, pose_column, poses_of
+from datakit.manifest import Manifest
+from datakit.runtime import job_count
+
+Result = TypeVar("Result")
+
+# A larger image is shrunk to the area of a square of this side.
+SIDE = 128
+_SHORTEST_SHRUNK_SIDE = 56
+# Images are decoded no larger than this, which for a JPEG is much faster.
+READ_SIDE = 256
+# Below this side, different images agree by chance, so only exact copies are linked.
+SMALLEST_SIDE = 12
+# Below this side, an image has too few keypoints to be found by them.
+KEYPOINT_SIDE = 56
+
+
+def shrunk(image: Image.Image) -> Bytes:
+    """The image in grey, with no more pixels than are ever compared."""
+    grey = image if image.mode == "L" else image.convert("L")
+    scale = SIDE / math.sqrt(grey.width * grey.height)
+    if scale < 1:
+        sides = [max(round(side * scale), min(side, _SHORTEST_SHRUNK_SIDE)) for side in grey.size]
+        grey = grey.resize((sides[0], sides[1]), Image.Resampling.HAMMING, reducing_gap=3)
+    return np.frombuffer(bytearray(grey.tobytes()), np.uint8).reshape(grey.height, grey.width)
+
+
+def shrink_all(images: Sequence[Image.Image]) -> list[Bytes]:
+    return [shrunk(image) for image in images]
+
+
+@dataclass(frozen=True)
+class Pictures:
+    """Many pictures in a temporary file, which the system pages in as they are compared.
+
+    `layout` holds each one's start, height and width. `windows` holds the pose from its frame to
+    its image's, which also has the borders.
+    """
+
+    pixels: Bytes
+    layout: Integers
+    windows: Doubles
+
+    @classmethod
+    def of(cls, greys: Iterable[Bytes]) -> Self:
+        """From the results of `shrunk`."""
+        boxes = []
+        with tempfile.TemporaryFile() as file:
+            for grey in greys:
+                picture, box = without_paint(grey)
+                boxes.append((*box, grey.shape[1], grey.shape[0]))
+                file.write(picture.data)
+            file.write(b"\0")  # An empty file cannot be mapped.
+            file.flush()
+            pixels = np.asarray(np.memmap(file, np.uint8, "r+"))
+        near, far, whole = np.array(boxes, np.int64).reshape(-1, 3, 2).transpose(1, 0, 2)
+        areas = (far - near).prod(axis=1)
+        layout = np.column_stack([areas.cumsum() - areas, (far - near)[:, ::-1]])
+        windows = np.zeros((len(boxes), 2, 3))
+        windows[:, [0, 1], [0, 1]] = (far - near) / whole
+        windows[:, :, 2] = (far + near) / whole - 1
+        return cls(pixels, np.ascontiguousarray(layout), windows)
+
+    @classmethod
+    def read(cls, manifest: Manifest) -> Self:
+        """A manifest's images, in its order."""
+        return cls.of(read_shrunk(manifest))
+
+    def __len__(self) -> int:
+        return len(self.layout)
+
+    def __getitem__(self, row: int) -> Bytes:
+        return picture_at(self.pixels, self.layout, row)
+
+    def taken(self, rows: Integers) -> "Pictures":
+        return Pictures(self.pixels, self.layout[rows], self.windows[rows])
+
+    def between_images(self, pairs: pl.DataFrame) -> pl.Series:
+        """Each `pose` from picture `first` to `second`, as the pose between their whole images."""
+        first, second = (self.windows[pairs[end].to_numpy()] for end in ("first", "second"))
+        return pose_column(composed(second, composed(poses_of(pairs), inverted(first))))
+
+    @property
+    def shortest_sides(self) -> Integers:
+        return np.asarray(self.layout[:, 1:].min(axis=1))
+
+
+def read_shrunk(manifest: Manifest) -> Iterable[Bytes]:
+    batches = media.map_images(
+        manifest, shrink_all, description="Reading images", max_side=READ_SIDE
+    )
+    return chain.from_iterable(batches)
+
+
+def in_threads(work: Callable[[slice], Result], count: int, *, size: int = 256) -> list[Result]:
+    """`work` on consecutive slices of `count` items, at least once. Kernels run side by side."""
+    slices = [slice(start, start + size) for start in range(0, max(count, 1), size)]
+    if len(slices) == 1:
+        return [work(slices[0])]
+    with ThreadPoolExecutor(job_count()) as pool:
+        return list(pool.map(work, slices))

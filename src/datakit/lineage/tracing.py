@@ -1,0 +1,169 @@
+"""Trace samples to known originals, and copy what is known of those."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from datakit import ingest, media
+from datakit.errors import InputError
+from datakit.lineage import verification
+from datakit.lineage.arrays import Bytes
+from datakit.lineage.contents import Contents
+from datakit.lineage.matching import match_originals
+from datakit.lineage.pictures import Pictures, read_shrunk, shrunk
+from datakit.lineage.poses import in_words, poses_of
+from datakit.lineage.settings import TraceRecord
+from datakit.manifest import Manifest, known_ids
+from datakit.runtime import atomic_path
+
+# A runner-up that leaves less than this share more unexplained makes the choice a close call.
+CLOSE_CALL = 0.1
+
+
+@dataclass(frozen=True)
+class TraceResult:
+    """The traced manifest, and a row of `matches` for each sample that found an original.
+
+    `matches` has `sample_id`, `original` (its sample id), `source_id`, `signer_id`, `score`,
+    `transform`, and `margin`: the share by which the next source leaves more unexplained, or null
+    when no other fits.
+    """
+
+    manifest: Manifest
+    record: TraceRecord
+    matches: pl.DataFrame
+
+
+def trace(manifest: Manifest, sources: Manifest) -> TraceResult:
+    """Give each sample the `source_id` and `signer_id` of the original that explains it best.
+
+    A sample that none explains gets neither, and recorded ids are never replaced. Labels and
+    names play no part. Where an original has a box, that crop of it is an original too.
+    """
+    sources = sources.usable()
+    if not len(sources):
+        raise InputError(
+            "It has no originals to trace to.",
+            remedy="Give the manifest of the original images.",
+            file=sources.file or sources.info.name,
+        )
+    matches = _best_matches(_candidates(manifest, sources))
+    samples = _with_traced_ids(manifest.samples, matches)
+    usable = len(manifest.usable())
+    record = TraceRecord(
+        sources=sources.info.name,
+        originals=len(sources),
+        samples=usable,
+        traced=len(matches),
+        abstained=usable - len(matches),
+        close_calls=int((matches["margin"] < CLOSE_CALL).sum()),
+        originals_found=matches["original"].n_unique(),
+    )
+    return TraceResult(manifest.with_samples(samples).with_record(record), record, matches)
+
+
+def write_matches(result: TraceResult, manifest_path: Path) -> Path:
+    """Write the matches beside their manifest."""
+    path = manifest_path.with_suffix(".matches.parquet")
+    with atomic_path(path) as draft:
+        result.matches.rechunk().write_parquet(draft)
+    return path
+
+
+def _boxed(originals: Manifest) -> Manifest:
+    if not set(ingest.BOX) <= set(originals.samples.columns):
+        return originals.filter(pl.lit(False))
+    left, top, right, bottom = map(pl.col, ingest.BOX)
+    return originals.filter((right - left >= 1) & (bottom - top >= 1))
+
+
+def _crops(boxed: Manifest) -> Iterator[Bytes]:
+    if len(boxed):
+        boxes = boxed.samples.select(ingest.BOX).iter_rows()
+        for image, box in zip(media.read_images(boxed), boxes, strict=True):
+            yield shrunk(image.crop(box))
+
+
+def _candidates(manifest: Manifest, sources: Manifest) -> pl.DataFrame:
+    """Each sample with every original that fits it, best first."""
+    contents, known = Contents.of(manifest), Contents.of(sources)
+    images, places = contents.images(manifest)
+    ordered = sources.samples.with_columns(_node=pl.Series(known.nodes))
+    ordered = ordered.filter(pl.col("_node") < known.pictured).sort("_node", "sample_id")
+    whole = sources.with_samples(ordered)
+    boxed = _boxed(whole)
+    pictures = Pictures.of(chain(read_shrunk(images), read_shrunk(whole), _crops(boxed)))
+    originals = np.arange(len(images), len(pictures))
+    pictures = pictures.taken(np.concatenate([places, originals]))
+    found = match_originals(pictures, np.arange(len(images)), originals)
+    edits = verification.swapped(found).rename({"child": "first", "parent": "second"})
+    found = found.select(
+        "parent",
+        node="child",
+        score=verification.score().round(4),
+        cost=pl.col("residual") / pl.col("detail"),
+        transform=in_words(poses_of(pictures.between_images(edits).to_frame())),
+    )
+    exact = _exact_matches(manifest, contents, ordered, first=len(images))
+    ids = pl.concat([whole.samples, boxed.samples]).select(
+        original="sample_id",
+        source_id=pl.coalesce(known_ids("source_id"), "sample_id"),
+        signer_id=known_ids("signer_id"),
+        parent=pl.Series(originals),
+    )
+    rows = manifest.samples.select("sample_id", node=pl.Series(contents.nodes))
+    found = pl.concat([exact, found]).join(ids, on="parent", maintain_order="left")
+    return rows.join(found, on="node", maintain_order="left_right")
+
+
+def _exact_matches(
+    manifest: Manifest, contents: Contents, originals: pl.DataFrame, *, first: int
+) -> pl.DataFrame:
+    """Equal pixels need no alignment, and match even where they are too few or plain for one."""
+    ours = manifest.samples.select("pixel_sha256")[contents.rows[: contents.pictured]]
+    ours = ours.with_columns(node=pl.int_range(pl.len()))
+    theirs = originals.select("pixel_sha256", parent=pl.int_range(pl.len()) + first)
+    same = theirs.join(ours, on="pixel_sha256", maintain_order="left").select("parent", "node")
+    return same.with_columns(score=1.0, cost=0.0, transform=pl.lit("in place"))
+
+
+def _best_matches(candidates: pl.DataFrame) -> pl.DataFrame:
+    """Each sample's best original. Its signer is left out when another's fits as well."""
+    cost = pl.col("cost") + 1e-6
+
+    def lead_over_other(key: str) -> pl.Expr:
+        rivals = cost.filter(pl.col(key) != pl.col(key).first())
+        return rivals.min() / cost.first() - 1
+
+    best = candidates.group_by("sample_id").agg(
+        pl.col("original", "source_id", "signer_id", "score", "transform").first(),
+        margin=lead_over_other("source_id").round(3),
+        signer_margin=lead_over_other("signer_id"),
+    )
+    is_sure = pl.col("signer_margin").fill_null(CLOSE_CALL) >= CLOSE_CALL
+    return (
+        best.with_columns(pl.when(is_sure).then("signer_id"))
+        .drop("signer_margin")
+        .sort("sample_id")
+    )
+
+
+def _with_traced_ids(samples: pl.DataFrame, matches: pl.DataFrame) -> pl.DataFrame:
+    """What was traced before, to these originals or others, stays unless a match replaces it."""
+    traced = samples.select("sample_id").join(
+        matches, on="sample_id", how="left", maintain_order="left"
+    )
+    for key, basis in (("source_id", "source_basis"), ("signer_id", "signer_basis")):
+        is_recorded = known_ids(key).is_not_null() & (
+            pl.col(basis).fill_null("recorded") == "recorded"
+        )
+        takes = ~is_recorded & traced[key].is_not_null()
+        samples = samples.with_columns(
+            pl.when(takes).then(traced[key]).otherwise(key).alias(key),
+            pl.when(takes).then(pl.lit("traced")).otherwise(basis).alias(basis),
+        )
+    return samples

@@ -1,0 +1,94 @@
+"""Verify pairs, and say what the measures mean."""
+
+import numpy as np
+import polars as pl
+
+from datakit.lineage.arrays import Doubles, Flags
+from datakit.lineage.kernels.appearance import measure_sharpness
+from datakit.lineage.kernels.explanation import MEASURES
+from datakit.lineage.kernels.pairs import verify_pairs
+from datakit.lineage.pictures import Pictures, in_threads
+from datakit.lineage.poses import POSE, inverted, pose_column, poses_of
+
+NO_PAIRS = pl.Schema({"child": pl.Int64, "parent": pl.Int64, "pose": POSE}).to_frame()
+_FOUND = (*MEASURES, "correlation", "child_overlap", "parent_overlap")
+
+# The share of detail that two related images may leave unexplained, and that beyond doubt.
+RELATED, CERTAIN = 0.07, 0.03
+# The mismatch of two images whose names already say that they share a source.
+NOT_CONTRADICTED = 0.3
+# With fewer cells of detail than this, chance agreement is likely, so the limits shrink.
+_AMPLE_DETAIL = 150
+_LEAST_OVERLAP = 0.45
+# As much as `unexplained` can be when an edit is undone to the last grey level.
+EXACT = 0.0002
+
+
+def score() -> pl.Expr:
+    """The share of detail on which two aligned images agree."""
+    return (1 - pl.col("mismatch")).clip(0, 1)
+
+
+def unexplained() -> pl.Expr:
+    """All that the parent fails to predict, noise included, over the detail that it does."""
+    # Rounding to whole grey levels leaves a variance of 1/12 in each image.
+    return (pl.col("residual") - 1 / 6).clip(0) / pl.col("detail")
+
+
+def doubt() -> pl.Expr:
+    """The mismatch, raised where there is little detail to go by."""
+    scarcity = (_AMPLE_DETAIL / pl.col("textured")).clip(1) ** 2
+    return (pl.col("mismatch").clip(0) + 0.002) * scarcity
+
+
+def related(limit: float = RELATED) -> pl.Expr:
+    overlap = pl.max_horizontal("child_overlap", "parent_overlap")
+    return (doubt() <= limit) & (overlap >= _LEAST_OVERLAP)
+
+
+def certain() -> pl.Expr:
+    """Both images show the same scene, and agree in every part of it."""
+    overlap = pl.min_horizontal("child_overlap", "parent_overlap")
+    return (doubt() <= CERTAIN) & (pl.col("worst") <= 0.3) & (overlap >= 0.6)
+
+
+def sharpness(pictures: Pictures) -> Doubles:
+    rows = np.arange(len(pictures))
+
+    def measure(part: slice) -> Doubles:
+        return measure_sharpness(pictures.pixels, pictures.layout, rows[part])
+
+    return np.concatenate(in_threads(measure, len(rows)))
+
+
+def swapped(pairs: pl.DataFrame, where: Flags | bool = True) -> pl.DataFrame:
+    """Unverified pairs, with child and parent exchanged `where` asked."""
+    ends, poses = pairs.select("child", "parent").to_numpy(), poses_of(pairs)
+    where = np.broadcast_to(where, len(pairs))
+    ends = np.where(where[:, None], ends[:, ::-1], ends)
+    poses[where] = inverted(poses[where])
+    return pl.DataFrame({"child": ends[:, 0], "parent": ends[:, 1], "pose": pose_column(poses)})
+
+
+def verify(pictures: Pictures, pairs: pl.DataFrame, *, close: bool = False) -> pl.DataFrame:
+    """The pairs that align, with their refined pose and their measures.
+
+    `close` says that each pose is already within a pixel or so.
+    """
+    ends = np.array(pairs.select("child", "parent").to_numpy(), np.int64, order="C")
+    poses = poses_of(pairs)
+
+    def run(part: slice) -> Doubles:
+        return verify_pairs(pictures.pixels, pictures.layout, ends[part], poses[part], int(close))
+
+    found = np.concatenate(in_threads(run, len(ends), size=128))
+    measured = pl.DataFrame(dict(zip(_FOUND, found.T, strict=True)))
+    verified = pairs.select("child", "parent").with_columns(pose_column(poses), *measured)
+    return verified.filter(pl.Series(np.isfinite(found).all(axis=1)))
+
+
+def verify_either_way(pictures: Pictures, pairs: pl.DataFrame) -> pl.DataFrame:
+    """As `verify`, and a near miss is tried the other way round too: edits lose detail."""
+    verified = verify(pictures, pairs)
+    near_misses = verified.filter(~certain() & (pl.col("mismatch") < 3 * RELATED))
+    return pl.concat([verified, verify(pictures, swapped(near_misses), close=True)])
