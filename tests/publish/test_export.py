@@ -245,6 +245,24 @@ def test_the_slovo_clip_is_exported_without_its_location(project, real_data, mak
     assert locations("--keep-metadata")
 
 
+def test_several_labels_no_label_and_nested_columns_load(project):
+    manifest = read_manifest(project.samples)
+    samples = manifest.samples.with_columns(
+        label=None,
+        labels=pl.when(pl.col("label") != "B").then(pl.concat_list("label", pl.lit("B"))),
+        boxes=pl.concat_list(pl.struct(left=0.5, name="label")),
+        kind=pl.col("gender").cast(pl.Categorical),
+    )
+    tagged = manifest.with_samples(samples).with_label_map(manifest.label_map)
+    splits.freeze(tagged, project.split("tags"), splits.SplitSettings(by="signer_id"))
+    project.export("--keep", "boxes,kind", split="tags")
+    for test in (load(project.out)["test"], publish.load_split(project.split("tags"))["test"]):
+        assert test.features["labels"] == datasets.List(datasets.ClassLabel(names=list("ABN")))
+        found = {(row["boxes"][0]["name"], str(row["labels"]), row["kind"]) for row in test}
+        expected = {"A": "[0, 1]", "B": "None", "N": "[2, 1]"}
+        assert found == {(*pair, "nonbinary") for pair in expected.items()}
+
+
 def test_memory_does_not_grow_with_the_media(project, monkeypatch):
     from datakit.publish.export import shards
 

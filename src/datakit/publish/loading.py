@@ -3,6 +3,8 @@
 import atexit
 import shutil
 import tempfile
+from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 
 import datasets
@@ -15,7 +17,7 @@ from datakit.manifest import Manifest, is_augmented, ordered_splits
 from datakit.publish.export.columns import label_columns
 from datakit.publish.export.record import hub_split
 from datakit.publish.export.settings import ExportSettings
-from datakit.publish.export.shards import ENTRY, arrow_schema, row_groups
+from datakit.publish.export.shards import ENTRY, Features, row_groups
 from datakit.publish.export.spool import Spool
 from datakit.runtime import listed
 
@@ -60,11 +62,29 @@ def as_datasets(manifest: Manifest) -> datasets.DatasetDict:
     with tempfile.TemporaryFile(dir=folder) as scratch:
         spool = Spool(scratch, _AS_THEY_ARE)
         table = table.with_columns(spool.add(manifest).alias(ENTRY))
-        schema = arrow_schema(table, manifest.label_map)
+        features = Features.of(table, manifest.label_map)
         for number, split in enumerate(ordered_splits(table["split"])):
-            file = str(folder / f"{number}.arrow")
-            with pa.ipc.new_stream(file, schema) as writer:
-                for group in row_groups(table.filter(split=split), schema, spool):
-                    writer.write_table(group)
-            loaded[hub_split(split)] = datasets.Dataset.from_file(file)
+            groups = row_groups(table.filter(split=split), features, spool)
+            loaded[hub_split(split)] = _mapped(groups, features, str(folder / f"{number}.arrow"))
     return loaded
+
+
+def _mapped(groups: Iterator[pa.Table], features: Features, file: str) -> datasets.Dataset:
+    first = next(groups)
+    fields = [field.with_type(_plain(field.type)) for field in first.schema]
+    schema = pa.schema(fields, metadata=features.metadata)
+    with pa.ipc.new_stream(file, schema) as writer:
+        for group in chain([first], groups):
+            writer.write_table(group.cast(schema))
+    return datasets.Dataset.from_file(file)
+
+
+def _plain(kind: pa.DataType) -> pa.DataType:
+    """The type as `datasets` expects it, without 64-bit offsets or a dictionary."""
+    if pa.types.is_struct(kind):
+        return pa.struct(field.with_type(_plain(field.type)) for field in kind)
+    if pa.types.is_large_list(kind):
+        return pa.list_(_plain(kind.value_type))
+    if pa.types.is_large_string(kind) or pa.types.is_dictionary(kind):
+        return pa.string()
+    return pa.binary() if pa.types.is_large_binary(kind) else kind

@@ -119,17 +119,19 @@ def _lay_out(
 
 def _describe(result: "ExportResult") -> None:
     record = result.record
-    rows = [
-        [
-            config.name + (" (default)" if config.name == record.default else ""),
-            ", ".join(f"{split} {count:,}" for split, count in config.sizes.items()),
-            ", ".join(config.keys),
-            f"{result.withdrawn[config.name]:,}",
-        ]
-        for config in record.configs
-    ]
-    output.table(["Config", "Samples", "Disjoint by", "Withdrawn"], rows)
-    output.line(f"\nWrote {result.folder}, with the fingerprint {record.fingerprint[:16]}.")
+    output.line(
+        f"Wrote {result.folder}, with the fingerprint {record.fingerprint[:16]}.", bold=True
+    )
+    for config in record.configs:
+        name = config.name + " (default)" * (config.name == record.default)
+        sizes = runtime.listed(
+            (f"{split} {count:,}" for split, count in config.sizes.items()), most=10
+        )
+        withdrawn = result.withdrawn[config.name]
+        output.line(
+            f"  {name}: {sizes}; disjoint by {', '.join(config.keys) or 'exact copies'}"
+            + f"; {withdrawn:,} withdrawn" * bool(withdrawn)
+        )
     if result.skipped:
         output.line(f"Not exported, as leaky on purpose: {runtime.listed(result.skipped)}.")
     if result.columns_left_out:

@@ -54,7 +54,7 @@ def describe_samples(page: Page, evidence: Evidence) -> None:
     rows = [("Samples", f"{samples.height:,}"), *((n, f"{c:,}") for n, c in counts.items() if c)]
     if samples["width"].count():
         rows.append(("Size in pixels", f"{_span(samples['width'])} × {_span(samples['height'])}"))
-    page.table(["", "Measured"], rows)
+    page.table(["Measure", "Value"], rows)
 
 
 def _span(values: pl.Series) -> str:

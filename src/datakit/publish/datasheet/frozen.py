@@ -72,7 +72,11 @@ def describe_checks(page: Page, splits: Sequence[SplitEvidence]) -> None:
         page.heading(3, "Checks")
     for split in splits:
         report = split.report
-        page.say(f"The split {split.name}: {report.verdict}")
+        derivatives = counted(report.derivatives, "derivative")
+        page.say(
+            f"The split {split.name}: {report.verdict}",
+            f"The counts below include {derivatives}." if report.derivatives else "",
+        )
         overlaps = [
             [
                 key_title(key),
@@ -103,7 +107,7 @@ def describe_augmentation(page: Page, splits: Sequence[SplitEvidence]) -> None:
         page.say(f"For the baselines on {', '.join(names)}, each training image has {recipe}.")
     page.say(
         "These are made after freezing, and stay in their parent's split. None is tested on, "
-        "counted in this datasheet or exported."
+        "exported or counted under Composition."
         if recipes
         else "No augmentation is recorded for these versions."
     )

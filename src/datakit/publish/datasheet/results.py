@@ -66,12 +66,12 @@ def describe_studies(page: Page, studies: Studies) -> None:
 
 def _describe_ladder(page: Page, name: str, ladder: LadderReport) -> None:
     page.say(
-        f"The ladder {name} scores a model under ever stricter protocols. Every fit has "
+        f"The analysis “{name}” scores a model under ever stricter protocols. Every fit has "
         f"{counted(ladder.train_rows, 'training sample')}, so a drop is not due to less data.",
         f"These rungs could not be scored: {', '.join(ladder.skipped)}." if ladder.skipped else "",
     )
     steps = [(model, rung) for model in ladder.models for rung in ladder.rungs]
-    title = f"The ladder {name}: macro F1, with 95% intervals"
+    title = "Macro F1 under each protocol, with 95% intervals"
     bars = [
         score_bar(f"{model}, {rung.title}", rung.scores[model].interval) for model, rung in steps
     ]
@@ -91,7 +91,7 @@ def _describe_ladder(page: Page, name: str, ladder: LadderReport) -> None:
 
 def _describe_transfer(page: Page, name: str, transfer: TransferReport) -> None:
     page.say(
-        f"Transfer {name}: trained here and tested on {counted(transfer.frames, 'frame')} of "
+        f"“{name}” trains here and tests on {counted(transfer.frames, 'frame')} of "
         f"{transfer.external}, where chance is {transfer.chance:.1%}.",
         "" if transfer.passed else "Its label audit fails, so these figures may be wrong.",
     )
@@ -104,7 +104,7 @@ def _describe_transfer(page: Page, name: str, transfer: TransferReport) -> None:
 
 def _describe_shift(page: Page, name: str, shift: ShiftReport) -> None:
     page.say(
-        f"Distance shift {name}: the median distance to the nearest training image of the same "
+        f"In “{name}”, the median distance to the nearest training image of the same "
         f"label is {shift.test.median:.3f} for test samples, and {shift.validation.median:.3f} for "
         "a random part of the training data that was held out."
     )

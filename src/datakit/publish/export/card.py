@@ -1,5 +1,6 @@
 """The files that describe an export: the card, its plots, Croissant and the record."""
 
+import json
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -18,7 +19,7 @@ from datakit.publish.export.croissant import croissant
 from datakit.publish.export.front_matter import card_text, front_matter
 from datakit.publish.export.record import CARD_FILE, CROISSANT_FILE, RECORD_FILE, ExportRecord
 from datakit.publish.export.sources import Source
-from datakit.runtime import counted, write_json, write_text
+from datakit.runtime import counted
 
 
 def gather(
@@ -55,16 +56,20 @@ def write_card(folder: Path, record: ExportRecord, found: evidence.Evidence) -> 
         opening=partial(_describe_use, record=record),
         distribution=partial(_describe_export, record=record, columns=columns),
     )
-    for name, svg in page.plots.items():
-        write_text(folder / name, svg)
     fields = front_matter(record, title=found.title, licence=found.answers.licence, columns=columns)
-    write_text(folder / CARD_FILE, card_text(fields, page.markdown))
     labels = () if record.settings.manifest_only else found.classes
     measured = _responsible_ai(found, record)
     described = croissant(folder, record, found.answers, labels=labels, measured=measured)
-    write_json(folder / CROISSANT_FILE, described)
     record = record.model_copy(update={"plots": tuple(page.plots)})
-    write_text(folder / RECORD_FILE, record.json_text())
+    texts = {
+        **page.plots,
+        CARD_FILE: card_text(fields, page.markdown),
+        CROISSANT_FILE: json.dumps(described, indent=2, ensure_ascii=False) + "\n",
+        RECORD_FILE: record.json_text(),
+    }
+    for name, text in texts.items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_bytes(text.encode())
     return record
 
 

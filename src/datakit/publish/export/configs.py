@@ -6,13 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import polars as pl
-import pyarrow as pa
 
 from datakit.manifest import fingerprint, ordered_splits
 from datakit.publish.export.columns import PublicRows
 from datakit.publish.export.record import Config, Shard, is_intact
 from datakit.publish.export.settings import ExportSettings
-from datakit.publish.export.shards import ENTRY, arrow_schema, write_shards
+from datakit.publish.export.shards import ENTRY, Features, write_shards
 from datakit.publish.export.sources import Source
 from datakit.publish.export.spool import Spool
 from datakit.runtime import progress
@@ -40,16 +39,16 @@ class ConfigWriter:
             fingerprint=fingerprint(table.drop(ENTRY, strict=False), [*names]),
             selection=source.selection,
             keys=source.keys,
-            shards=self._shards(table, arrow_schema(table, rows.label_map), source.name),
+            shards=self._shards(table, Features.of(table, rows.label_map), source.name),
         )
 
-    def _shards(self, table: pl.DataFrame, schema: pa.Schema, config: str) -> tuple[Shard, ...]:
+    def _shards(self, table: pl.DataFrame, features: Features, config: str) -> tuple[Shard, ...]:
         shards = []
         with progress(f"Writing {config}", total=table.height) as advance:
             for split in ordered_splits(table["split"]):
                 for shard in write_shards(
                     table.filter(split=split),
-                    schema,
+                    features,
                     self.spool,
                     root=self.root,
                     config=config,

@@ -2,7 +2,9 @@
 
 import json
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 import polars as pl
 import pyarrow as pa
@@ -14,61 +16,58 @@ from datakit.publish.export.spool import Spool
 
 # The column of spool entries, which becomes `image`, `video` or both.
 ENTRY = "\0entry"
-_MEDIA = pa.struct({"bytes": pa.binary(), "path": pa.string()})
 # What the Hub's viewer asks for, unless the files are so large that memory would suffer.
 _GROUP_ROWS = 100
 _GROUP_BYTES = 32_000_000
+_SHARD_ROWS = 1_000_000
 
 
-def arrow_schema(table: pl.DataFrame, label_map: LabelMap) -> pa.Schema:
-    """With the features that `datasets` cannot tell from Arrow's types.
+@dataclass(frozen=True)
+class Features:
+    """What `datasets` cannot tell from Arrow's types.
 
-    They are spelled out here because importing `datasets` takes longer than a small export.
+    Spelled out here, because importing `datasets` takes longer than a small export.
     """
-    fields, features = [], {}
-    if ENTRY in table:
+
+    media: tuple[str, ...]
+    metadata: dict[str, str]
+
+    @classmethod
+    def of(cls, table: pl.DataFrame, label_map: LabelMap) -> Self:
+        if ENTRY not in table:
+            return cls((), {})
         is_video = table[ENTRY].struct.field("video_name").is_not_null()
-        for name, occurs in (("image", not is_video.all()), ("video", is_video.any())):
-            if occurs:
-                fields.append(pa.field(name, _MEDIA))
-                features[name] = {"_type": name.title()}
-    plain = table.drop(ENTRY, "split", strict=False).clear().to_arrow().schema
-    fields += [field.with_type(_narrow(field.type)) for field in plain]
-    classes = {"names": list(label_map.names), "_type": "ClassLabel"}
-    labelled = {"label": classes, "labels": {"feature": classes, "_type": "List"}}
-    info = {
-        "features": features | {n: f for n, f in labelled.items() if n in table and ENTRY in table}
-    }
-    return pa.schema(fields, metadata={"huggingface": json.dumps({"info": info})})
+        kinds = {"image": not is_video.all(), "video": is_video.any()}
+        media = tuple(kind for kind, occurs in kinds.items() if occurs)
+        classes = {"names": list(label_map.names), "_type": "ClassLabel"}
+        labels = {"label": classes, "labels": {"feature": classes, "_type": "List"}}
+        features = {
+            **{kind: {"_type": kind.title()} for kind in media},
+            **{name: feature for name, feature in labels.items() if name in table},
+        }
+        return cls(media, {"huggingface": json.dumps({"info": {"features": features}})})
 
 
-def _narrow(kind: pa.DataType) -> pa.DataType:
-    if pa.types.is_large_list(kind):
-        return pa.list_(_narrow(kind.value_type))
-    return pa.string() if pa.types.is_large_string(kind) or pa.types.is_dictionary(kind) else kind
-
-
-def row_groups(table: pl.DataFrame, schema: pa.Schema, spool: Spool) -> Iterator[pa.Table]:
-    """The rows with their media, a few at a time."""
-    plain = pa.schema(field for field in schema if field.type != _MEDIA)
-    columns = table.select(plain.names).rechunk().to_arrow().cast(plain)
-    if ENTRY not in table:
+def row_groups(table: pl.DataFrame, features: Features, spool: Spool) -> Iterator[pa.Table]:
+    """The rows with their media, a few at a time, in Arrow's large types."""
+    columns = table.drop(ENTRY, "split", strict=False).rechunk().to_arrow()
+    if not features.media:
         yield columns
         return
     entries = table[ENTRY].struct.unnest()
     for start, count in _runs(entries["size"], most_bytes=_GROUP_BYTES, most_rows=_GROUP_ROWS):
-        group = entries.slice(start, count)
-        data = pl.Series(map(spool.read, group["start"], group["size"]), dtype=pl.Binary)
-        cells = pl.DataFrame({"bytes": data, "path": group["video_name"]}).to_struct()
-        media = [_only(cells, f.name, schema) for f in schema if f.type == _MEDIA]
-        yield pa.Table.from_arrays([*media, *columns.slice(start, count).columns], schema=schema)
+        entry, group = entries.slice(start, count), columns.slice(start, count)
+        data = pl.Series(map(spool.read, entry["start"], entry["size"]), dtype=pl.Binary)
+        cells = pl.DataFrame({"bytes": data, "path": entry["video_name"]}).to_struct()
+        for index, kind in enumerate(features.media):
+            own = _only(cells, kind) if len(features.media) > 1 else cells
+            group = group.add_column(index, kind, own.to_arrow())
+        yield group
 
 
-def _only(cells: pl.Series, kind: str, schema: pa.Schema) -> pa.Array:
-    if {"image", "video"} <= set(schema.names):
-        is_kind = cells.struct.field("path").is_null() == (kind == "image")
-        cells = pl.select(pl.when(is_kind).then(cells)).to_series()
-    return cells.to_arrow().cast(_MEDIA)
+def _only(cells: pl.Series, kind: str) -> pl.Series:
+    is_kind = cells.struct.field("path").is_null() == (kind == "image")
+    return pl.select(pl.when(is_kind).then(cells)).to_series()
 
 
 def _runs(sizes: pl.Series, *, most_bytes: float, most_rows: int) -> Iterator[tuple[int, int]]:
@@ -84,7 +83,7 @@ def _runs(sizes: pl.Series, *, most_bytes: float, most_rows: int) -> Iterator[tu
 
 def write_shards(
     table: pl.DataFrame,
-    schema: pa.Schema,
+    features: Features,
     spool: Spool,
     *,
     root: Path,
@@ -100,26 +99,30 @@ def write_shards(
     )
     folder = root / "data" / config
     folder.mkdir(parents=True, exist_ok=True)
-    runs = _runs(sizes, most_bytes=megabytes * 1e6, most_rows=1_000_000)
+    runs = _runs(sizes, most_bytes=megabytes * 1e6, most_rows=_SHARD_ROWS)
     for number, (start, count) in enumerate(runs):
         draft = folder / "draft.parquet"
-        with _writer(draft, schema) as writer:
-            for group in row_groups(table.slice(start, count), schema, spool):
-                writer.write_table(group)
+        _write(draft, row_groups(table.slice(start, count), features, spool), features)
         sha256 = file_sha256(draft)
         path = draft.rename(folder / f"{hub_split(split)}-{number:05}-{sha256[:16]}.parquet")
         name = path.relative_to(root).as_posix()
         yield Shard(path=name, split=split, rows=count, size=path.stat().st_size, sha256=sha256)
 
 
-def _writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
-    # Media is compressed already.
-    has_media = any(field.type == _MEDIA for field in schema)
-    return pq.ParquetWriter(
+def _write(path: Path, groups: Iterator[pa.Table], features: Features) -> None:
+    group = next(groups)
+    with pq.ParquetWriter(
         path,
-        schema,
-        compression="none" if has_media else "zstd",
+        group.schema,
+        # Media is compressed already.
+        compression="none" if features.media else "zstd",
         use_dictionary=False,
-        write_statistics=[name for name in ("label",) if name in schema.names],
+        write_statistics=False,
         write_page_index=True,
-    )
+        # Readers then take the plain string and binary types, which `datasets` expects.
+        store_schema=False,
+    ) as writer:
+        writer.add_key_value_metadata(features.metadata)
+        writer.write_table(group)
+        for group in groups:
+            writer.write_table(group)

@@ -54,7 +54,7 @@ def _merged_card(folder: Path, local: ExportRecord, remote: Remote, default: str
     """Our card, with the repository's other configs and its own settings, such as gated access."""
     header, _, body = (folder / CARD_FILE).read_text(encoding="utf-8").partition("\n---\n")
     ours = yaml.safe_load(header)
-    theirs = DatasetCard(remote.card).data.to_dict() if remote.card else {}
+    theirs = DatasetCard(remote.card).data.to_dict() if remote.card else {}  # type: ignore[no-untyped-call]
     names = {config.name for config in local.configs}
     others = [entry for entry in theirs.get("configs", []) if entry["config_name"] not in names]
     fields = ours | {name: value for name, value in theirs.items() if name not in ours}

@@ -8,7 +8,7 @@ from pathlib import Path
 import yaml
 from huggingface_hub import CommitOperation, CommitOperationAdd, CommitOperationDelete, HfApi
 from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError, OfflineModeIsEnabled
-from huggingface_hub.utils import httpx
+from huggingface_hub.utils import httpx  # type: ignore[attr-defined]
 
 from datakit.errors import CheckFailed, InputError
 from datakit.publish.export.record import Config, ExportRecord, read_record, verify_shards

@@ -15,7 +15,7 @@ def orientation_exif(data: bytes) -> bytes | None:
     Read through Pillow, which also finds it in XMP and in PNG text, as it does when decoding.
     """
     with warnings.catch_warnings(action="ignore"), Image.open(io.BytesIO(data)) as image:
-        orientation = image.getexif().get(ExifTags.Base.Orientation)
+        orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
     if orientation not in range(2, 9):
         return None
     one_short = (ExifTags.Base.Orientation, 3, 1, int(orientation))

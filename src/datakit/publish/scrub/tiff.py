@@ -24,7 +24,7 @@ _HEADER_SIZE = 8
 def scrub_tiff(data: bytes) -> bytes:
     """Later pages are left out: they are previews, or pictures that no check has seen."""
     with warnings.catch_warnings(action="ignore"), TiffImageFile(io.BytesIO(data)) as image:
-        tags, orientation = image.tag_v2, image.getexif().get(Tag.Orientation)
+        tags, orientation = image.tag_v2, image.getexif().get(Tag.Orientation, 1)
         if tags.get(Tag.Compression) == _OLD_JPEG:
             raise ValueError("it is a TIFF with the obsolete kind of JPEG compression")
         directory = ImageFileDirectory_v2(prefix=tags.prefix)
