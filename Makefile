@@ -46,8 +46,10 @@ browser: .venv/.installed-dev
 # An install copies dvc.yaml and params.yaml, as the template that `datakit init` writes.
 .venv/.installed: .venv/pyvenv.cfg pyproject.toml constraints.txt dvc.yaml params.yaml
 	$(BIN)/pip install --quiet --editable .
+	$(BIN)/python -m compileall -q src
 	touch $@
 
 .venv/.installed-dev: .venv/pyvenv.cfg pyproject.toml constraints.txt dvc.yaml params.yaml
 	$(BIN)/pip install --quiet --editable ".[dev]"
+	$(BIN)/python -m compileall -q src
 	touch $@ .venv/.installed

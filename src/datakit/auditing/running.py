@@ -26,21 +26,29 @@ def audit(
     pattern: str | None = None,
     columns: Mapping[str, str] | None = None,
     splits: Mapping[str, str] | None = None,
+    tables: Sequence[str] = (),
+    preset: str | None = None,
+    config: str | None = None,
     by: Sequence[str] = (),
     thumbnails: bool = True,
     seed: int = 0,
 ) -> Audit:
     """Say whether a dataset's test score can be believed, and find a split whose score can.
 
-    `path` is a folder, an archive, a table or `hf://datasets/OWNER/NAME`. `pattern`, `columns`
-    and `splits` correct the layout that is recognised, and `by` the keys that must not cross.
+    `path` is a folder, an archive, a table or `hf://datasets/OWNER/NAME`. The options of
+    `IngestSettings` correct the layout that is recognised, and `by` the keys that must not cross.
     With `out`, the report and the repaired split are written there.
     """
     folder = None if out is None else Path(out)
     if folder is not None:
         refuse_overwrite(folder, Path(path))
     settings = ingest.IngestSettings(
-        pattern=pattern, columns=dict(columns or {}), splits=dict(splits or {})
+        pattern=pattern,
+        columns=dict(columns or {}),
+        splits=dict(splits or {}),
+        tables=tuple(tables),
+        preset=preset,
+        config=config,
     )
     manifest = ingest.read_dataset(path, settings)
     withdrawn = find_withdrawals(path, folder or Path()).matches(manifest.samples)

@@ -54,7 +54,8 @@ def lines(summary: Summary, out: Path | None) -> list[Line]:
 
     A line without a topic is a detail of the one before.
     """
-    found = [Line("Read", _read(summary)), *_leaks(summary)]
+    found = [Line("Read", _read(summary)), *(Line("", note) for note in summary.ingest.notes)]
+    found += _leaks(summary)
     if summary.baselines:
         found += [Line("Score", _score(worth, summary)) for worth in summary.baselines.models]
     else:

@@ -37,6 +37,15 @@ Splits = Annotated[
         "--split", metavar="NAME=PATH", help="The folder or file that holds a split. Repeatable."
     ),
 ]
+DatasetPath = Annotated[
+    str, typer.Argument(help="A folder, an archive, a table, or hf://datasets/OWNER/NAME.")
+]
+Tables = Annotated[
+    list[str] | None,
+    typer.Option("--table", metavar="PATH", help="Read only this table. Repeatable."),
+]
+Preset = Annotated[str | None, typer.Option(help="Insist on a preset, or 'none'.")]
+Config = Annotated[str | None, typer.Option(help="A Hugging Face dataset's config.")]
 Seed = Annotated[int, typer.Option(min=0, help="The same seed gives the same result.")]
 
 

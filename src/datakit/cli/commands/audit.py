@@ -10,15 +10,16 @@ _COLORS = {"LEAKS": "red", "CLEAN": "green"}
 
 
 def command(
-    path: Annotated[
-        str, typer.Argument(help="A folder, an archive, a table, or hf://datasets/OWNER/NAME.")
-    ],
+    path: options.DatasetPath,
     out: Annotated[
         Path, typer.Option(metavar="DIR", help="For the report and the clean split.")
     ] = Path("audit"),
     pattern: options.Pattern = None,
     columns: options.Columns = None,
     splits: options.Splits = None,
+    tables: options.Tables = None,
+    preset: options.Preset = None,
+    config: options.Config = None,
     by: options.By = None,
     thumbnails: Annotated[bool, typer.Option(help="Show people's pictures in the report.")] = True,
     seed: options.Seed = 0,
@@ -31,6 +32,9 @@ def command(
         pattern=pattern,
         columns=options.assignments(columns, option="--column"),
         splits=options.assignments(splits, option="--split"),
+        tables=tables or (),
+        preset=preset,
+        config=config,
         by=options.keys(by),
         thumbnails=thumbnails,
         seed=seed,

@@ -8,23 +8,18 @@ from datakit.cli import options, output
 
 
 def command(
-    path: Annotated[
-        str, typer.Argument(help="A folder, an archive, a table, or hf://datasets/OWNER/NAME.")
-    ],
+    path: options.DatasetPath,
     out: Annotated[Path, typer.Option(metavar="M.parquet", help="The manifest to write.")],
     pattern: options.Pattern = None,
     columns: options.Columns = None,
     splits: options.Splits = None,
-    tables: Annotated[
-        list[str] | None,
-        typer.Option("--table", metavar="PATH", help="Read only this table. Repeatable."),
-    ] = None,
+    tables: options.Tables = None,
     labels: Annotated[
         str | None,
         typer.Option(help="The label map, as 'cat,dog' or '0=cat,1=dog'. Others are an error."),
     ] = None,
-    preset: Annotated[str | None, typer.Option(help="Insist on a preset, or 'none'.")] = None,
-    config: Annotated[str | None, typer.Option(help="A Hugging Face dataset's config.")] = None,
+    preset: options.Preset = None,
+    config: options.Config = None,
     name: Annotated[str | None, typer.Option(help="The dataset's name.")] = None,
     as_json: options.AsJson = False,
 ) -> None:
