@@ -161,10 +161,12 @@ def test_colour_rows_are_read_by_pixel_or_by_plane(describe, noise, axes):
         ("a.csv", text([f"feature{n}" for n in range(64)], ROWS[0][1:]).encode()),
         ("a.npz", saved(np.savez, embeddings=np.zeros((5, 64)), pose=np.zeros((5, 21, 3)))),
         ("a.npz", saved(np.savez, x=np.array([{}], dtype=object))),
+        ("train_0001.npy", saved(np.save, PIXELS)),
+        ("x.npy", saved(np.save, PIXELS).replace(b"}", b"(", 1)),
         ("0001.npy", saved(np.save, np.zeros((64, 64)))),
         ("a.parquet", saved(pl.DataFrame({"image": ["a.png"]}).write_parquet)),
     ],
-    ids=range(8),
+    ids=range(10),
 )
 def test_other_tables_are_not_pixel_tables(pack, name, content):
     assert not media.is_pixel_table(media.open_store(pack("data", {name: content})), name)

@@ -156,4 +156,4 @@ def open_arrays(members: Mapping[str, Member], *, only: str | None = None) -> Ar
 def is_named_like_part(name: str) -> bool:
     """Whether a lone .npy is named like a dataset's pictures or labels, not like one sample."""
     role, split = name_parts(name)
-    return role in _IMAGES or role in _LABELS or split is not None
+    return role in _IMAGES or role in _LABELS or (split is not None and role.isalpha())

@@ -15,7 +15,12 @@ from datakit.media.members import DiskFile, Member
 from datakit.media.names import decode_name, junk_part, member_name
 from datakit.tables import DAMAGE, check_expansion, decompressed
 
-_BAD_ARCHIVE = (*DAMAGE, tarfile.TarError, ValueError, NotImplementedError)
+_BAD_ARCHIVE: tuple[type[Exception], ...] = (
+    *DAMAGE,
+    tarfile.TarError,
+    ValueError,
+    NotImplementedError,
+)
 _ENCRYPTED, _UTF8_NAME = 0x1, 0x800
 _UNICODE_PATH_FIELD = 0x7075
 _METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA)

@@ -1,21 +1,23 @@
 """Files that hold many pictures, each addressed by its row."""
 
 import posixpath
+from bisect import bisect_left
 from collections.abc import Iterator
 from contextlib import contextmanager
+from tokenize import TokenError
 
 from datakit.errors import InputError
 from datakit.media.archived import Spool
 from datakit.media.array_pixels import is_named_like_part, open_arrays
 from datakit.media.csv_pixels import open_csv
 from datakit.media.listing import list_archive
-from datakit.media.members import UnreadableMedia, damaged
+from datakit.media.members import Member, UnreadableMedia, damaged
 from datakit.media.row_blocks import PixelTable, RowBlock
 from datakit.media.stores import Store
 from datakit.tables import DAMAGE, table_suffix
 
-# NumPy and Arrow report a damaged file as a ValueError.
-_BAD_TABLE = (*DAMAGE, ValueError)
+# Arrow reports a damaged file as a ValueError. NumPy parses its headers as Python source.
+_BAD_TABLE: tuple[type[Exception], ...] = (*DAMAGE, ValueError, SyntaxError, TokenError)
 
 
 @contextmanager
@@ -24,6 +26,13 @@ def _naming_damage(name: str) -> Iterator[None]:
         yield
     except _BAD_TABLE as error:
         raise damaged(error, file=name) from error
+
+
+def _parts_in(store: Store, folder: str) -> dict[str, Member]:
+    prefix = posixpath.join(folder, "")
+    start, end = (bisect_left(store.names, edge) for edge in (prefix, prefix + "\U0010ffff"))
+    files = (name.removeprefix(prefix) for name in store.names[start:end] if name.endswith(".npy"))
+    return {f: store.member(prefix + f) for f in files if "/" not in f and is_named_like_part(f)}
 
 
 def _open(store: Store, name: str) -> PixelTable | None:
@@ -42,10 +51,7 @@ def _open(store: Store, name: str) -> PixelTable | None:
             raise UnreadableMedia(f"a bad .npz. {error.cause.rstrip('.')}", file=name) from error
         return open_arrays({part: parts[part] for part in parts if part.endswith(".npy")})
     if base.endswith(".npy") and is_named_like_part(base):
-        beside = (posixpath.split(other) for other in store.names if other.endswith(".npy"))
-        siblings = (file for place, file in beside if place == folder and is_named_like_part(file))
-        members = {file: store.member(posixpath.join(folder, file)) for file in siblings}
-        return open_arrays(members, only=base)
+        return open_arrays(_parts_in(store, folder), only=base)
     return None
 
 

@@ -18,7 +18,11 @@ _TABLE_NAME = re.compile(
     re.IGNORECASE,
 )
 _WORKBOOK = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_UNPARSABLE = (*DAMAGE, pl.exceptions.PolarsError, pl.exceptions.PanicException)
+_UNPARSABLE: tuple[type[BaseException], ...] = (
+    *DAMAGE,
+    pl.exceptions.PolarsError,
+    pl.exceptions.PanicException,
+)
 _FETCH_AGAIN = "Download or copy it again."
 
 
