@@ -112,7 +112,16 @@ def test_a_re_export_never_serves_cached_rows_or_a_withdrawn_person(project):
     assert sum(pq.read_metadata(path).num_rows for path in project.out.rglob("*.parquet")) == 54
 
 
-def test_an_untouched_earlier_config_stays_although_its_files_were_corrected(project):
+def test_a_withdrawal_that_empties_a_fold_does_not_block_the_export(project):
+    project.run(
+        "split", project.samples, "--out", project.split("folds"), "--by", "signer_id", "--folds", 5
+    )
+    project.withdraw("Maryam")
+    project.export(split="folds")
+    assert list(load(project.out).num_rows.values()) == [6] * 4
+
+
+def test_an_untouched_earlier_config_stays_although_its_files_were_corrected(project, datakit):
     project.export()
     before = loaded_pictures(load(project.out))
     Image.linear_gradient("L").convert("RGB").save(project.raw / "Maryam/Maryam-A0.jpg")
@@ -120,6 +129,8 @@ def test_an_untouched_earlier_config_stays_although_its_files_were_corrected(pro
     project.export()
     assert loaded_pictures(load(project.out, "signer-v1.0")) == before
     assert loaded_pictures(load(project.out)) == frozen_pictures(project.split()) != before
+    project.withdraw("Takeshi")
+    assert "--replace" in datakit("export", project.split(), "--out", project.out).stderr
 
 
 def test_other_files_in_the_folder_stay(project):
@@ -321,7 +332,7 @@ def test_croissant_is_valid_and_reads_back(project, megabytes):
 
 
 @pytest.mark.parametrize("name", ["massey", "sign-mnist"])
-def test_real_data_round_trips_through_load_dataset_and_ingest(real_data, datakit, tmp_path, name):
+def test_real_data_round_trips_through_load_dataset_and_audit(real_data, datakit, tmp_path, name):
     def run(*arguments):
         outcome = datakit(*arguments)
         assert outcome.exit_code == 0, outcome.stdout + outcome.stderr
@@ -330,9 +341,13 @@ def test_real_data_round_trips_through_load_dataset_and_ingest(real_data, dataki
     run("ingest", real_data / name, "--out", tmp_path / "m.parquet")
     run("split", tmp_path / "m.parquet", "--out", tmp_path / "split", "--by", key)
     run("export", tmp_path / "split", "--out", tmp_path / "out")
-    run("ingest", tmp_path / "out", "--out", tmp_path / "back.parquet")
+    if name == "massey":
+        run("audit", tmp_path / "out", "--out", tmp_path / "back")
+    else:
+        # The audit's first step alone, as linking these rows takes a minute.
+        run("ingest", tmp_path / "out", "--out", tmp_path / "back/manifest.parquet")
     frozen = splits.open_manifest(tmp_path / "split").usable().samples
-    back = read_manifest(tmp_path / "back.parquet").samples
+    back = read_manifest(tmp_path / "back/manifest.parquet").samples
     facts = ["pixel_sha256", "label", "label_index", "split"]
     assert back.select(facts).sort(facts).equals(frozen.select(facts).sort(facts))
     loaded = load(tmp_path / "out")

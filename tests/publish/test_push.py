@@ -271,8 +271,12 @@ def test_a_config_on_the_hub_may_not_keep_withdrawn_samples(project, hub, push):
     project.export("--replace", split="source")
     refused = push()
     assert refused.exit_code == 1
-    assert "signer-v1.0" in refused.stderr
+    assert "--drop signer-v1.0" in refused.stderr
+    assert push("--drop", "source-v1.0").exit_code == 2
     assert len(hub.commits) == 2
+    assert push("--drop", "signer-v1.0").exit_code == 0
+    assert not shards(hub, "signer-v1.0")
+    assert hub.files["README.md"] == (project.out / "README.md").read_bytes()
 
 
 def test_an_edited_shard_is_refused(project, hub, push):

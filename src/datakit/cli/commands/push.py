@@ -13,13 +13,17 @@ def command(
     public: Annotated[
         bool, typer.Option("--public", help="Create a public repository, or push to one.")
     ] = False,
+    drop: Annotated[
+        list[str] | None,
+        typer.Option(metavar="CONFIG", help="Remove another config from the repository."),
+    ] = None,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Show the commit, and change nothing.")
     ] = False,
     as_json: options.AsJson = False,
 ) -> None:
     """Upload an export to the Hugging Face Hub, privately."""
-    result = publish.push_export(export, repo, public=public, dry_run=dry_run)
+    result = publish.push_export(export, repo, public=public, drop=drop or (), dry_run=dry_run)
     if as_json:
         output.as_json(result)
         return

@@ -14,19 +14,14 @@ from datakit.publish.export.pseudonyms import open_pseudonyms
 from datakit.publish.export.record import RECORD_FILE, Config, ExportRecord, read_record
 from datakit.publish.export.settings import ExportSettings
 from datakit.publish.export.sources import (
+    LEAVE_OUT,
     Source,
     find_source,
     note_sources,
     open_sources,
-    pass_gate,
 )
 from datakit.publish.export.spool import Spool
 from datakit.runtime import atomic_folder, refuse_overwrite
-
-_GATE_REMEDY = (
-    "Freeze a split that passes `datakit check`. If this is an earlier version in the output "
-    "folder, leave it out with --replace."
-)
 
 
 @dataclass(frozen=True)
@@ -64,7 +59,7 @@ def export_dataset(
     earlier = _earlier_export(out, asked)
     carried = _carried(out, earlier, asked, media) if earlier and not replace else {}
     sources = [*asked, *(source for source, _ in carried.values())]
-    reports = [pass_gate(source.manifest, remedy=_GATE_REMEDY) for source in sources]
+    reports = [source.report() for source in sources]
     columns.refuse_unknown_columns([source.manifest for source in sources], settings)
     folders, used = (
         [source.path.parent for source in sources],
@@ -139,8 +134,17 @@ def _write_configs(
         writer = ConfigWriter(draft, Spool(scratch, settings), settings)
         for source, public in zip(sources, rows, strict=True):
             known = reusable.get(source.name)
-            is_kept = known is not None and writer.carry_over(*known, earlier=earlier)
-            configs.append(known[1] if known and is_kept else writer.write(source, public))
+            if known and writer.carry_over(*known, earlier=earlier):
+                configs.append(known[1])
+                continue
+            try:
+                configs.append(writer.write(source, public))
+            except InputError as error:
+                if not configs:
+                    raise
+                # An earlier version's files may have been corrected or deleted since.
+                cause, remedy = f"{source.name}: {error.cause}", f"{error.remedy} {LEAVE_OUT}"
+                raise InputError(cause, remedy=remedy, file=error.file) from error
     return configs
 
 

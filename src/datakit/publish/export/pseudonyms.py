@@ -22,7 +22,7 @@ _KEY_BYTES = 32
 _HEX_DIGITS = 20
 _REMEDY = (
     "Restore the key from your backup, or name it with --key. To give everyone a new pseudonym "
-    f"instead, delete {MARKER_FILE} and export to a new folder."
+    f"instead, delete {MARKER_FILE} and export with --replace."
 )
 
 

@@ -17,6 +17,7 @@ from datakit.publish.datasheet.evidence import run_gate
 from datakit.publish.export.record import Config, hub_split
 from datakit.runtime import listed, local_folder, write_json
 
+LEAVE_OUT = "To drop an earlier version from the output folder, add --replace."
 _SOURCES_NOTE = Path(".datakit", "sources.json")
 # Where split folders lie below a folder of them, a dataset's manifests or a project.
 _LISTINGS = ("*/versions.json", "splits/*/versions.json", "manifests/*/splits/*/versions.json")
@@ -52,8 +53,26 @@ class Source:
         return fingerprint(self.usable.samples, self.record.fingerprint)
 
     @cached_property
+    def as_frozen(self) -> Manifest:
+        return read_manifest(self.path)
+
+    @property
     def withdrawn(self) -> int:
-        return read_manifest(self.path).samples["split"].count() - len(self.usable)
+        return self.as_frozen.samples["split"].count() - len(self.usable)
+
+    def report(self) -> checks.CheckReport:
+        """The gate's report, if it passes.
+
+        A withdrawal may empty a fold or a class, and cannot make a leak. It must never keep a
+        version from being published without those samples, so then the version as frozen counts.
+        """
+        if not len(self.usable):
+            cause = "All of its samples were withdrawn."
+            raise CheckFailed(cause, remedy=LEAVE_OUT, file=self.path)
+        if (report := run_gate(self.manifest)).passed:
+            return report
+        remedy = f"Freeze a split that passes `datakit check`. {LEAVE_OUT}"
+        return pass_gate(self.as_frozen, remedy=remedy)
 
 
 def open_source(path: Path, *, media: Path | None = None) -> Source:

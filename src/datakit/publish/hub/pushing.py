@@ -1,6 +1,6 @@
 """An export to the Hub, as one tagged commit."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -38,9 +38,12 @@ def push_export(
     repo: str,
     *,
     public: bool = False,
+    drop: Collection[str] = (),
     dry_run: bool = False,
 ) -> PushResult:
     """Upload the files that the export lists, and remove its configs' stale shards.
+
+    `drop` names other configs to take out of the repository.
 
     A dry run only reads. The token is the one that `hf auth login` stored, or HF_TOKEN.
     HF_ENDPOINT names another Hub.
@@ -54,8 +57,8 @@ def push_export(
     with _explained(repo, api.endpoint):
         remote, notes = _look(api, repo, dry_run=dry_run)
         _refuse_exposure(repo, local, remote, public=public)
-        notes += _check_other_configs(folder, local, remote, sources)
-        plan = plan_push(folder, local, remote)
+        notes += _check_other_configs(folder, local, remote, sources, drop)
+        plan = plan_push(folder, local, remote, drop=drop)
         commit = None if dry_run else _commit(api, repo, local, plan, remote, public=public)
     private = remote.private if remote.commit else not public
     if private and public:
@@ -109,20 +112,24 @@ def _refuse_exposure(repo: str, local: ExportRecord, remote: Remote, *, public: 
 
 
 def _check_other_configs(
-    folder: Path, local: ExportRecord, remote: Remote, sources: list[Source]
+    folder: Path, local: ExportRecord, remote: Remote, sources: list[Source], drop: Collection[str]
 ) -> list[str]:
     """Configs that the push leaves in place must not go on serving withdrawn samples."""
-    names, unchecked = {config.name for config in local.configs}, []
-    for config in remote.record.configs if remote.record else ():
-        if config.name in names:
-            continue
+    pushed, unchecked = {config.name for config in local.configs}, []
+    others = {config.name: config for config in remote.configs if config.name not in pushed}
+    if unknown := [name for name in drop if name not in others]:
+        raise InputError(
+            f"There is no config {listed(unknown)} to drop.",
+            remedy=f"The repository's configs outside this export: {listed(others) or 'none'}.",
+        )
+    for config in (config for name, config in others.items() if name not in drop):
         if (source := find_source(folder, config, near=sources)) is None:
             unchecked.append(config.name)
         elif source.selection != config.selection:
             raise CheckFailed(
                 f"The repository's config {config.name} holds samples that were since withdrawn.",
-                remedy=f"Run `datakit export {source.path} --out {folder}`, export the newest "
-                "version again so that it stays the default, then push.",
+                remedy=f"Export {source.path} too, naming it last, and push again. Or remove the "
+                f"config with --drop {config.name}.",
             )
     note = f"Not checked for withdrawals, as their versions are not here: {listed(unchecked)}."
     return [note] if unchecked else []

@@ -7,7 +7,7 @@ from pathlib import Path
 from huggingface_hub import HfApi
 from huggingface_hub.errors import RepositoryNotFoundError
 
-from datakit.publish.export.record import CARD_FILE, RECORD_FILE, ExportRecord, parse_record
+from datakit.publish.export.record import CARD_FILE, RECORD_FILE, Config, ExportRecord, parse_record
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,11 @@ class Remote:
     tags: dict[str, str] = field(default_factory=dict)
     card: str | None = None
     record: ExportRecord | None = None
+
+    @property
+    def configs(self) -> tuple[Config, ...]:
+        """Those that datakit pushed."""
+        return self.record.configs if self.record else ()
 
 
 def read_remote(api: HfApi, repo: str) -> Remote:
