@@ -47,16 +47,19 @@ def has_image_signature(head: bytes) -> bool:
     return _SIGNATURE.match(head) is not None
 
 
-def _why_unknown(data: bytes) -> str:
+def why_not_media(data: bytes) -> str | None:
+    """What a failed download left in a file's place, if it did."""
     head = data[:64].lstrip().lower()
-    if not data:
-        return "an empty file"
+    found = (reason for start, reason in _IMPOSTORS.items() if head.startswith(start))
+    return next(found, None) if data else "an empty file"
+
+
+def _why_unknown(data: bytes) -> str:
     if data[4:12] in (b"ftypheic", b"ftypheix", b"ftypmif1"):
         return "a HEIC image (convert it to JPEG)"
     if has_image_signature(data):
         return "corrupt or truncated (its header is damaged)"
-    found = (reason for start, reason in _IMPOSTORS.items() if head.startswith(start))
-    return next(found, "corrupt, or not an image in a known format")
+    return why_not_media(data) or "corrupt, or not an image in a known format"
 
 
 def _open(data: bytes) -> Image.Image:

@@ -21,7 +21,7 @@ PIXEL_COLUMNS = pl.Schema(
 _PHASH_SIDE = 32
 _DCT_SIDE = 28
 # JPEG leaves a flat image a level or two of noise.
-_BLANK_RANGE = 2
+BLANK_RANGE = 2
 # Far above the rounding error of a DCT, and far below what one grey level changes.
 _ROUNDING = 1e-6
 _STRIP_BYTES = 1 << 18
@@ -65,6 +65,12 @@ def _dct_hash(grey: Levels) -> list[str]:
     terms = _low_frequencies(grey, orthonormal=True)
     median = np.sort(terms[:, 1:], axis=1)[:, 31:32]
     return _hex(terms > median + _ROUNDING)
+
+
+def perceptual_hashes(grey: Pixels) -> tuple[str, str]:
+    """The `phash` and `dct_hash` of one grey picture."""
+    thumbnail = resize_grey(grey[None], _PHASH_SIDE)
+    return _phash(thumbnail)[0], _dct_hash(thumbnail)[0]
 
 
 def _heading(width: int, height: int, channels: int) -> bytes:
@@ -141,7 +147,7 @@ class Descriptions:
         self._dct += _dct_hash(grey.astype(np.float64) if as_published else thumbnails)
         self._widths += [width] * count
         self._heights += [height] * count
-        self._blank += (np.ptp(grey.reshape(count, -1), axis=1) <= _BLANK_RANGE).tolist()
+        self._blank += (np.ptp(grey.reshape(count, -1), axis=1) <= BLANK_RANGE).tolist()
 
     def frame(self) -> pl.DataFrame:
         """One row a position, null where no image was added."""

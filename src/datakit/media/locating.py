@@ -4,7 +4,7 @@ import hashlib
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -16,9 +16,11 @@ from datakit.media.decoding import Pixels
 from datakit.media.members import InMemory, Member, Unreadable, UnreadableMedia
 from datakit.media.pixel_tables import open_pixel_table, read_blocks
 from datakit.media.stores import Store, open_store
+from datakit.media.video.clip import Clip, Video, has_clips, is_clip, with_clip_columns
 from datakit.runtime import counted, listed
 
 _RESTORE = "Restore it, give the right copy with --media, or ingest the dataset again."
+_CHANGED = "It has changed since it was ingested."
 
 
 @dataclass(slots=True)
@@ -35,6 +37,7 @@ class Sample:
     row: int | None
     sha256: str | None
     content: Content
+    clip: Clip | None = None
 
     def read(self) -> bytes | Pixels:
         """The file's bytes or the row's pixels, provided that they are what was ingested."""
@@ -43,7 +46,7 @@ class Sample:
         except UnreadableMedia as problem:
             raise self.error(problem.cause) from problem
         if self.sha256 is not None and hashlib.sha256(data).hexdigest() != self.sha256:
-            raise self.error("It has changed since it was ingested.")
+            raise self.error(_CHANGED)
         shape = self.content.shape
         return data if shape is None else np.frombuffer(data, np.uint8).reshape(shape)
 
@@ -133,6 +136,34 @@ def _wanted_rows(samples: pl.DataFrame) -> Mapping[tuple[str, str], Counter[int]
     return {(root, path): Counter(numbers) for root, path, numbers in rows.iter_rows()}
 
 
+class _Clips:
+    """Gives the clips among a manifest's rows, checking each file once however many it holds."""
+
+    def __init__(self, samples: pl.DataFrame) -> None:
+        start = pl.col("span_start").fill_null(0)
+        self._rows = with_clip_columns(samples).select(
+            is_clip(),
+            pl.coalesce("file_sha256", "sha256"),
+            start,
+            (start + pl.col("frames")).alias("end"),
+            "sign_start",
+            "sign_end",
+        )
+        self._videos: dict[tuple[str, str | None], Video] = {}
+
+    def attach(self, sample: Sample, position: int) -> Sample:
+        is_video, sha256, start, end, *sign = self._rows.row(position)
+        if not is_video:
+            return sample
+        if (sample.path, sha256) not in self._videos:
+            video = Video(sample.content.member, sample.path)
+            if sha256 not in (None, video.sha256()):
+                raise sample.error(_CHANGED)
+            self._videos[sample.path, sha256] = video
+        interval = None if None in sign else (sign[0], sign[1])
+        return replace(sample, clip=Clip(self._videos[sample.path, sha256], start, end, interval))
+
+
 def locate(manifest: Manifest) -> Iterator[Sample]:
     """The manifest's samples in row order. Missing files are reported before the first."""
     root = pl.col("media_root").fill_null(RAW)
@@ -153,9 +184,11 @@ def locate(manifest: Manifest) -> Iterator[Sample]:
         for (root, path), rows in _wanted_rows(samples).items()
     }
     current = None
-    for root, path, row, sha256 in samples.iter_rows():
+    clips = _Clips(manifest.samples) if has_clips(manifest.samples) else None
+    for position, (root, path, row, sha256) in enumerate(samples.iter_rows()):
         if row is None:
-            yield Sample(path, row, sha256, Content(stores[root].member(names[root][path])))
+            sample = Sample(path, row, sha256, Content(stores[root].member(names[root][path])))
+            yield clips.attach(sample, position) if clips else sample
             continue
         cursor = cursors[root, path]
         if current is not None and current is not cursor:

@@ -16,6 +16,7 @@ from datakit.media.locating import Sample, locate
 from datakit.media.members import UnreadableMedia
 from datakit.media.resampling import resize_grey, to_grey
 from datakit.media.small_pngs import SMALL_FILE_BYTES, decode_small_pngs
+from datakit.media.video.clip import Clip, with_clip_columns
 from datakit.runtime import map_batches
 
 Result = TypeVar("Result")
@@ -40,8 +41,15 @@ def _batches(manifest: Manifest, sizes: Sequence[int]) -> Iterator[list[Sample]]
     return (list(islice(samples, size)) for size in sizes)
 
 
+def _middle_frame(clip: Clip, max_side: int | None) -> Pixels:
+    from datakit.media.video.frames import sample_frames
+
+    frame: Pixels = sample_frames(clip, 1, max_side=max_side)[0]
+    return frame
+
+
 def _decode(samples: Sequence[Sample], *, enough: int | None) -> list[Pixels | Image.Image]:
-    contents = [sample.read() for sample in samples]
+    contents = [_middle_frame(s.clip, enough) if s.clip else s.read() for s in samples]
     small = {
         at: data
         for at, data in enumerate(contents)
@@ -74,15 +82,26 @@ def _images(samples: Sequence[Sample], max_side: int | None) -> list[Image.Image
 
 
 def read_images(manifest: Manifest, *, max_side: int | None = None) -> Iterator[Image.Image]:
-    """Upright images in mode L or RGB, shrunk to `max_side` where they are larger."""
+    """Upright images in mode L or RGB, shrunk to `max_side` where they are larger.
+
+    A clip gives the middle frame of its sign interval, or else of the whole.
+    """
     for batch in _batches(manifest, _batch_sizes(manifest)):
         yield from _images(batch, max_side)
 
 
+def _encode_span(clip: Clip, fps: float) -> bytes:
+    from datakit.media.video.frames import read_frames
+    from datakit.media.video.writing import encode_clip
+
+    return encode_clip((frame.pixels for frame in read_frames(clip)), fps=fps)
+
+
 def read_encoded(manifest: Manifest) -> Iterator[bytes]:
-    """Each file's own bytes. A row of pixels becomes a PNG."""
-    for sample in locate(manifest):
-        data = sample.read()
+    """Each file's own bytes. A row of pixels becomes a PNG, and a span of a video an MP4."""
+    spans = with_clip_columns(manifest.samples).select(pl.col("span_end").is_not_null(), "fps")
+    for sample, (is_span, fps) in zip(locate(manifest), spans.iter_rows(), strict=True):
+        data = _encode_span(sample.clip, fps) if sample.clip and is_span else sample.read()
         yield data if isinstance(data, bytes) else encode_png(data)
 
 

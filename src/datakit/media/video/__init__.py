@@ -1,0 +1,1 @@
+"""Clips: decoding, measuring, sampling and writing them."""

@@ -1,0 +1,115 @@
+"""What a manifest says about a clip. Nothing here loads a decoder."""
+
+import hashlib
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from datakit.manifest import known_ids
+from datakit.media.members import Member, UnreadableMedia, damaged
+from datakit.media.names import VIDEO_SUFFIXES
+from datakit.tables import DAMAGE
+
+# Frames count from 0, and an end is the first frame that is left out. A span counts the file's
+# frames, and a sign interval the sample's.
+CLIP_COLUMNS = pl.Schema(
+    {
+        "frames": pl.Int32,
+        "fps": pl.Float64,
+        "duration": pl.Float64,
+        "variable_rate": pl.Boolean,
+        "rotation": pl.Int32,
+        "brightness": pl.Float64,
+        "sign_start": pl.Int32,
+        "sign_end": pl.Int32,
+        "span_start": pl.Int32,
+        "span_end": pl.Int32,
+        "file_sha256": pl.String,
+    }
+)
+
+
+def is_clip() -> pl.Expr:
+    """True for the samples that are a video file, or a span of one."""
+    is_video = pl.any_horizontal(
+        pl.col("path").str.tail(5).str.to_lowercase().str.ends_with(end) for end in VIDEO_SUFFIXES
+    )
+    return (is_video & pl.col("row").is_null()).fill_null(False).alias("is_clip")
+
+
+def has_clips(samples: pl.DataFrame) -> bool:
+    """Whether any sample is a clip whose file was read."""
+    if "frames" not in samples:
+        return False
+    return bool(samples.select((is_clip() & pl.col("sha256").is_not_null()).any()).item())
+
+
+def with_clip_columns(samples: pl.DataFrame) -> pl.DataFrame:
+    """Every column of `CLIP_COLUMNS`, null where absent."""
+    return samples.with_columns(
+        (pl.col(name).cast(dtype, strict=False) if name in samples else pl.lit(None, dtype)).alias(
+            name
+        )
+        for name, dtype in CLIP_COLUMNS.items()
+    )
+
+
+def span_paths() -> pl.Expr:
+    """`path`, followed by the span where there is one: what a sample's id is made from."""
+    return pl.coalesce(pl.format("{}#{}-{}", "path", "span_start", "span_end"), "path")
+
+
+def span_recordings() -> pl.Expr:
+    """`recording_id`, or where that is unknown an id that all samples of a cut file share."""
+    file = pl.coalesce("file_sha256", "sha256")
+    is_cut = pl.col("file_sha256").is_not_null().any().over(file)
+    shared = pl.coalesce(known_ids("recording_id").min().over(file), "video-" + file.str.head(16))
+    recording = pl.coalesce(known_ids("recording_id"), shared)
+    return pl.when(is_cut).then(recording).otherwise("recording_id").alias("recording_id")
+
+
+def span_sha256(file_sha256: str, start: int, end: int) -> str:
+    """Differs between two spans of one file, and changes when the file does."""
+    return hashlib.sha256(f"{file_sha256}:{start}:{end}".encode()).hexdigest()
+
+
+@dataclass(slots=True)
+class Video:
+    """A video file, which its spans share. `stamps` caches its frames' timestamps."""
+
+    member: Member
+    name: str
+    stamps: NDArray[np.int64] | None = field(default=None, repr=False)
+
+    def sha256(self) -> str:
+        try:
+            with self.member.open() as file:
+                return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+        except UnreadableMedia:
+            raise
+        except DAMAGE as error:
+            raise damaged(error, file=self.name) from error
+
+
+@dataclass(frozen=True, slots=True)
+class Clip:
+    """The frames of a video from `start` up to `end`, where None is the video's end.
+
+    `sign` is counted from `start`. A clip pickles, so any worker can decode it.
+    """
+
+    video: Video
+    start: int = 0
+    end: int | None = None
+    sign: tuple[int, int] | None = None
+
+    def part(self, start: int, end: int) -> "Clip":
+        """Some of this clip's frames, as a clip."""
+        last = self.start + end if self.end is None else min(self.start + end, self.end)
+        return Clip(self.video, self.start + start, last)
+
+    def sign_part(self) -> "Clip":
+        """The sign interval, or without one the whole clip."""
+        return self.part(*self.sign) if self.sign else self

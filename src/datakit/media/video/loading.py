@@ -1,0 +1,87 @@
+"""A manifest's clips in row order, checked against the recorded SHA-256."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import chain, islice
+from typing import TypeVar
+
+import numpy as np
+import polars as pl
+from PIL import Image, ImageOps
+
+from datakit.errors import InputError
+from datakit.manifest import Manifest, sample_ids
+from datakit.media.decoding import Pixels
+from datakit.media.locating import locate
+from datakit.media.members import UnreadableMedia
+from datakit.media.video.clip import Clip, span_paths, span_recordings, with_clip_columns
+from datakit.media.video.frames import sample_frames
+from datakit.media.video.measuring import describe_clips
+from datakit.runtime import map_batches
+
+Result = TypeVar("Result")
+
+# The grey that Bukva's models are padded with.
+PADDING = 114
+_BATCH_CLIPS = 4
+
+
+def read_clips(manifest: Manifest) -> Iterator[Clip]:
+    """Each sample as a `Clip`, which `read_frames` and `sample_frames` decode."""
+    for sample in locate(manifest):
+        if sample.clip is None:
+            remedy = "Give a dataset of videos, or leave its images out."
+            raise InputError("This is not a clip.", remedy=remedy, file=sample.path)
+        yield sample.clip
+
+
+def _each(function: Callable[[Clip], Result], clips: list[Clip]) -> list[Result]:
+    return [function(clip) for clip in clips]
+
+
+def map_clips(
+    manifest: Manifest, function: Callable[[Clip], Result], *, description: str
+) -> Iterator[Result]:
+    """Yield `function(clip)` for each sample. It must pickle, to run in the pool."""
+    clips, total = read_clips(manifest), -(-len(manifest) // _BATCH_CLIPS)
+    batches = (list(islice(clips, _BATCH_CLIPS)) for _ in range(total))
+    results = map_batches(partial(_each, function), batches, description=description, total=total)
+    return chain.from_iterable(results)
+
+
+def padded_square(pixels: Pixels, size: int) -> Pixels:
+    """An RGB frame scaled to fit a square, centred, with `PADDING` around it."""
+    image = Image.fromarray(pixels)
+    return np.asarray(ImageOps.pad(image, (size, size), color=(PADDING,) * 3))
+
+
+def _squares(count: int, size: int, clip: Clip) -> Pixels:
+    return np.stack([padded_square(f, size) for f in sample_frames(clip, count, max_side=size)])
+
+
+def load_clips(manifest: Manifest, frames: int, size: int) -> Pixels:
+    """`sample_frames` of every clip as padded squares: (n, frames, size, size, 3)."""
+    pixels = np.empty((len(manifest), frames, size, size, 3), np.uint8)
+    squares = map_clips(manifest, partial(_squares, frames, size), description="Loading clips")
+    for row, clip in enumerate(squares):
+        pixels[row] = clip
+    return pixels
+
+
+def cut_spans(manifest: Manifest, starts: pl.Series, ends: pl.Series) -> Manifest:
+    """Each clip's frames from its start up to its end as a sample, without writing any file.
+
+    The rows are measured afresh and get ids of their own. Sign intervals move with the cut.
+    """
+    cuts = []
+    for clip, start, end in zip(read_clips(manifest), starts, ends, strict=True):
+        cut = clip.part(start, end)
+        sign = clip.sign and (max(clip.sign[0] - start, 0), min(clip.sign[1], end) - start)
+        cuts.append(Clip(cut.video, cut.start, cut.end, sign))
+    described = describe_clips(cuts)
+    for cut, problem in zip(cuts, described["problem"], strict=True):
+        if problem:
+            raise UnreadableMedia(problem, file=cut.video.name)
+    samples = with_clip_columns(manifest.samples).with_columns(described.drop("problem"))
+    ids = pl.Series(sample_ids(samples.select(span_paths()).to_series()), dtype=pl.String)
+    return manifest.with_samples(samples.with_columns(span_recordings(), sample_id=ids))

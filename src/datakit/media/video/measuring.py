@@ -1,0 +1,149 @@
+"""The content columns of clips, from one pass over each file."""
+
+import hashlib
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+import polars as pl
+from av.video.frame import VideoFrame
+from isal import isal_zlib
+from PIL import Image
+
+from datakit.media.decoding import Pixels
+from datakit.media.hashing import BLANK_RANGE, PIXEL_COLUMNS, perceptual_hashes
+from datakit.media.members import UnreadableMedia
+from datakit.media.threads import MAX_THREADS, map_in_threads
+from datakit.media.video.clip import CLIP_COLUMNS, Clip, span_sha256
+from datakit.media.video.frames import frames_at
+from datakit.media.video.timeline import Decoded, decoded_frames, stamps_of
+from datakit.runtime import job_count
+
+_COLUMNS = pl.Schema({"sha256": pl.String, **PIXEL_COLUMNS, **CLIP_COLUMNS, "problem": pl.String})
+_PLANAR = ("yuv420p", "yuvj420p", "yuv422p", "yuvj422p", "yuv444p", "yuvj444p", "gray")
+# Timestamps rounded to a millisecond, or a camera's jitter, do not make a rate variable.
+_VARIABLE = 1.5
+
+Row = dict[str, str | int | float | bool | None]
+
+
+def describe_clips(clips: Sequence[Clip]) -> pl.DataFrame:
+    """One row a clip: sha256, the columns of an image and of `CLIP_COLUMNS`, and problem.
+
+    A clip with an `end` is taken as a span. A clip that cannot be used has the reason in `problem`.
+    """
+    by_file: dict[int, list[int]] = {}
+    for position, clip in enumerate(clips):
+        by_file.setdefault(id(clip.video), []).append(position)
+    files = [[clips[position] for position in positions] for positions in by_file.values()]
+    threads = -(-job_count() // max(min(len(files), MAX_THREADS), 1))
+    describe = partial(_describe_file, threads=threads)
+    parts = map_in_threads(describe, files, description="Reading clips", total=len(files))
+    rows = pl.DataFrame([row for part in parts for row in part], schema=_COLUMNS)
+    return rows[np.argsort([position for some in by_file.values() for position in some])]
+
+
+def _describe_file(clips: Sequence[Clip], *, threads: int) -> list[Row]:
+    rows: list[Row] = []
+    digest = None
+    for clip in clips:
+        try:
+            digest = digest or clip.video.sha256()
+            rows.append(_describe(clip, threads) | _identity(clip, digest))
+        except UnreadableMedia as problem:
+            rows.append({"problem": problem.reason})
+    clips[0].video.stamps = None
+    return rows
+
+
+def _identity(clip: Clip, digest: str) -> Row:
+    if clip.end is None:
+        return {"sha256": digest}
+    sha256 = span_sha256(digest, clip.start, clip.end)
+    return {"sha256": sha256, "file_sha256": digest, "span_start": clip.start, "span_end": clip.end}
+
+
+def _describe(clip: Clip, threads: int) -> Row:
+    expected = len(stamps_of(clip.video)) if clip.end is None else clip.end - clip.start
+    tally, middle = _Tally(), None
+    for decoded in decoded_frames(clip, threads=threads):
+        tally.add(decoded)
+        if decoded.number == _middle(clip, expected):
+            middle = decoded
+    count, display = decoded.number + 1, decoded.display
+    # Annotators' tools differ on whether an interval includes its end.
+    if clip.end is not None and count < expected - 1:
+        raise UnreadableMedia(f"a span that ends at frame {clip.end}, after the video does")
+    if middle is not None and count == expected:
+        poster = display.pixels(middle.frame, (display.width, display.height))
+    else:
+        poster = frames_at(clip, [_middle(clip, count)])[0]
+    sign = _sign(clip, count)
+    row = _poster_columns(poster) | tally.columns(decoded)
+    return row | ({"sign_start": sign[0], "sign_end": sign[1]} if sign else {})
+
+
+def _sign(clip: Clip, count: int) -> tuple[int, int] | None:
+    """The sign interval, provided that it lies in the clip."""
+    if clip.sign and 0 <= clip.sign[0] < min(clip.sign[1], count) and clip.sign[1] <= count + 1:
+        return clip.sign[0], min(clip.sign[1], count)
+    return None
+
+
+def _middle(clip: Clip, count: int) -> int:
+    return sum(_sign(clip, count) or (0, count)) // 2
+
+
+def _poster_columns(poster: Pixels) -> Row:
+    grey = Image.fromarray(poster).convert("L")
+    phash, dct_hash = perceptual_hashes(np.asarray(grey))
+    return {"phash": phash, "dct_hash": dct_hash, "brightness": round(float(np.mean(grey)), 2)}
+
+
+class _Tally:
+    """What a clip's frames add up to, in constant memory."""
+
+    def __init__(self) -> None:
+        self._digest = hashlib.sha256()
+        self._blank = True
+        self._time, self._shortest, self._longest = 0.0, np.inf, 0.0
+
+    def add(self, decoded: Decoded) -> None:
+        planes = _planes(decoded.frame)
+        # SHA-256 over every pixel would take longer than decoding does.
+        self._digest.update(np.array([isal_zlib.crc32(p) for p in planes], "<u4").tobytes())
+        self._blank = self._blank and int(np.ptp(planes[0])) <= BLANK_RANGE
+        if decoded.number:
+            gap, self._time = decoded.time - self._time, decoded.time
+            self._shortest, self._longest = min(self._shortest, gap), max(self._longest, gap)
+
+    def columns(self, last: Decoded) -> Row:
+        display = last.display
+        shape = display.width, display.height, display.transposed, display.flip_x, display.flip_y
+        self._digest.update(repr(shape).encode())
+        fps = last.number / last.time if last.number else last.nominal_rate
+        # Matroska rounds times to a millisecond, which would turn 15 into 14.997.
+        if abs(last.number / last.nominal_rate - last.time) <= 1e-3:
+            fps = last.nominal_rate
+        return {
+            "pixel_sha256": self._digest.hexdigest(),
+            "width": display.width,
+            "height": display.height,
+            "blank": self._blank,
+            "frames": last.number + 1,
+            "fps": round(fps, 3),
+            "duration": round((last.number + 1) / fps, 3),
+            "variable_rate": bool(self._longest > _VARIABLE * self._shortest),
+            "rotation": display.rotation,
+        }
+
+
+def _planes(frame: VideoFrame) -> list[Pixels]:
+    """Brightness first, without the padding that ends each line."""
+    if frame.format.name not in _PLANAR:
+        frame = frame.reformat(format="yuv444p")
+    lines = (np.frombuffer(p, np.uint8).reshape(-1, p.line_size) for p in frame.planes)
+    return [
+        np.ascontiguousarray(padded[: plane.height, : plane.width])
+        for padded, plane in zip(lines, frame.planes, strict=True)
+    ]

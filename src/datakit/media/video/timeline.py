@@ -1,0 +1,91 @@
+"""Frames by their number, without decoding a long video from its start."""
+
+from collections.abc import Iterator
+from itertools import chain, islice
+from typing import NamedTuple
+
+import numpy as np
+from av.container import InputContainer
+from av.video.frame import VideoFrame
+from av.video.stream import VideoStream
+from numpy.typing import NDArray
+
+from datakit.media.members import UnreadableMedia
+from datakit.media.video.clip import Clip, Video
+from datakit.media.video.containers import open_video
+from datakit.media.video.display import Display
+
+# Nearer than this, decoding up to a frame is quicker than finding it.
+_WORTH_A_SEEK = 60
+_NO_STAMP = np.iinfo(np.int64).min
+
+
+def stamps_of(video: Video) -> NDArray[np.int64]:
+    """The sorted timestamps of the video's packets: one a frame in all but odd files."""
+    if video.stamps is None:
+        with open_video(video) as (container, stream):
+            packets = (p for p in container.demux(stream) if p.size and not p.is_discard)
+            stamps = (_NO_STAMP if packet.pts is None else packet.pts for packet in packets)
+            video.stamps = np.sort(np.fromiter(stamps, np.int64))
+    return video.stamps
+
+
+class Decoded(NamedTuple):
+    """A frame as it is stored, with its number and its seconds from the clip's first frame."""
+
+    number: int
+    time: float
+    frame: VideoFrame
+    display: Display
+    nominal_rate: float
+
+
+def decoded_frames(clip: Clip, *, threads: int = 1) -> Iterator[Decoded]:
+    for may_seek in (clip.start >= _WORTH_A_SEEK, False):
+        with open_video(clip.video) as (container, stream):
+            stream.thread_type, stream.thread_count = "AUTO", threads
+            frames = container.decode(stream)
+            numbered = _sought(clip, container, stream) if may_seek else enumerate(frames)
+            if numbered is not None:
+                end = None if clip.end is None else clip.end - clip.start
+                wanted = (frame for number, frame in numbered if number >= clip.start)
+                yield from _timed(islice(wanted, end), stream)
+                return
+
+
+def _timed(frames: Iterator[VideoFrame], stream: VideoStream) -> Iterator[Decoded]:
+    first = next(frames, None)
+    if first is None:
+        raise UnreadableMedia("a video without a frame, or shorter than its span")
+    display = Display.of(first, stream.sample_aspect_ratio)
+    rate = float(stream.guessed_rate or stream.average_rate or 25)
+    origin, time = first.time or 0.0, 0.0
+    for number, frame in enumerate(chain([first], frames)):
+        if frame.is_corrupt:
+            raise UnreadableMedia(f"corrupt, {time:.1f} seconds in")
+        if number:
+            # Some containers, such as AVI, give no times, or give them out of order.
+            stated = (frame.time or 0.0) - origin
+            time = stated if stated > time else time + 1 / rate
+        yield Decoded(number, time, frame, display, rate)
+
+
+def _sought(
+    clip: Clip, container: InputContainer, stream: VideoStream
+) -> Iterator[tuple[int, VideoFrame]] | None:
+    """Numbered frames from the clip's first, or None where timestamps cannot be trusted."""
+    if not {"mov", "matroska"} & {*container.format.name.split(",")}:
+        return None
+    stamps = stamps_of(clip.video)
+    first = next(container.decode(stream), None)
+    if clip.start >= len(stamps) or first is None or first.pts != stamps[0]:
+        return None
+    if (stamps[1:] == stamps[:-1]).any():
+        return None
+    wanted = int(stamps[clip.start])
+    container.seek(wanted, stream=stream)
+    frames = container.decode(stream)
+    found = next((frame for frame in frames if frame.pts is None or frame.pts >= wanted), None)
+    if found is None or found.pts != wanted:
+        return None
+    return enumerate(chain([found], frames), clip.start)
