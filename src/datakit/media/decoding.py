@@ -24,6 +24,7 @@ IMAGE_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "WEBP", "TIFF", "AVIF", "JP
 PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
 
 _SUFFIXES = {"JPEG": ".jpg", "MPO": ".jpg", "TIFF": ".tif", "JPEG2000": ".jp2"}
+_REUSED_BLOCKS = 16
 _ORIENTATION = 0x0112
 _SIGNATURE = re.compile(
     rb"\xff\xd8\xff|\x89PNG|GIF8[79]a|BM....\0\0\0\0|II[*+]\0|MM\0[*+]|RIFF....WEBP|P[1-6]\s+[\d#]"
@@ -132,8 +133,24 @@ def _decoding() -> Iterator[None]:
         raise damaged(error) from error
 
 
+@contextmanager
+def decoding_many() -> Iterator[None]:
+    """Silence Pillow's warnings, and let it reuse memory: mapping a photo's afresh is slow.
+
+    Both settings are the whole process's, so they go around a pool of threads, not inside it.
+    """
+    memory: Any = Image.core
+    before = memory.get_blocks_max()
+    memory.set_blocks_max(max(before, _REUSED_BLOCKS))
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        memory.set_blocks_max(before)
+
+
 def decode_quietly(data: bytes, *, enough: int | None = None) -> Image.Image:
-    """Decode, for a caller that has silenced Pillow's warnings around many calls.
+    """Decode, for a caller inside `decoding_many`.
 
     A large JPEG may come out smaller, with at least `enough` pixels along its longer side.
     """

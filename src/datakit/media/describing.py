@@ -1,7 +1,6 @@
 """The content columns of a manifest, for image files and for rows of pixel tables."""
 
 import hashlib
-import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -11,7 +10,7 @@ import numpy as np
 import polars as pl
 from PIL import Image
 
-from datakit.media.decoding import decode_quietly, flatten, has_image_signature
+from datakit.media.decoding import decode_quietly, decoding_many, flatten, has_image_signature
 from datakit.media.hashing import Descriptions, sha256_of_each
 from datakit.media.members import Member, Unreadable, UnreadableMedia
 from datakit.media.pixel_tables import open_pixel_table, read_blocks
@@ -111,7 +110,7 @@ def _describe_members(members: Sequence[Member]) -> pl.DataFrame:
 
 
 def _describe_in_process(members: Sequence[Member]) -> pl.DataFrame:
-    with warnings.catch_warnings(action="ignore"):
+    with decoding_many():
         return _describe_members(members)
 
 
@@ -134,8 +133,7 @@ def describe_files(store: Store, names: Sequence[str]) -> pl.DataFrame:
     batches = [members[start : start + step] for start in range(0, len(members), step)] or [[]]
     doing = "Reading images"
     if size >= _THREADED_FILE_BYTES and len(batches) > 1 and job_count() <= MAX_THREADS:
-        # Warning filters are shared between threads, so they are set once, around all of them.
-        with warnings.catch_warnings(action="ignore"):
+        with decoding_many():
             parts = map_in_threads(
                 _describe_members, batches, description=doing, total=len(batches)
             )
@@ -161,7 +159,7 @@ def _describe_block(block: RowBlock) -> tuple[pl.DataFrame, pl.DataFrame]:
 def describe_rows(store: Store, name: str) -> PixelRows:
     """Describe every row of a pixel table, reading it once, a block at a time."""
     table = open_pixel_table(store, name)
-    with warnings.catch_warnings(action="ignore"):
+    with decoding_many():
         parts = map_in_threads(
             _describe_block, read_blocks(table, name), description=f"Reading {name}"
         )
