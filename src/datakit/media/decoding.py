@@ -139,7 +139,7 @@ def decoding_many() -> Iterator[None]:
 
     Both settings are the whole process's, so they go around a pool of threads, not inside it.
     """
-    memory: Any = Image.core
+    memory: Any = Image.core  # type: ignore[attr-defined]
     before = memory.get_blocks_max()
     memory.set_blocks_max(max(before, _REUSED_BLOCKS))
     try:
