@@ -37,7 +37,7 @@ def close_account(inventory: Inventory, reading: Reading, samples: pl.DataFrame)
 
 def _why_unused(inventory: Inventory, name: str) -> str:
     if is_video(name):
-        return "a video, and no table of videos names it: videos are not decoded yet"
+        return "a video beside the samples, which no table of them names"
     if suffix_of(name) in (".npz", ".npy"):
         return "arrays that are not pictures"
     if is_data_file(name) and not inventory.allows_table(name):

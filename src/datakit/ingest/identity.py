@@ -8,6 +8,7 @@ import polars as pl
 
 from datakit.ingest.fields import plain
 from datakit.manifest import GROUP_KEYS, known_ids, sample_ids
+from datakit.media import has_clips, span_paths
 
 _ID_HEADERS = ("id", "imageid", "imgid", "uuid")
 _ODD_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
@@ -24,11 +25,12 @@ def _occurrences(keys: pl.Series, samples: pl.DataFrame) -> pl.Series:
 
 
 def _addressed(samples: pl.DataFrame) -> pl.Series:
-    """Ids from each sample's path and row. A file that is listed again is numbered."""
+    """Ids from each sample's path and row or span. A file that is listed again is numbered."""
     rows = samples["row"]
-    if rows.has_nulls() and samples["path"].n_unique() < samples.height:
-        rows = rows.fill_null((-_occurrences(samples["path"], samples)).replace(0, None))
-    ids = sample_ids(samples["path"].to_list(), rows.to_list() if rows.count() else None)
+    paths = samples.select(span_paths() if has_clips(samples) else "path").to_series()
+    if rows.has_nulls() and paths.n_unique() < samples.height:
+        rows = rows.fill_null((-_occurrences(paths, samples)).replace(0, None))
+    ids = sample_ids(paths.to_list(), rows.to_list() if rows.count() else None)
     return pl.Series(ids, dtype=pl.String)
 
 

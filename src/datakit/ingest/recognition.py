@@ -6,15 +6,19 @@ from dataclasses import replace
 
 from datakit import media
 from datakit.errors import InputError
+from datakit.ingest.clips import with_clips
+from datakit.ingest.intervals import with_intervals
 from datakit.ingest.inventory import Inventory, Reading
 from datakit.ingest.matching import FileIndex
 from datakit.ingest.names import folder_of, is_data_file, suffix_of
 from datakit.ingest.naming_files import file_columns
 from datakit.ingest.path_fields import with_pattern
+from datakit.ingest.presets import TablePreset
 from datakit.ingest.readers.annotations import Annotations, read_annotation_tables, recognise
 from datakit.ingest.readers.image_files import read_image_files
 from datakit.ingest.readers.pixel_tables import read_pixel_tables
-from datakit.ingest.readers.videos import with_videos
+from datakit.ingest.readers.videos import VIDEOS_WITH_A_TABLE, with_videos
+from datakit.ingest.recordings import with_named_recordings
 from datakit.ingest.sheets import open_sheets
 from datakit.media import is_image, is_video
 from datakit.runtime import counted, listed
@@ -26,19 +30,34 @@ _NEVER_IMAGES = (".txt", ".xml", ".md", ".yaml", ".yml")
 
 
 def read_samples(inventory: Inventory) -> Reading:
-    """Whichever is the dataset: pixel tables, annotation tables or image files."""
+    """Whichever is the dataset: pixel tables, annotation tables, video files or image files."""
     images = inventory.waiting(lambda name: _is_image(inventory, name))
-    could_illustrate = len(images) <= max(_MOST_ILLUSTRATIONS, len(inventory.waiting(is_video)))
+    videos = inventory.waiting(is_video)
+    could_illustrate = len(images) <= max(_MOST_ILLUSTRATIONS, len(videos))
     if pixels := _pixel_tables(inventory, images):
         reading = read_pixel_tables(inventory, pixels)
     elif could_illustrate and (tables := _annotations(inventory, images)):
         reading = with_videos(inventory, read_annotation_tables(inventory, tables))
+    elif videos and len(videos) >= len(images):
+        inventory.skip(images, "an image beside the videos")
+        return read_image_files(inventory, videos, are_videos=True)
     elif images:
         return read_image_files(inventory, images)
     else:
         raise _nothing_to_read(inventory)
     inventory.skip(images, "an illustration beside the tables")
-    return _with_row_pattern(inventory, reading)
+    return _with_frames(inventory, _with_row_pattern(inventory, reading))
+
+
+def _with_frames(inventory: Inventory, reading: Reading) -> Reading:
+    """Decode a table's videos. Without them, a preset still knows its intervals."""
+    samples, preset = reading.samples, reading.preset
+    if reading.layout == VIDEOS_WITH_A_TABLE:
+        samples = with_named_recordings(samples, [])
+        return replace(reading, samples=with_clips(inventory, samples, preset))
+    if isinstance(preset, TablePreset):
+        return replace(reading, samples=with_intervals(inventory, samples, {}, preset=True))
+    return reading
 
 
 def _pixel_tables(inventory: Inventory, images: Sequence[str]) -> list[str]:
@@ -77,6 +96,12 @@ def _annotations(inventory: Inventory, images: Sequence[str]) -> list[Annotation
     if images and any(file_columns(sheet.table, index) for sheet in sheets):
         return []
     tables = [recognise(inventory, sheet) for sheet in sheets]
+    if videos := inventory.waiting(is_video):
+        index = FileIndex(videos)
+        is_named = any(t.preset or file_columns(t.sheet.table, index) for t in tables)
+        # A table of the people, say, beside folders of videos.
+        if not is_named and all(t.sheet.table.height < len(videos) for t in tables):
+            return []
     if images:
         tables = [t for t in tables if t.fields and t.sheet.table.height > len(images)]
     if tables or not images:
@@ -107,18 +132,11 @@ def _with_row_pattern(inventory: Inventory, reading: Reading) -> Reading:
 
 
 def _nothing_to_read(inventory: Inventory) -> InputError:
-    if videos := inventory.waiting(is_video):
-        return InputError(
-            f"It holds {counted(len(videos), 'video')} and no table that names them. Videos are"
-            " not decoded yet.",
-            remedy="Add a CSV with the columns path, label and signer_id, or extract frames.",
-            file=inventory.store.path,
-        )
     kinds = Counter(suffix_of(name) or "other" for name in inventory.waiting())
     held = [counted(count, f"{kind} file") for kind, count in kinds.most_common()]
     held += [f"{entry.name} ({entry.reason})" for entry in inventory.not_read]
     return InputError(
-        f"It holds no images and no table. It has {listed(held) or 'no files'}.",
-        remedy="Give a folder or archive of images, a table of pixels or an annotation table.",
+        f"It holds no images, no videos and no table. It has {listed(held) or 'no files'}.",
+        remedy="Give a folder or archive of images or videos, or a table of pixels or annotations.",
         file=inventory.store.path,
     )

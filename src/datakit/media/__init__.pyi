@@ -46,5 +46,6 @@ from .video.loading import map_clips as map_clips
 from .video.loading import padded_square as padded_square
 from .video.loading import read_clips as read_clips
 from .video.measuring import describe_clips as describe_clips
+from .video.timeline import frame_times as frame_times
 from .video.writing import encode_clip as encode_clip
 from .video.writing import write_clip as write_clip

@@ -16,7 +16,7 @@ from datakit.media.decoding import Pixels
 from datakit.media.members import InMemory, Member, Unreadable, UnreadableMedia
 from datakit.media.pixel_tables import open_pixel_table, read_blocks
 from datakit.media.stores import Store, open_store
-from datakit.media.video.clip import Clip, Video, has_clips, is_clip, with_clip_columns
+from datakit.media.video.clip import Clip, Video, has_clips, is_clip
 from datakit.runtime import counted, listed
 
 _RESTORE = "Restore it, give the right copy with --media, or ingest the dataset again."
@@ -141,7 +141,7 @@ class _Clips:
 
     def __init__(self, samples: pl.DataFrame) -> None:
         start = pl.col("span_start").fill_null(0)
-        self._rows = with_clip_columns(samples).select(
+        self._rows = samples.select(
             is_clip(),
             pl.coalesce("file_sha256", "sha256"),
             start,

@@ -1,6 +1,5 @@
 """A manifest's media in row order, streamed, and checked against the recorded SHA-256."""
 
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import islice
@@ -11,12 +10,12 @@ import polars as pl
 from PIL import Image
 
 from datakit.manifest import Manifest
-from datakit.media.decoding import Pixels, decode_quietly, encode_png, shrink
+from datakit.media.decoding import Pixels, decode_quietly, decoding_many, encode_png, shrink
 from datakit.media.locating import Sample, locate
 from datakit.media.members import UnreadableMedia
 from datakit.media.resampling import resize_grey, to_grey
 from datakit.media.small_pngs import SMALL_FILE_BYTES, decode_small_pngs
-from datakit.media.video.clip import Clip, with_clip_columns
+from datakit.media.video.clip import Clip
 from datakit.runtime import map_batches
 
 Result = TypeVar("Result")
@@ -59,7 +58,7 @@ def _decode(samples: Sequence[Sample], *, enough: int | None) -> list[Pixels | I
         for at, pixels in zip(positions, stack, strict=True):
             contents[at] = pixels
     decoded: list[Pixels | Image.Image] = []
-    with warnings.catch_warnings(action="ignore"):
+    with decoding_many():
         for sample, data in zip(samples, contents, strict=True):
             try:
                 decoded.append(
@@ -99,9 +98,11 @@ def _encode_span(clip: Clip, fps: float) -> bytes:
 
 def read_encoded(manifest: Manifest) -> Iterator[bytes]:
     """Each file's own bytes. A row of pixels becomes a PNG, and a span of a video an MP4."""
-    spans = with_clip_columns(manifest.samples).select(pl.col("span_end").is_not_null(), "fps")
-    for sample, (is_span, fps) in zip(locate(manifest), spans.iter_rows(), strict=True):
-        data = _encode_span(sample.clip, fps) if sample.clip and is_span else sample.read()
+    for row, sample in enumerate(locate(manifest)):
+        if sample.clip and manifest.samples.item(row, "span_end") is not None:
+            yield _encode_span(sample.clip, manifest.samples.item(row, "fps"))
+            continue
+        data = sample.read()
         yield data if isinstance(data, bytes) else encode_png(data)
 
 

@@ -1,4 +1,4 @@
-"""Image files: in class folders, flat beside a table, or with objects marked in them."""
+"""Image or video files: in class folders, flat beside a table, or with objects marked in them."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -9,6 +9,7 @@ from pydantic import ValidationError
 
 from datakit import media
 from datakit.errors import InputError
+from datakit.ingest.clips import with_clips
 from datakit.ingest.companions import attach_companions, pair_companions
 from datakit.ingest.inventory import Inventory, Reading
 from datakit.ingest.layers import has_label, overlay
@@ -28,6 +29,7 @@ from datakit.ingest.path_fields import (
 from datakit.ingest.readers.coco import read_coco
 from datakit.ingest.readers.voc import read_voc
 from datakit.ingest.readers.yolo import read_yolo
+from datakit.ingest.recordings import with_named_recordings
 from datakit.ingest.sheets import open_sheets
 from datakit.ingest.side_tables import SideTable, read_side_tables
 from datakit.manifest import LabelMap
@@ -37,7 +39,9 @@ _ILLUSTRATIONS = r"(?i)^(docs?|assets|figures|figs|plots|screenshots|examples|pr
 _FOLD_WITH_SPLITS = re.compile(r"(?i)(?:^|/)(fold[ _-]?\d+)/(?:train|val|test)\w*/")
 
 
-def read_image_files(inventory: Inventory, images: Sequence[str]) -> Reading:
+def read_image_files(
+    inventory: Inventory, images: Sequence[str], *, are_videos: bool = False
+) -> Reading:
     """Folders speak first, then annotations, presets, tables and the user, each overruling."""
     images = _one_fold(inventory, _without_illustration_folders(inventory, images))
     companions = pair_companions(images)
@@ -53,21 +57,27 @@ def read_image_files(inventory: Inventory, images: Sequence[str]) -> Reading:
     samples = with_labels_from_names(join_tables(inventory, samples, tables))
     samples = with_given_splits(inventory, with_pattern(inventory, samples, samples["path"]))
     samples = _without_strays(inventory, samples, tables, found)
-    described = media.describe_files(
-        inventory.store, samples["path"].unique(maintain_order=True).to_list()
+    samples = with_named_recordings(
+        samples, [] if are_videos else inventory.waiting(media.is_video)
     )
-    described = inventory.keep_readable(described)
-    samples = samples.drop(set(described.columns) - {"path"}, strict=False)
-    samples = samples.join(described, on="path", maintain_order="left")
+    samples = with_clips(inventory, samples, None) if are_videos else _described(inventory, samples)
     if found and found.boxes_are_fractions:
         samples = in_pixels(samples)
+    layout = _layout(samples, found, has_class_folders=has_class_folders, has_tables=bool(tables))
     return Reading(
-        _layout(samples, found, has_class_folders=has_class_folders, has_tables=bool(tables)),
+        ("videos in class folders" if has_class_folders else "videos") if are_videos else layout,
         attach_companions(inventory, samples, companions),
         preset,
         found.label_map if found else _listed_classes(inventory, samples),
         found.classes if found else classes_in(samples),
     )
+
+
+def _described(inventory: Inventory, samples: pl.DataFrame) -> pl.DataFrame:
+    paths = samples["path"].unique(maintain_order=True).to_list()
+    described = inventory.keep_readable(media.describe_files(inventory.store, paths))
+    samples = samples.drop(set(described.columns) - {"path"}, strict=False)
+    return samples.join(described, on="path", maintain_order="left")
 
 
 def _without_illustration_folders(inventory: Inventory, images: Sequence[str]) -> list[str]:

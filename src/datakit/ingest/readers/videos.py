@@ -1,6 +1,5 @@
-"""The videos that an annotation table names. They are hashed, not decoded."""
+"""The videos that an annotation table names."""
 
-import hashlib
 from dataclasses import replace
 
 import polars as pl
@@ -13,15 +12,14 @@ from datakit.ingest.names import name_of, without_suffix
 from datakit.ingest.naming_files import file_columns, named_files
 from datakit.ingest.path_fields import folder_fields, with_given_splits
 from datakit.ingest.presets import TablePreset
-from datakit.media import Store, UnreadableMedia, is_video
-from datakit.runtime import counted, progress
-from datakit.tables import DAMAGE
+from datakit.media import is_video
+from datakit.runtime import counted
 
-_LFS_POINTER = b"version https://git-lfs"
+VIDEOS_WITH_A_TABLE = "videos with a table"
 
 
 def with_videos(inventory: Inventory, reading: Reading) -> Reading:
-    """Fill `path` and `sha256` in the rows whose video is here."""
+    """Fill `path` in the rows whose video is here."""
     preset = reading.preset if isinstance(reading.preset, TablePreset) else None
     videos = inventory.waiting(is_video)
     companions = pair_companions(videos) | _other_forms(videos, preset)
@@ -46,9 +44,9 @@ def with_videos(inventory: Inventory, reading: Reading) -> Reading:
             " The others are kept as annotations."
         )
         samples = samples.with_columns(paths)
-    samples = _with_folder_fields(inventory, _hashed(inventory, samples))
+    samples = _with_folder_fields(inventory, samples)
     samples = attach_companions(inventory, with_given_splits(inventory, samples), companions)
-    return replace(reading, layout="videos with a table", samples=samples)
+    return replace(reading, layout=VIDEOS_WITH_A_TABLE, samples=samples)
 
 
 def _other_forms(videos: list[str], preset: TablePreset | None) -> dict[str, str]:
@@ -66,36 +64,6 @@ def _video_names(
         return samples.select(path=preset.video).to_series()
     columns = file_columns(samples.drop("label", "split", "signer_id", strict=False), index)
     return samples[columns[0]].cast(pl.String) if columns else None
-
-
-def _hashed(inventory: Inventory, samples: pl.DataFrame) -> pl.DataFrame:
-    digests = {}
-    paths = samples["path"].drop_nulls().unique(maintain_order=True).to_list()
-    with progress("Hashing videos", total=len(paths)) as advance:
-        for path in paths:
-            try:
-                digests[path] = _digest(inventory.store, path)
-            except UnreadableMedia as problem:
-                inventory.skip([path], problem.reason, damaged=True)
-            advance(1)
-    inventory.take(digests)
-    hashes = pl.col("path").replace_strict(digests, default=None, return_dtype=pl.String)
-    return samples.with_columns(sha256=hashes).filter(
-        pl.col("path").is_null() | pl.col("sha256").is_not_null()
-    )
-
-
-def _digest(store: Store, path: str) -> str:
-    try:
-        with store.open(path) as file:
-            digest = hashlib.sha256(start := file.read(len(_LFS_POINTER)))
-            while block := file.read(1 << 20):
-                digest.update(block)
-    except DAMAGE as error:  # type: ignore[misc]
-        raise UnreadableMedia(f"corrupt or unreadable: {error}") from error
-    if start in (b"", _LFS_POINTER):
-        raise UnreadableMedia("a Git LFS pointer: run `git lfs pull`" if start else "an empty file")
-    return digest.hexdigest()
 
 
 def _with_folder_fields(inventory: Inventory, samples: pl.DataFrame) -> pl.DataFrame:

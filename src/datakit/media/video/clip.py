@@ -41,7 +41,7 @@ def is_clip() -> pl.Expr:
 
 def has_clips(samples: pl.DataFrame) -> bool:
     """Whether any sample is a clip whose file was read."""
-    if "frames" not in samples:
+    if not set(CLIP_COLUMNS) <= set(samples.columns):
         return False
     return bool(samples.select((is_clip() & pl.col("sha256").is_not_null()).any()).item())
 

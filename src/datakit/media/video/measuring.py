@@ -64,6 +64,8 @@ def _identity(clip: Clip, digest: str) -> Row:
 
 
 def _describe(clip: Clip, threads: int) -> Row:
+    if clip.end is not None and not 0 <= clip.start < clip.end:
+        raise UnreadableMedia("a span that holds no frame")
     expected = len(stamps_of(clip.video)) if clip.end is None else clip.end - clip.start
     tally, middle = _Tally(), None
     for decoded in decoded_frames(clip, threads=threads):

@@ -30,6 +30,21 @@ def stamps_of(video: Video) -> NDArray[np.int64]:
     return video.stamps
 
 
+def frame_times(video: Video) -> NDArray[np.float64]:
+    """The seconds at which each frame starts, and then those at which the last one ends."""
+    stamps = stamps_of(video)
+    with open_video(video) as (_, stream):
+        step, unit = 1 / _nominal_rate(stream), float(stream.time_base or 0)
+    if not len(stamps) or stamps[0] == _NO_STAMP:
+        return np.arange(max(len(stamps), 1) + 1) * step
+    times = (stamps - stamps[0]) * unit
+    return np.append(times, times[-1] + step)
+
+
+def _nominal_rate(stream: VideoStream) -> float:
+    return float(stream.guessed_rate or stream.average_rate or 25)
+
+
 class Decoded(NamedTuple):
     """A frame as it is stored, with its number and its seconds from the clip's first frame."""
 
@@ -58,7 +73,7 @@ def _timed(frames: Iterator[VideoFrame], stream: VideoStream) -> Iterator[Decode
     if first is None:
         raise UnreadableMedia("a video without a frame, or shorter than its span")
     display = Display.of(first, stream.sample_aspect_ratio)
-    rate = float(stream.guessed_rate or stream.average_rate or 25)
+    rate = _nominal_rate(stream)
     origin, time = first.time or 0.0, 0.0
     for number, frame in enumerate(chain([first], frames)):
         if frame.is_corrupt:

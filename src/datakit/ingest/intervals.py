@@ -1,0 +1,127 @@
+"""The stretch of a video that a table's row means: a sign in a clip, or a span of a long video."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+
+import numpy as np
+import polars as pl
+
+from datakit import media
+from datakit.errors import InputError
+from datakit.ingest.fields import plain
+from datakit.ingest.inventory import Inventory
+from datakit.manifest import known_ids
+from datakit.runtime import listed
+
+_SPAN, _SIGN = ("span_start", "span_end"), ("sign_start", "sign_end")
+_WORDS = (("begin", "end"), ("start", "end"), ("start", "stop"))
+# What a header may add before or after those words, with the seconds in one unit.
+_FRAMES, _UNSTATED = 0.0, None
+_UNITS = {"frame": _FRAMES, "ms": 1e-3, "timems": 1e-3, "time": 1.0, "seconds": 1.0, "sec": 1.0}
+_CLOCK = r"^(?:(\d+):)?(\d+):(\d+(?:\.\d+)?)$"
+
+Pair = tuple[str, str]
+
+
+def with_intervals(
+    inventory: Inventory, samples: pl.DataFrame, videos: Mapping[str, media.Video], *, preset: bool
+) -> pl.DataFrame:
+    """`samples` with its sign intervals and spans as frame numbers.
+
+    Unless the headers say which they are, several intervals in one video are spans.
+    """
+    paths = samples["path"] if videos else pl.Series("path", [None] * samples.height, pl.String)
+    found = {kind: (kind, _given_unit(inventory, kind)) for kind in (_SPAN, _SIGN)}
+    found = {kind: where for kind, where in found.items() if set(kind) <= set(samples.columns)}
+    if not found and (unnamed := next(_header_pairs(samples, preset=preset), None)):
+        located = samples.select(paths, *unnamed[0]).drop_nulls("path")
+        several = located.n_unique(["path", *unnamed[0]]) > located["path"].n_unique()
+        found[_SPAN if several else _SIGN] = unnamed
+    for kind, (headers, unit) in found.items():
+        values = pl.DataFrame([_numbers(inventory, samples[name]) for name in headers])
+        unit = _unit(values, paths, videos) if unit is _UNSTATED else unit
+        numbers = _in_frames(values * unit, paths, videos) if unit else values
+        start, end = (pl.col(name).round().cast(pl.Int32, strict=False) for name in headers)
+        # An end of -1 is a common way to write "all of it".
+        is_given = start.is_not_null() & (end >= 0)
+        bounds = (pl.when(is_given).then(bound) for bound in (start, end))
+        samples = samples.with_columns(numbers.select(**dict(zip(kind, bounds, strict=True))))
+        if headers != kind and not preset:
+            meaning = "spans, each a sample" if kind == _SPAN else "sign intervals"
+            units = "times" if unit else "frame numbers"
+            inventory.notes.append(f"{' and '.join(headers)} are read as the {units} of {meaning}.")
+    return samples
+
+
+def _given_unit(inventory: Inventory, kind: Pair) -> float | None:
+    """The manifest's own columns are in frames. A header that `--column` names may not be."""
+    if (header := inventory.settings.columns.get(kind[0])) is None:
+        return _FRAMES
+    name = plain(header)
+    stated = (unit for word, unit in _UNITS.items() if name.startswith(word) or name.endswith(word))
+    return next(stated, _UNSTATED)
+
+
+def _header_pairs(samples: pl.DataFrame, *, preset: bool) -> Iterator[tuple[Pair, float | None]]:
+    """The other presets' intervals refer to uncut downloads, not to the clips that they name."""
+    headers = {plain(column.name): column.name for column in samples}
+    units = {"": _FRAMES} if preset else {**_UNITS, "": _UNSTATED}
+    for word, unit in units.items():
+        for start, end in _WORDS[:1] if preset else _WORDS:
+            for first, last in ((start + word, end + word), (word + start, word + end)):
+                if first in headers and last in headers:
+                    pair = headers[first], headers[last]
+                    # Dates, say, are no interval.
+                    if all(_parsed(samples[name]).count() for name in pair):
+                        yield pair, unit
+
+
+def _parsed(column: pl.Series) -> pl.Series:
+    """Numbers, or clock times as seconds."""
+    if column.dtype.is_nested():
+        return pl.Series(column.name, [None] * len(column), pl.Float64)
+    text = pl.first().cast(pl.String).str.strip_chars().str.replace(",", ".")
+    hours, minutes, seconds = (text.str.extract(_CLOCK, n).cast(pl.Float64) for n in (1, 2, 3))
+    clock = 3600 * hours.fill_null(0) + 60 * minutes + seconds
+    number = pl.coalesce(text.cast(pl.Float64, strict=False).fill_nan(None), clock)
+    return column.to_frame().select(number).to_series().alias(column.name)
+
+
+def _numbers(inventory: Inventory, column: pl.Series) -> pl.Series:
+    numbers = _parsed(column)
+    unread = column.filter(numbers.is_null()).to_frame("cell").select(known_ids("cell"))
+    if len(wrong := unread.to_series().drop_nulls()):
+        raise InputError(
+            f"The column {column.name!r} holds {listed(map(repr, wrong), most=3)}.",
+            remedy="Write frame numbers, seconds, or times such as 1:02.5.",
+            file=inventory.where(inventory.tables[0]) if inventory.tables else None,
+        )
+    return numbers
+
+
+def _unit(values: pl.DataFrame, paths: pl.Series, videos: Mapping[str, media.Video]) -> float:
+    """Whole numbers are frames, unless they also fit every video as seconds."""
+    if any((column % 1 != 0).any() for column in values):
+        return 1.0
+    ends = pl.DataFrame({"path": paths, "end": values.to_series(1)}).drop_nulls()
+    for path, end in ends.group_by("path", maintain_order=True).max().iter_rows():
+        with suppress(media.UnreadableMedia):
+            if path in videos and end > np.ceil(media.frame_times(videos[path])[-1]):
+                return _FRAMES
+    return 1.0
+
+
+def _in_frames(
+    seconds: pl.DataFrame, paths: pl.Series, videos: Mapping[str, media.Video]
+) -> pl.DataFrame:
+    """The frame that starts nearest to each time, by the video's own timestamps."""
+    times, numbers = seconds.to_numpy(), np.full(seconds.shape, np.nan)
+    rows = paths.to_frame("path").with_row_index().group_by("path").agg("index")
+    for path, some in rows.iter_rows():
+        # A file that cannot be read is listed when it is decoded.
+        with suppress(media.UnreadableMedia):
+            if path in videos:
+                starts = media.frame_times(videos[path])
+                late = np.maximum(times[some] - starts[-1], 0) * (len(starts) - 1) / starts[-1]
+                numbers[some] = np.interp(times[some], starts, np.arange(len(starts))) + late
+    return pl.DataFrame(np.where(times < 0, -1, numbers), seconds.columns, orient="row")
