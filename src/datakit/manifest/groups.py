@@ -52,7 +52,7 @@ def connected_groups(
     if copies:
         content = samples.select(copy_ids(), pl.when(copy_ids().is_not_null()).then("sha256"))
         links += [_first_rows(ids) for ids in content if ids.null_count() < len(ids)]
-    links = [firsts for firsts in links if (firsts != rows).any()]
+    links = list({firsts.tobytes(): firsts for firsts in links if (firsts != rows).any()}.values())
     if len(links) > 1:
         return components(len(rows), np.tile(rows, len(links)), np.concatenate(links))
     firsts = links[0] if links else rows
