@@ -44,11 +44,16 @@ def clean():
 
 @pytest.fixture(scope="session")
 def judged():
-    """Check a manifest with Great Expectations, and make sure that polars alone agrees."""
+    """Check a manifest with Great Expectations, and make sure that polars alone agrees.
+
+    The second run also narrows its tables, as happens to large ones.
+    """
 
     def run(manifest, **options):
         report = check_manifest(manifest, **options)
-        assert check_manifest(manifest, engine="polars", **options) == report
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr("datakit.checks.rules.rule.MOST_CASES", 0)
+            assert check_manifest(manifest, engine="polars", **options) == report
         return report
 
     return run

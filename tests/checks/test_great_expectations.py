@@ -43,7 +43,7 @@ def test_an_own_expectation_decides_the_verdict_and_names_rows(clean):
         (expecting("column_to_exist", column="gone"), "Not met"),
         (expecting("column_values_to_be_between", column="label", min_value=1), "could not run"),
         (expecting("column_values_to_be_in_set", column="phash", value_set=["0"]), "No row has"),
-        (expecting("column_values_to_be_unique", splits=["dev"], column="label"), "No row has"),
+        (expecting("column_values_to_not_be_null", splits=["dev"], column="label"), "No row has"),
     ],
 )
 def test_an_own_expectation_never_passes_without_looking(clean, settings, message):
@@ -74,7 +74,9 @@ def test_a_mistyped_expectation_is_an_error_and_is_never_dropped(clean, settings
         check_manifest(clean(), settings=settings)
 
 
-def test_a_query_in_an_expectation_is_refused():
+def test_queries_and_parameters_are_refused():
+    with pytest.raises(ValidationError, match="PARAMETER"):
+        expecting("table_row_count_to_equal", value={"$PARAMETER": "rows"})
     with pytest.raises(ValidationError, match="splits"):
         expecting("column_values_to_be_unique", column="label", row_condition="width > 1")
 
@@ -103,7 +105,7 @@ def test_exported_suites_give_the_same_verdict_in_another_project(datakit, clean
     sound = clean().samples.to_pandas()
     assert run_suite(suites["rows"], sound)
     assert not run_suite(suites["rows"], sound.assign(label="C"))
-    pairs = sound[["signer_id", "split"]].dropna().drop_duplicates()
+    pairs = sound[["signer_id", "split"]].drop_duplicates()
     assert run_suite(suites["signer_id-by-split"], pairs)
 
 

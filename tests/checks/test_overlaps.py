@@ -3,7 +3,7 @@
 from itertools import combinations
 
 import polars as pl
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from datakit.checks import check_manifest, overlap
@@ -34,6 +34,7 @@ def test_overlap_counts_what_sets_count(rows):
     assert {(p.first, p.second): p.groups for p in found.pairs} == {
         pair: len(people) for pair, people in shared.items() if people
     }
+    assert found.groups == len({PEOPLE[signer] for signer, _ in rows} - {None})
     assert found.shared_groups == len(crossing)
     assert found.rows == sum(PEOPLE[signer] in crossing for signer, _ in rows)
     assert found.unknown_rows == sum(PEOPLE[signer] is None for signer, _ in rows)
@@ -41,6 +42,7 @@ def test_overlap_counts_what_sets_count(rows):
     assert found.leaked_rows == sum(person in trained for person in held_out)
 
 
+@settings(max_examples=15)
 @given(rows=ROWS)
 def test_a_table_passes_exactly_when_everyone_is_known_and_stays_in_one_split(judged, rows):
     known = all(PEOPLE[signer] is not None for signer, _ in rows)

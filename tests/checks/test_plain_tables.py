@@ -119,6 +119,8 @@ def test_the_projects_params_apply_and_flags_overrule_them(check_csv, tmp_path):
     assert list(failures(check_csv(CLEAN, "--json"))) == ["own"]
     (tmp_path / "lax.yaml").write_text("check: {expectations: []}")
     assert check_csv(CLEAN, "--params", tmp_path / "lax.yaml").exit_code == 0
+    (tmp_path / "lax.yaml").write_text("expectations: []")
+    assert check_csv(CLEAN, "--params", tmp_path / "lax.yaml").exit_code == 2
     params.write_text("check: {expectation: []}")
     result = check_csv(CLEAN)
     assert result.exit_code == 2 and "params.yaml" in result.stderr

@@ -124,7 +124,7 @@ def test_what_is_no_fault_passes(clean, judged, changes):
 def test_unknown_is_not_clean(clean, judged):
     assert failed(judged(clean(signers=0))) == {"rows", "two-splits", "something-to-check"}
     assert failed(judged(clean(split=["train"] * 12))) == {"two-splits"}
-    assert failed(judged(clean(split=["train"] * 8 + ["Train "] * 4))) == {"two-splits"}
+    assert failed(judged(clean(split=["train"] * 8 + ["Train "] * 4))) == {"split-names"}
     assert failed(judged(clean(), by=["source_id"])) == {"key-known"}
     nobody = clean(signer_id=["unknown"] * 12)
     assert failed(judged(nobody)) == {"something-to-check"}

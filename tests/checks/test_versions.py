@@ -110,6 +110,9 @@ def test_a_folder_stands_for_the_current_version_of_each_split(datakit, freeze, 
     result = datakit("check", tmp_path, tmp_path / "a" / "versions.json", "--json")
     assert result.exit_code == 0
     assert [report["name"] for report in result.json["reports"]] == [p.as_posix() for p in current]
+    current[1].unlink()
+    current[1].with_name("current.json").unlink()
+    assert datakit("check", tmp_path).exit_code == 1
 
 
 def test_against_catches_a_consistent_rewrite_and_allows_growth(datakit, git, freeze, clean):

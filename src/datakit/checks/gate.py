@@ -94,8 +94,9 @@ def _tables_at(path: Path) -> list[Path]:
 def _split_folders(root: Path) -> Iterator[Path]:
     for name, inner, files in os.walk(root):
         inner[:] = [folder for folder in inner if not folder.startswith(".")]
-        # Other tools write a versions.json too, so that file alone marks nothing.
-        marked = fnmatch.filter(files, "v*.parquet") or set(_INDEX_FILES) <= set(files)
+        # Other tools write a versions.json too, without fingerprints in it.
+        indices = (Path(name, file).read_bytes() for file in files if file in _INDEX_FILES)
+        marked = fnmatch.filter(files, "v*.parquet") or any(b'"fingerprint"' in i for i in indices)
         if marked and splits.is_frozen(name):
             yield Path(name)
 

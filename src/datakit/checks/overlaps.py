@@ -7,25 +7,23 @@ import polars as pl
 
 from datakit.checks.report import COPIES, Overlap, SplitPair
 from datakit.manifest import (
+    TRAIN,
     conform,
     connected_groups,
     copy_ids,
     known_ids,
     loose_ids,
-    natural_order,
+    ordered_splits,
 )
-
-TRAIN = "train"
 
 
 def in_a_split() -> pl.Expr:
     return pl.col("split").is_not_null()
 
 
-def split_order(names: pl.Series) -> list[str]:
-    """The distinct names: `train` first, `test` last, and the others in natural order."""
-    ordered = natural_order(names.drop_nulls().unique())
-    return sorted(ordered, key=lambda name: (name != TRAIN, name == "test"))
+def may_repeat(values: pl.Expr) -> pl.Expr:
+    """True for every value that occurs twice, and almost no other. Far quicker than on text."""
+    return values.hash().is_duplicated() & values.is_not_null()
 
 
 @dataclass(frozen=True)
@@ -44,36 +42,41 @@ class Grouping:
 
     @cached_property
     def counts(self) -> pl.DataFrame:
-        """The `rows` of each `id` in each `split`, with its `known` and `loose` forms."""
+        """The `rows` of each `id` in each `split`, with its `known` and `loose` forms.
+
+        Only the lines marked `suspect` can belong to a group that crosses, in any spelling.
+        """
         pairs = pl.DataFrame({"id": self.ids, "split": self.samples["split"]})
-        counts = pairs.group_by("id", "split").len("rows")
         if self.key == COPIES:
-            return counts.with_columns(known="id", loose="id")
-        return counts.with_columns(known=known_ids("id"), loose=loose_ids("id"))
+            # Nearly every hash is alone, so each row keeps a line of its own.
+            counts = pairs.with_columns(rows=1, known="id", loose="id")
+        else:
+            counts = pairs.group_by("id", "split").len("rows")
+            counts = counts.with_columns(known=known_ids("id"), loose=loose_ids("id"))
+        return counts.with_columns(suspect=may_repeat(pl.col("loose")))
 
     @property
     def has_values(self) -> bool:
-        return self.counts["known"].null_count() < self.counts.height
+        return self.counts["known"].count() > 0
 
     def overlap(self, *, exact: bool) -> Overlap:
-        counts = self.counts.select("split", "rows", group="known" if exact else "loose")
-        known = counts.drop_nulls("group")
+        counts = self.counts.select("split", "rows", "suspect", group="known" if exact else "loose")
+        suspects = counts.filter("suspect")
         shared = (
-            known.filter(pl.col("group").is_duplicated())
-            .group_by("group", "split")
+            suspects.group_by("group", "split")
             .agg(pl.col("rows").sum())
             .filter(pl.col("group").is_duplicated())
         )
-        splits = split_order(counts["split"])
+        splits = ordered_splits(counts["split"].unique())
         held_out, leaked = pl.col("split") != TRAIN, shared
         if TRAIN in splits:
             leaked = shared.filter(held_out).join(shared.filter(~held_out), "group", how="semi")
         return Overlap(
             key=self.key,
-            groups=known["group"].n_unique(),
+            groups=counts["group"].count() - suspects.height + suspects["group"].n_unique(),
             shared_groups=shared["group"].n_unique(),
             rows=_rows(shared),
-            unknown_rows=_rows(counts) - _rows(known),
+            unknown_rows=_rows(counts.filter(pl.col("group").is_null())),
             held_out_rows=_rows(counts.filter(held_out)),
             leaked_rows=_rows(leaked),
             pairs=_pairs(shared, splits),
@@ -100,10 +103,7 @@ def _copy_groups(samples: pl.DataFrame) -> pl.Series:
     hashes = samples.select(
         pl.col("sha256", "pixel_sha256").str.to_lowercase(), "blank"
     ).with_columns(name=pl.when(copy_ids().is_not_null()).then(pl.coalesce("sha256", copy_ids())))
-    repeated = pl.any_horizontal(
-        pl.col(name).is_duplicated() & pl.col(name).is_not_null()
-        for name in ("sha256", "pixel_sha256")
-    )
+    repeated = may_repeat(pl.col("sha256")) | may_repeat(pl.col("pixel_sha256"))
     copies = hashes.with_row_index().filter(repeated, pl.col("name").is_not_null())
     if copies.is_empty():
         return hashes["name"]

@@ -132,17 +132,22 @@ class CheckReport(_Result):
     @property
     def verdict(self) -> str:
         """A few plain sentences, which always say what they cover."""
+        return " ".join(self.statements)
+
+    @property
+    def statements(self) -> list[str]:
+        """The verdict in parts: the outcome with its keys, then what it does not cover."""
         sentences = [self._outcome()]
         if self.covered:
-            sentences.append(f"Keys checked: {self._titles(self.covered)}.")
+            sentences[0] += f" Keys checked: {self._titles(self.covered)}."
         elif self.unchecked:
-            sentences.append("No key was checked.")
+            sentences[0] += " No key was checked."
         if self.crossing:
             crossing = self._titles(self.crossing)
             sentences.append(f"A score does not cover these, which cross splits: {crossing}.")
         if self.unchecked:
             sentences.append(f"Unchecked, for lack of values: {self._titles(self.unchecked)}.")
-        return " ".join(sentences)
+        return sentences
 
     def _outcome(self) -> str:
         if self.passed:

@@ -23,10 +23,12 @@ class OwnExpectation(Settings):
 
     @field_validator("kwargs")
     @classmethod
-    def _holds_no_query(cls, kwargs: dict[str, JsonValue]) -> dict[str, JsonValue]:
+    def _only_plain_values(cls, kwargs: dict[str, JsonValue]) -> dict[str, JsonValue]:
         # Great Expectations hands a condition to `DataFrame.query`, which runs Python.
         if kwargs.get("row_condition") is not None:
             raise ValueError("row_condition is not supported; choose rows with `splits`")
+        if any(isinstance(value, dict) and "$PARAMETER" in value for value in kwargs.values()):
+            raise ValueError("$PARAMETER is not supported; write the value itself")
         return kwargs
 
 
@@ -42,10 +44,12 @@ class CheckSettings(Settings):
     )
 
 
-def read_settings(path: Path) -> CheckSettings:
-    """The `check:` section of a YAML file such as `params.yaml`, which need not have one."""
+def read_settings(path: Path, *, optional: bool = False) -> CheckSettings:
+    """The `check:` section of a YAML file such as `params.yaml`."""
     content = read_yaml(path)
     section = content.get("check") if isinstance(content, dict) else None
+    if section is None and not optional:
+        raise InputError("It has no `check:` section.", remedy="Put the settings there.", file=path)
     try:
         return CheckSettings.model_validate(section or {})
     except ValidationError as error:
@@ -58,9 +62,9 @@ def read_settings(path: Path) -> CheckSettings:
 
 def project_settings(path: Path, given: CheckSettings | None = None) -> CheckSettings:
     """The `check:` section of the project that holds `path`, under what `given` sets."""
-    root = project_root(path)
-    params = root / "params.yaml" if root else None
-    stored = read_settings(params) if params and params.is_file() else CheckSettings()
+    stored, root = CheckSettings(), project_root(path)
+    if root and (root / "params.yaml").is_file():
+        stored = read_settings(root / "params.yaml", optional=True)
     if given is None:
         return stored
     return stored.model_copy(update={name: getattr(given, name) for name in given.model_fields_set})

@@ -9,10 +9,10 @@ import polars as pl
 from datakit import augment, ingest, splits
 from datakit.checks.overlaps import Grouping, in_a_split
 from datakit.checks.report import COPIES
-from datakit.checks.rules.rule import POSITION, Table, split_sizes
+from datakit.checks.rules.rule import POSITION, Table
 from datakit.checks.settings import CheckSettings
 from datakit.errors import InputError
-from datakit.manifest import GROUP_KEYS, Manifest
+from datakit.manifest import GROUP_KEYS, Manifest, split_sizes
 from datakit.runtime import listed
 from datakit.tables import find_column
 
@@ -110,7 +110,8 @@ class Subject:
     def _column(self, key: str) -> str:
         samples = self.manifest.samples
         column = find_column(samples, key)
-        usable = [c.name for c in samples if c.name != "split" and not c.dtype.is_nested()]
+        plain = (c.name for c in samples if not (c.dtype.is_nested() or c.dtype == pl.Binary))
+        usable = [name for name in plain if name != "split"]
         if column is None or column not in usable:
             choices = sorted(filter(self.has, usable), key=lambda name: name not in GROUP_KEYS)
             raise InputError(

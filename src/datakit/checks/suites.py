@@ -15,7 +15,10 @@ from great_expectations.data_context.types.base import (
     InMemoryStoreBackendDefaults,
     ProgressBarsConfig,
 )
-from great_expectations.exceptions import DataContextRequiredError, GreatExpectationsError
+from great_expectations.exceptions.exceptions import (
+    DataContextRequiredError,
+    GreatExpectationsError,
+)
 from great_expectations.expectations.expectation import Expectation
 from great_expectations.expectations.registry import (
     get_expectation_impl,
@@ -101,9 +104,9 @@ def _private_context() -> Iterator[BatchDefinition[Any]]:
 def _expectation(rule: Rule, *, meta: dict[str, int] | None = None) -> Expectation:
     """Built here, because a suite drops a configuration that is invalid and passes without it."""
     kind = rule.expect.type
+    severity = "warning" if rule.warning else "critical"
+    arguments: dict[str, Any] = {"description": rule.title, "severity": severity, "meta": meta}
     try:
-        severity = "warning" if rule.warning else "critical"
-        arguments = {"description": rule.title, "severity": severity, "meta": meta}
         return get_expectation_impl(kind)(**{**rule.expect.kwargs, **arguments})
     except (GreatExpectationsError, ValueError, TypeError) as error:
         known = list_registered_expectation_implementations()

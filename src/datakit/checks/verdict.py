@@ -6,7 +6,7 @@ from typing import Literal
 import polars as pl
 
 from datakit.checks.expectations import Outcome, outcome_in_polars
-from datakit.checks.report import COPIES, CheckReport, Finding
+from datakit.checks.report import COPIES, CheckReport, Finding, Overlap
 from datakit.checks.rules.keys import key_rules
 from datakit.checks.rules.labels import label_rules
 from datakit.checks.rules.own import own_rules
@@ -53,8 +53,7 @@ def judge(
         if grouping.has_values
     }
     others = [key for key in subject.groupings if key not in subject.covered]
-    partial = [key for key in subject.covered if key not in subject.asked]
-    unhashed = pl.coalesce("sha256", "pixel_sha256").is_null().any()
+    optional = [key for key in subject.covered if key not in subject.asked]
     return CheckReport(
         name=subject.name,
         version=subject.version.version if subject.version else None,
@@ -65,20 +64,19 @@ def judge(
         derivatives=subject.placed.select(is_augmented().sum()).item(),
         splits=subject.split_sizes,
         covered=subject.covered,
-        partial=tuple(
-            key
-            for key in partial
-            if (
-                subject.placed.select(unhashed).item()
-                if key == COPIES
-                else overlaps[key].unknown_rows
-            )
-        ),
+        partial=tuple(key for key in optional if _has_gaps(subject, overlaps[key])),
         crossing=tuple(key for key in others if key in overlaps and overlaps[key].shared_groups),
         unchecked=tuple(key for key in others if key not in overlaps),
         overlaps=overlaps,
         findings=(*earlier, *findings),
     )
+
+
+def _has_gaps(subject: Subject, found: Overlap) -> bool:
+    if found.key != COPIES:
+        return found.unknown_rows > 0
+    # A blank image is in no group of copies, yet its hash is known.
+    return subject.placed.select(pl.coalesce("sha256", "pixel_sha256")).to_series().has_nulls()
 
 
 def _outcomes(rules: Sequence[Rule], engine: Engine) -> list[Outcome]:

@@ -48,13 +48,14 @@ def details(report: CheckReport, finding: Finding) -> Iterator[str]:
             pairs = (f"{p.first} and {p.second} share {p.groups:,}" for p in found.pairs)
             yield f"{listed(pairs)}."
         leaked = f"{found.leaked_rows:,} of {counted(found.held_out_rows, 'held-out row')}"
-        yield f"The group is also trained on for {leaked}."
+        yield f"Of a group that is also trained on: {leaked}."
 
 
-def offenders(finding: Finding) -> Iterator[str]:
-    yield from map(_offender, finding.examples)
-    if finding.examples and finding.groups > len(finding.examples):
-        yield f"and {finding.groups - len(finding.examples):,} more"
+def offenders(finding: Finding, *, most: int | None = None) -> Iterator[str]:
+    shown = finding.examples[:most]
+    yield from map(_offender, shown)
+    if shown and finding.groups > len(shown):
+        yield f"and {finding.groups - len(shown):,} more"
 
 
 def _sizes(splits: dict[str, int]) -> str:

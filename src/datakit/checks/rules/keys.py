@@ -6,20 +6,23 @@ from collections.abc import Iterator
 import polars as pl
 
 from datakit.checks import expectations as expect
-from datakit.checks.overlaps import Grouping
-from datakit.checks.report import COPIES, key_title
-from datakit.checks.rules.rule import POSITION, Blame, Rule, Table
+from datakit.checks.overlaps import Grouping, may_repeat
+from datakit.checks.report import COPIES
+from datakit.checks.rules.rule import POSITION, Blame, Rule, Table, narrowed
 from datakit.checks.subject import Subject
 from datakit.manifest import known_ids, loose_ids
+
+_WRITTEN = "datakit_id"
 
 
 def key_rules(subject: Subject) -> Iterator[Rule]:
     yield _promise_rule(subject)
     for key in subject.covered:
         grouping = subject.groupings[key]
+        pairs = _pairs(grouping)
         if key in subject.asked:
-            yield _known_rule(subject, grouping)
-        yield _disjoint_rule(grouping)
+            yield _known_rule(subject, grouping, pairs)
+        yield _disjoint_rule(grouping, pairs)
         if key not in subject.distinct:
             yield _look_alike_rule(grouping)
     # Where there is a hash, a file that is listed twice is an exact copy.
@@ -66,29 +69,36 @@ def _table_name(key: str, suffix: str) -> str:
 
 
 def _with_ids(grouping: Grouping) -> pl.LazyFrame:
-    return grouping.samples.select("sample_id", "path", "split", POSITION, id=grouping.ids).lazy()
+    """The rows, with each id as it is written, and under the key's own name where it is known."""
+    rows = grouping.samples.select("sample_id", "path", "split", POSITION).lazy()
+    rows = rows.with_columns(grouping.ids.alias(_WRITTEN))
+    return rows.with_columns(known_ids(_WRITTEN).alias(grouping.key))
 
 
-def _known_rule(subject: Subject, grouping: Grouping) -> Rule:
+def _pairs(grouping: Grouping) -> Table:
     key = grouping.key
-    samples = _with_ids(grouping).with_columns(known=known_ids("id"))
-    known = grouping.counts["known"]
+    pair = (pl.col("known").alias(key), "split")
+    cases = narrowed(grouping.counts, pl.col("suspect") | pl.col("known").is_null())
+    whole = grouping.counts.lazy().select(pair).unique().sort(key, "split")
+    notes = f'Runs on df[["{key}", "split"]].drop_duplicates(), for the rows that have a split.'
+    return Table(_table_name(key, "by-split"), cases.select(pair).unique(), notes, whole)
+
+
+def _known_rule(subject: Subject, grouping: Grouping, pairs: Table) -> Rule:
+    key = grouping.key
+    blame = Blame(_with_ids(grouping), (key,), _WRITTEN, "value")
     if key == COPIES:
-        # A blank image is a copy of nothing, yet its hash is known.
-        known = grouping.samples.select(pl.coalesce("sha256", "pixel_sha256")).to_series()
-        samples = samples.with_columns(known=known)
-    cases = known.to_frame("known").group_by(pl.col("known").is_null().alias("null")).min()
+        # A blank image is in no group of copies, yet its hash is known.
+        hashes = narrowed(subject.placed.select(key), pl.col(key).is_null())
+        pairs = Table("hashes", hashes, "The hash of each row that is in a split.")
+        blame = Blame(subject.placed.lazy(), (key,))
     return Rule(
         check="key-known",
         key=key,
         title=f"{key} is known for every row",
-        table=Table(
-            _table_name(key, "known"),
-            cases.select("known").sort("known"),
-            f"One {key} that is known, and a null if any is empty or a placeholder.",
-        ),
-        expect=expect.not_null("known"),
-        blame=Blame(samples, ("known",), "id", "value"),
+        table=pairs,
+        expect=expect.not_null(key),
+        blame=blame,
         problem="Empty or a placeholder, so it may belong to any group:",
         remedy="Fill it in, or set those rows aside with an excluded_reason."
         if grouping.has_values
@@ -96,23 +106,15 @@ def _known_rule(subject: Subject, grouping: Grouping) -> Rule:
     )
 
 
-def _repeated(cases: pl.DataFrame) -> pl.DataFrame:
-    """Without the groups of one row, which cannot cross, and are nearly all for some keys."""
-    several = (pl.col("rows") > 1) | pl.col("id").is_duplicated()
-    return cases.drop_nulls("id").filter(several).select("id", "split").sort("id", "split")
-
-
-def _disjoint_rule(grouping: Grouping) -> Rule:
+def _disjoint_rule(grouping: Grouping, pairs: Table) -> Rule:
     key = grouping.key
-    cases = _repeated(grouping.counts.select("split", "rows", id="known")).rename({"id": key})
-    notes = f'Runs on df[["{key}", "split"]].dropna().drop_duplicates().'
     return Rule(
         check="copies" if key == COPIES else "disjoint",
         key=key,
-        title=f"No {key_title(key)} in two splits",
-        table=Table(_table_name(key, "by-split"), cases, notes),
+        title=f"Each {'set of exact copies' if key == COPIES else key} stays in one split",
+        table=pairs,
         expect=expect.unique(key),
-        blame=Blame(_with_ids(grouping).with_columns(pl.col("id").alias(key)), (key,), key),
+        blame=Blame(_with_ids(grouping), (key,), key),
         problem="In more than one split:",
         remedy="Move each group into one split, or deal the splits again with `datakit split`.",
         leak=True,
@@ -121,20 +123,19 @@ def _disjoint_rule(grouping: Grouping) -> Rule:
 
 def _look_alike_rule(grouping: Grouping) -> Rule:
     key = grouping.key
-    repeated = grouping.counts.drop_nulls("loose").filter(pl.col("loose").is_duplicated())
+    repeated = grouping.counts.filter("suspect")
     # Ids with one spelling are the disjointness rule's to report.
     respelled = repeated.filter(pl.col("known").n_unique().over("loose") > 1)
     cases = respelled.select("loose", "split").unique().sort("loose", "split")
+    samples = _with_ids(grouping).with_columns(loose=loose_ids(_WRITTEN))
     notes = f"The ids of {key} that have several spellings, in their loose form, by split."
     return Rule(
         check="look-alike-ids",
         key=key,
-        title=f"No {key} in two splits under two spellings",
+        title=f"Each {key} stays in one split, however it is spelled",
         table=Table(_table_name(key, "look-alikes"), cases, notes),
         expect=expect.unique("loose"),
-        blame=Blame(
-            _with_ids(grouping).with_columns(loose=loose_ids("id")), ("loose",), "id", "id"
-        ),
+        blame=Blame(samples, ("loose",), _WRITTEN, "id"),
         problem="Shared once case, spaces, leading zeros and .0 are ignored:",
         remedy=f"Write each id one way or, if they do differ, give --distinct {key}.",
         leak=True,
@@ -144,12 +145,13 @@ def _look_alike_rule(grouping: Grouping) -> Rule:
 def _file_rule(files: pl.LazyFrame) -> Rule:
     address = pl.concat_str("path", "row", separator="#", ignore_nulls=True).str.normalize("NFC")
     files = files.with_columns(id=address)
-    cases = _repeated(files.group_by("id", "split").len("rows").collect())
+    listed = narrowed(files.select("id", "split").collect(), may_repeat(pl.col("id")))
+    cases = listed.unique(maintain_order=True)
     return Rule(
         check="files",
         key="path",
-        title="No file in two splits",
-        table=Table("files-by-split", cases, "Each file that is listed twice, by split."),
+        title="Each file stays in one split",
+        table=Table("files", cases, "Each file without a hash, by split."),
         expect=expect.unique("id"),
         blame=Blame(files, ("id",), "id", "file"),
         problem="In more than one split:",

@@ -5,10 +5,14 @@ from collections.abc import Iterator
 import polars as pl
 
 from datakit.checks import expectations as expect
-from datakit.checks.overlaps import TRAIN, in_a_split
+from datakit.checks.overlaps import in_a_split
 from datakit.checks.rules.rule import Blame, Rule, Table
 from datakit.checks.subject import Subject
+from datakit.manifest import TRAIN
 from datakit.runtime import listed
+
+# Great Expectations copies an expectation's arguments about a hundred times as it runs.
+_MOST_LISTED = 2000
 
 
 def label_rules(subject: Subject) -> Iterator[Rule]:
@@ -37,18 +41,26 @@ def _one_row_per_label(subject: Subject) -> pl.LazyFrame:
 def _map_rules(subject: Subject, samples: pl.LazyFrame, uses: pl.DataFrame) -> Iterator[Rule]:
     """A stored map has no gaps by construction, but the rows may disagree with it."""
     names = subject.manifest.label_map.names
+    label_map = pl.DataFrame({"label": names}, {"label": pl.String}).with_row_index("mapped")
     labels = uses.select("label").unique().sort("label")
-    listed_labels = Table("labels", labels, "Each label that occurs, in `label` or in `labels`.")
+    table, is_mapped = subject.digest(labels), expect.one_of("label", names)
+    if subject.has("labels") or len(names) > _MOST_LISTED:
+        indices = labels.join(label_map, "label", how="left", maintain_order="left")
+        table = Table("labels", indices, "Each label that occurs, with its index in the map.")
+        is_mapped = expect.not_null("mapped")
     yield Rule(
         check="labels-mapped",
         title="Every label is in the label map",
-        table=listed_labels if subject.has("labels") else subject.digest(labels),
-        expect=expect.one_of("label", names),
+        table=table,
+        expect=is_mapped,
         blame=Blame(samples, ("label",), "label", "label"),
         problem="Not in the map:",
         remedy="Add each to the label map and ingest again, or correct the data.",
     )
-    label_map = pl.DataFrame({"label": names}, {"label": pl.String}).with_row_index("mapped")
+    yield from _index_rules(subject, label_map, labels["label"])
+
+
+def _index_rules(subject: Subject, label_map: pl.DataFrame, labels: pl.Series) -> Iterator[Rule]:
     pairs = _index_pairs(subject).join(label_map, "label", how="left", maintain_order="left")
     pairs = pairs.filter(pl.col("label").is_null() | pl.col("mapped").is_not_null())
     pairs = pairs.with_columns(pl.col("mapped").cast(pl.Int32))
@@ -61,7 +73,7 @@ def _map_rules(subject: Subject, samples: pl.LazyFrame, uses: pl.DataFrame) -> I
         problem=f"{_describe_shift(pairs)}:",
         remedy="Fill label_index through the stored map, as `datakit ingest` does.",
     )
-    classes = label_map.with_columns(used=pl.col("label").is_in(labels["label"].implode()))
+    classes = label_map.with_columns(used=pl.col("label").is_in(labels.implode()))
     unused = classes.filter(~pl.col("used"))["label"]
     yield Rule(
         check="classes-used",
@@ -127,7 +139,7 @@ def _spelling_rules(samples: pl.LazyFrame, uses: pl.DataFrame) -> Iterator[Rule]
     labels = uses.select("label").unique().sort("label").with_columns(form=form, folded=folded)
     yield Rule(
         check="label-form",
-        title="No labels differ only in Unicode form or outer spaces",
+        title="Labels differ in more than Unicode form or outer spaces",
         table=Table("label-forms", labels, "Each label, in NFC and without outer spaces."),
         expect=expect.unique("form"),
         blame=Blame(samples, ("form",), "label", "spelling"),
@@ -137,7 +149,7 @@ def _spelling_rules(samples: pl.LazyFrame, uses: pl.DataFrame) -> Iterator[Rule]
     forms = labels.select("form", "folded").unique(maintain_order=True)
     yield Rule(
         check="label-case",
-        title="No labels differ only in case or inner spacing",
+        title="Labels differ in more than case or inner spacing",
         table=Table("label-cases", forms, "Each label, in lower case and without spaces."),
         expect=expect.unique("folded"),
         blame=Blame(samples, ("folded",), "form", "label"),

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import re
 from collections.abc import Iterator
 
 import polars as pl
@@ -12,22 +13,9 @@ from datakit.checks.rules.rule import POSITION, Blame, Rule, Table
 from datakit.checks.settings import OwnExpectation
 from datakit.checks.subject import Subject
 
-_ON_NULLS = (
-    "expect_column_values_to_be_null",
-    "expect_column_values_to_not_be_null",
-    "expect_column_to_exist",
-)
-_ON_NUMBERS = (
-    "mean",
-    "median",
-    "sum",
-    "stdev",
-    "quantile",
-    "z_scores",
-    "outliers",
-    "creasing",
-    "greater_than_b",
-)
+_ON_NULLS = ("expect_column_values_to_be_null", "expect_column_values_to_not_be_null")
+# Parts of the names of expectations that only numbers can meet.
+_ON_NUMBERS = re.compile("mean|median|sum|stdev|quantile|z_scores|outliers|creasing|greater_than_b")
 
 
 def own_rules(subject: Subject) -> Iterator[Rule]:
@@ -45,14 +33,14 @@ def own_rules(subject: Subject) -> Iterator[Rule]:
             title=own.description or f"{own.type}({_arguments(own)}){where}",
             table=Table(f"own-{number}", cases, f"The rows{where or ' that are in a split'}."),
             expect=expect.Expect(own.type, own.kwargs),
-            blame=Blame(rows.lazy(), (), *named[:1], noun="value"),
+            blame=Blame(rows.lazy(), (), next(iter(named), None), "value"),
             problem="Not met:",
             remedy="Correct the data, or the expectation.",
             warning=own.severity != "critical",
         )
         yield rule
-        if own.type not in _ON_NULLS and (cases.is_empty() or _all_null(cases, named)):
-            # Great Expectations skips nulls, so it would pass here without having looked.
+        if named and (cases.is_empty() or (own.type not in _ON_NULLS and _any_empty(cases))):
+            # Great Expectations skips nulls, and passes no rows, without having looked.
             yield dataclasses.replace(
                 rule,
                 title=f"There are values for {rule.title}",
@@ -62,8 +50,8 @@ def own_rules(subject: Subject) -> Iterator[Rule]:
             )
 
 
-def _all_null(cases: pl.DataFrame, named: list[str]) -> bool:
-    return any(cases[name].null_count() == cases.height for name in named)
+def _any_empty(cases: pl.DataFrame) -> bool:
+    return any(column.count() == 0 for column in cases)
 
 
 def _arguments(own: OwnExpectation) -> str:
@@ -81,7 +69,7 @@ def _named_columns(own: OwnExpectation) -> list[str]:
 
 
 def _compares_numbers(own: OwnExpectation) -> bool:
-    if any(word in own.type for word in _ON_NUMBERS):
+    if _ON_NUMBERS.search(own.type):
         return True
     # The bounds of these are lengths and counts, not values.
     if any(word in own.type for word in ("length", "count", "proportion")):

@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 
 from datakit.checks import expectations as expect
-from datakit.checks.overlaps import in_a_split
-from datakit.checks.rules.rule import Blame, Rule, Table
+from datakit.checks.overlaps import in_a_split, may_repeat
+from datakit.checks.rules.rule import Blame, Rule, Table, narrowed
 from datakit.checks.subject import Subject
 from datakit.manifest import components, is_augmented, known_ids
 
@@ -39,12 +39,13 @@ def _family_rule(samples: pl.DataFrame) -> Rule:
     )
     related = samples.lazy().filter(in_a_split()).drop("family", strict=False)
     related = related.join(families.lazy(), "sample_id", maintain_order="left")
-    cases = related.select("family", "split").unique().sort("family", "split").collect()
+    pairs = related.select("family", "split").unique(maintain_order=True).collect()
+    cases = narrowed(pairs, may_repeat(pl.col("family")))
     return Rule(
         check="parents",
         key="parent_id",
         title="Samples that descend from one parent share a split",
-        table=Table("families-by-split", cases, "Each first ancestor, with its family's splits."),
+        table=Table("families", cases, "Each first ancestor, with its family's splits."),
         expect=expect.unique("family"),
         blame=Blame(related, ("family",), "family", "parent"),
         problem="With descendants in another split:",

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 import polars as pl
 
 from datakit.checks.expectations import Expect, Outcome
-from datakit.checks.overlaps import split_order
 from datakit.checks.report import Finding, Offender, Sample
+from datakit.manifest import split_sizes
 from datakit.runtime import counted
 
 POSITION = "datakit_position"
+MOST_CASES = 20_000
 _NAME = "datakit_name"
 _MOST_NAMES, _MOST_EXAMPLES, _MOST_SAMPLES = 1000, 10, 4
 
@@ -23,6 +24,14 @@ class Table:
     cases: pl.DataFrame
     notes: str
     whole: pl.LazyFrame | None = None
+
+
+def narrowed(cases: pl.DataFrame, suspect: pl.Expr) -> pl.DataFrame:
+    """All of a small table, and of a large one only the rows that could fail.
+
+    Great Expectations takes about a second for each million values, even to load them.
+    """
+    return cases if cases.height <= MOST_CASES else cases.filter(suspect)
 
 
 @dataclass(frozen=True)
@@ -111,12 +120,6 @@ def blamed(
             ),
         }
     )
-
-
-def split_sizes(rows: pl.DataFrame) -> dict[str, int]:
-    sizes = rows.group_by("split").len()
-    by_name = dict(sizes.iter_rows())
-    return {name: by_name[name] for name in split_order(sizes["split"])}
 
 
 def _offender(name: str | None, rows: pl.DataFrame) -> Offender:

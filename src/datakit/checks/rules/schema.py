@@ -6,7 +6,8 @@ from collections.abc import Iterator
 import polars as pl
 
 from datakit.checks import expectations as expect
-from datakit.checks.rules.rule import Blame, Rule, Table
+from datakit.checks.overlaps import may_repeat
+from datakit.checks.rules.rule import Blame, Rule, Table, narrowed
 from datakit.checks.subject import Subject
 from datakit.runtime import listed
 
@@ -40,10 +41,8 @@ def schema_rules(subject: Subject) -> Iterator[Rule]:
 
 
 def _id_rules(subject: Subject) -> Iterator[Rule]:
-    ids = subject.samples.select("sample_id")
-    table = subject.digest(
-        ids.filter(pl.col("sample_id").is_duplicated() | pl.col("sample_id").is_null())
-    )
+    ids = pl.col("sample_id")
+    table = subject.digest(narrowed(subject.samples.select(ids), may_repeat(ids) | ids.is_null()))
     yield Rule(
         check="ids-known",
         title="Every row has a sample_id",
@@ -55,7 +54,7 @@ def _id_rules(subject: Subject) -> Iterator[Rule]:
     )
     yield Rule(
         check="ids-unique",
-        title="No sample_id is used twice",
+        title="Each sample_id is used once",
         table=table,
         expect=expect.unique("sample_id"),
         blame=Blame(subject.samples.lazy(), ("sample_id",), "sample_id", "id"),
@@ -65,13 +64,11 @@ def _id_rules(subject: Subject) -> Iterator[Rule]:
 
 
 def _hash_rule(subject: Subject, column: str) -> Rule:
-    # One well-formed hash stands for them all: a million would cost more than the rest together.
-    malformed = pl.col(column).str.contains(_NOT_SHA256)
-    hashes = subject.samples.select(column)
+    hashes = narrowed(subject.samples.select(column), pl.col(column).str.contains(_NOT_SHA256))
     return Rule(
         check="hash-format",
         title=f"{column} holds SHA-256 digests",
-        table=subject.digest(hashes.filter(malformed | malformed.is_first_distinct())),
+        table=subject.digest(hashes),
         expect=expect.never_matches(column, _NOT_SHA256),
         blame=Blame(subject.samples.lazy(), (column,), column, "value"),
         problem="Not 64 hexadecimal digits, so copies cannot be compared:",
@@ -81,12 +78,10 @@ def _hash_rule(subject: Subject, column: str) -> Rule:
 
 def split_rules(subject: Subject) -> Iterator[Rule]:
     sizes = subject.split_sizes
-    # `train` and `Train` are not two sides.
-    sides = len({name.strip().casefold() for name in sizes})
     yield Rule(
         check="two-splits",
         title="There are at least two splits",
-        table=Table("split-count", pl.DataFrame({"splits": [sides]}), "The number of splits."),
+        table=Table("split-count", pl.DataFrame({"splits": [len(sizes)]}), "The number of splits."),
         expect=expect.between("splits", 2),
         problem=f"Only {listed(map(repr, sizes))} has rows, so nothing can be compared."
         if sizes
@@ -94,18 +89,35 @@ def split_rules(subject: Subject) -> Iterator[Rule]:
         remedy="Give one table with every split, or the folder with a table for each. "
         "`datakit split` makes splits.",
     )
+    yield _naming_rule(subject)
     yield _placement_rule(subject)
     if promised := _promised_splits(subject):
         rows = [sizes.get(name, 0) for name in promised]
         empty = [name for name in promised if name not in sizes]
         yield Rule(
             check="empty-splits",
-            title="No split is empty",
+            title="Every split has rows",
             table=Table("splits", pl.DataFrame({"split": promised, "rows": rows}), "Their sizes."),
             expect=expect.between("rows", 1),
             problem=f"Without a row: {listed(map(repr, empty))}.",
             remedy="Deal the splits again, or use fewer of them.",
         )
+
+
+def _naming_rule(subject: Subject) -> Rule:
+    folded = pl.col("split").str.normalize("NFC").str.strip_chars().str.to_lowercase()
+    names = pl.Series("split", list(subject.split_sizes), pl.String).to_frame()
+    return Rule(
+        check="split-names",
+        title="Split names differ in more than case, Unicode form or outer spaces",
+        table=Table("split-names", names.with_columns(folded=folded), "Each split's name."),
+        expect=expect.unique("folded"),
+        blame=Blame(
+            subject.placed.lazy().with_columns(folded=folded), ("folded",), "split", "name"
+        ),
+        problem="One split is counted as several:",
+        remedy="Write each split's name one way.",
+    )
 
 
 def _placement_rule(subject: Subject) -> Rule:
