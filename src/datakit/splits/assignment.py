@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from datakit.errors import InputError
-from datakit.manifest import Manifest
+from datakit.manifest import TRAIN, Manifest
 from datakit.runtime import counted, listed
 from datakit.splits import constraints, crossing, reasons
 from datakit.splits.dealing import deal
@@ -15,7 +15,7 @@ from datakit.splits.keys import Keys, choose_keys, with_real_headers
 from datakit.splits.placement import NOWHERE, Scheme, claims_by_group, require_filled, write_places
 from datakit.splits.pool import Pool
 from datakit.splits.search.annealing import Ints
-from datakit.splits.settings import MOST_FOLDS, TRAIN, KeySettings, SplitSettings
+from datakit.splits.settings import MOST_FOLDS, KeySettings, SplitSettings
 from datakit.splits.versions.record import thaw
 
 
@@ -66,7 +66,7 @@ def deal_afresh(samples: pl.DataFrame, settings: SplitSettings) -> Assignment:
     samples = samples.with_columns(reasons.earlier_reasons())
     pool = make_pool(published_only(samples) if settings.adopt else samples, settings)
     if settings.adopt:
-        scheme = Scheme.like(samples["split"])
+        scheme = Scheme.like(samples)
         places = _adopted(pool, scheme)
     else:
         scheme = Scheme.of(settings.shares or _fold_for_each(pool))

@@ -7,7 +7,7 @@ import polars as pl
 from scipy import sparse
 
 from datakit.errors import InputError
-from datakit.manifest import known_ids, loose_ids
+from datakit.manifest import TRAIN, known_ids, loose_ids
 from datakit.runtime import counted, listed
 from datakit.splits.failures import NoHonestSplit
 from datakit.splits.keys import is_unknown, require_column
@@ -15,7 +15,7 @@ from datakit.splits.placement import Scheme, claims_by_group
 from datakit.splits.pool import Pool, first_rows
 from datakit.splits.search.annealing import FREE, Flags, Floats, Ints
 from datakit.splits.search.balancing import Spread, count_values
-from datakit.splits.settings import TRAIN, SplitSettings
+from datakit.splits.settings import SplitSettings
 
 SIGNER = "signer_id"
 
@@ -88,7 +88,7 @@ def complete_units(pool: Pool) -> Flags:
     """The units in which every signer has every label."""
     signers, (samples, labels, names) = _signers(pool), pool.labels
     seen = np.diff(count_values(signers[samples], labels, signers.max() + 1).indptr)
-    return np.bincount(pool.units, weights=seen[signers] < len(names)) == 0
+    return np.equal(np.bincount(pool.units, weights=seen[signers] < len(names)), 0)
 
 
 def _signers(pool: Pool) -> Ints:

@@ -17,8 +17,10 @@ _SHARE_KEPT = 0.9
 
 def is_swallowed(pool: Pool, scheme: Scheme) -> bool:
     """Whether the keys together leave too little to hold out, though no single key does."""
-    return _starves(pool.units, scheme) and not any(
-        _starves(codes, scheme) for codes in pool.links.values()
+    return (
+        len(pool.links) > 1
+        and _starves(pool.units, scheme)
+        and not any(_starves(codes, scheme) for codes in pool.links.values())
     )
 
 

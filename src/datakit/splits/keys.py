@@ -59,9 +59,9 @@ def shown_names(rows: pl.DataFrame) -> pl.Series:
 
 def is_unknown(ids: pl.Series) -> pl.Series:
     """Null, or a placeholder such as `unknown` or `-1`."""
-    values = ids.unique()
-    placeholders = values.filter(values.to_frame().select(known_ids(ids.name))[ids.name].is_null())
-    return ids.is_null() | ids.is_in(placeholders.implode())
+    if not ids.count():
+        return ids.is_null()
+    return ids.to_frame().select(known_ids(ids.name).is_null()).to_series()
 
 
 def choose_keys(

@@ -7,12 +7,12 @@ from typing import Self
 import numpy as np
 import polars as pl
 
+from datakit.manifest import TRAIN, ordered_splits, split_sizes
 from datakit.runtime import listed
 from datakit.splits import reasons
 from datakit.splits.failures import NoHonestSplit
 from datakit.splits.pool import Pool, label_pairs
 from datakit.splits.search.annealing import FREE, Flags, Floats, Ints
-from datakit.splits.settings import TRAIN, split_order
 
 NOWHERE = FREE
 
@@ -26,13 +26,13 @@ class Scheme:
 
     @classmethod
     def of(cls, sizes: Mapping[str, float]) -> Self:
-        names = tuple(sorted(sizes, key=split_order))
+        names = tuple(ordered_splits(sizes))
         ratios = np.array([sizes[name] for name in names], dtype=float)
         return cls(names, ratios / ratios.sum())
 
     @classmethod
-    def like(cls, splits: pl.Series) -> Self:
-        return cls.of(dict(splits.drop_nulls().value_counts().iter_rows()))
+    def like(cls, samples: pl.DataFrame) -> Self:
+        return cls.of(split_sizes(samples))
 
     def numbers(self, splits: pl.Series) -> Ints:
         """Each name's number, or `FREE` for a null or a name that is not in the scheme."""

@@ -9,9 +9,11 @@ import polars as pl
 
 from datakit.manifest import components, connected_groups, key_codes
 from datakit.splits.keys import Keys
+from datakit.splits.ordering import id_order
 from datakit.splits.search.annealing import Flags, Ints
 
 COPIES = "exact copies"
+CONTENT = ("sha256", "pixel_sha256", "blank")
 PARENTS = "parent_id"
 FILES = "path"
 
@@ -31,13 +33,13 @@ class Pool:
 
     @classmethod
     def of(cls, table: pl.DataFrame, keys: Keys) -> Self:
-        ids = table["sample_id"]
-        rows = np.arange(len(ids)) if ids.is_sorted() else ids.arg_sort().to_numpy().astype(int)
+        rows = id_order(table["sample_id"])
         rows = rows[table["excluded_reason"].is_null().to_numpy()[rows]]
         pool = cls(table, rows, keys, {})
         for key in keys.names:
             pool.links[key] = key_codes(pool.select(key), key, exact=key in keys.distinct)
-        pool.links[COPIES] = connected_groups(pool.select("sha256", "pixel_sha256", "blank"), [])
+        if table["sha256"].count() or table["pixel_sha256"].count() or not keys.names:
+            pool.links[COPIES] = connected_groups(pool.select(*CONTENT), [])
         # A split by no key is random on purpose, and separates derivatives as a publisher would.
         if keys.names and table[PARENTS].null_count() < table.height:
             pool.links[PARENTS] = _families(table)[rows]
@@ -74,14 +76,20 @@ class Pool:
     @cached_property
     def labels(self) -> tuple[Ints, Ints, list[str]]:
         """Every label of every sample, as the samples, the labels' numbers, and their names."""
-        pairs = label_pairs(self.select("label", "labels").with_row_index("sample"))
-        names = pairs["label"].unique().sort()
-        numbers = pairs["label"].cast(pl.Enum(names)).to_physical()
-        return pairs["sample"].to_numpy().astype(int), numbers.to_numpy().astype(int), list(names)
+        pairs = label_pairs(self.table.select("label", "labels").with_row_index("row"))
+        samples = np.full(self.table.height, -1)
+        samples[self.rows] = np.arange(len(self))
+        samples = samples[pairs["row"].to_numpy()]
+        labels = pairs["label"].filter(samples >= 0)
+        names = labels.unique().sort()
+        numbers = labels.cast(pl.Enum(names)).to_physical().to_numpy()
+        return samples[samples >= 0], numbers.astype(int), list(names)
 
 
 def label_pairs(samples: pl.DataFrame) -> pl.DataFrame:
     """One row for each label that a sample has, in `label` or in `labels`."""
+    if not samples["labels"].count():
+        return samples.drop("labels").drop_nulls("label")
     several = pl.col("labels").list.len().fill_null(0) > 0
     exploded = samples.filter(several).drop("label").explode("labels").rename({"labels": "label"})
     single = samples.filter(~several).drop("labels")
@@ -101,7 +109,7 @@ def join_groups(links: list[Ints]) -> Ints:
     firsts = [each for each in map(first_rows, links) if (each != rows).any()] or [rows]
     if len(firsts) > 1:
         return components(len(rows), np.tile(rows, len(firsts)), np.concatenate(firsts))
-    return (np.cumsum(firsts[0] == rows) - 1)[firsts[0]]
+    return np.asarray(np.cumsum(firsts[0] == rows) - 1)[firsts[0]]
 
 
 def _families(samples: pl.DataFrame) -> Ints:

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from datakit.errors import InputError
-from datakit.manifest import Manifest
+from datakit.manifest import TRAIN, Manifest, split_sizes
 from datakit.runtime import counted, listed
 from datakit.splits import constraints, crossing, reasons
 from datakit.splits.assignment import make_pool, published_only
@@ -24,7 +24,7 @@ from datakit.splits.pool import Pool, label_pairs
 from datakit.splits.search.annealing import Ints
 from datakit.splits.search.balancing import REQUIRED, Prices, Spread, balance, count_values
 from datakit.splits.search.cutting import cut
-from datakit.splits.settings import TRAIN, RepairSettings
+from datakit.splits.settings import RepairSettings
 from datakit.splits.versions.record import thaw
 
 # The very least change would often empty the test set, so each split keeps this much of its share.
@@ -59,7 +59,7 @@ def repair(manifest: Manifest, settings: RepairSettings | None = None) -> Repair
     with naming(manifest):
         settings = with_real_headers(settings or RepairSettings(), manifest.samples)
         pool = make_pool(published_only(manifest.samples), settings)
-        scheme = Scheme.like(manifest.samples["split"])
+        scheme = Scheme.like(manifest.samples)
         homes = scheme.numbers(pool.select("split").to_series())
         places = _mended(pool, scheme, homes, settings)
         table = write_places(pool, scheme, places, had=homes)
@@ -68,9 +68,7 @@ def repair(manifest: Manifest, settings: RepairSettings | None = None) -> Repair
         if settings.keep:
             _require_trained(pool.table, table, settings.keep, remedy=without_keep)
     changes = _changes(manifest.samples, table, _moved_because(pool, homes))
-    before, after = (
-        dict(each["split"].value_counts().iter_rows()) for each in (manifest.samples, table)
-    )
+    before, after = split_sizes(manifest.samples), split_sizes(table)
     sizes = {name: {"before": before[name], "after": after[name]} for name in scheme.names}
     return Repair(thaw(manifest).with_samples(table), pool.keys.names, changes, sizes)
 
@@ -111,7 +109,9 @@ def _fewest_moves(pool: Pool, scheme: Scheme, homes: Ints, *, seed: int) -> Ints
     spreads = [
         # Far dearer than a move, yet second to the labels.
         Spread(sizes, weight=0.0, minimum=least, penalty=REQUIRED / 2 / len(pool)),
-        Spread(constraints.label_counts(pool), weight=0.0, minimum=scheme.mask([TRAIN]) * 1.0),
+        Spread(
+            constraints.label_counts(pool), weight=0.0, minimum=scheme.mask([TRAIN]).astype(float)
+        ),
         constraints.filled_requirement(pool, scheme).spread(penalty=REQUIRED * len(pool)),
     ]
     return balance(spreads, scheme.ratios, prices, seed=seed)[pool.units]

@@ -5,10 +5,9 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
+from datakit.manifest import TEST, TRAIN, ordered_splits
 from datakit.runtime import Settings, listed
 
-TRAIN = "train"
-TEST = "test"
 MOST_FOLDS = 1000
 _SCHEMES = ("ratios", "folds", "leave_one_out", "adopt")
 _BY_SPLIT = ("pin", "min_signers", "cover", "complete_signers")
@@ -88,7 +87,7 @@ class SplitSettings(KeySettings):
         if self.folds:
             return {f"fold{number}": 1 / self.folds for number in range(self.folds)}
         ratios = self.ratios or {TRAIN: 0.8, TEST: 0.2}
-        names = sorted(ratios, key=split_order)
+        names = ordered_splits(ratios)
         total = sum(ratios[name] for name in names)
         return {name: round(ratios[name] / total, 12) for name in names}
 
@@ -135,8 +134,3 @@ class SplitSettings(KeySettings):
                     splits = listed(self.shares) or f"not chosen under {schemes[0]}"
                     raise ValueError(f"{setting} names the split {name!r}; the splits are {splits}")
         return self
-
-
-def split_order(name: str) -> tuple[bool, bool, int, str]:
-    """Train first, test last, and folds by number. In a conflict the later split is kept."""
-    return name != TRAIN, name == TEST, len(name), name

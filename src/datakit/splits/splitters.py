@@ -9,11 +9,11 @@ from numpy.typing import ArrayLike
 from sklearn.model_selection import BaseCrossValidator
 
 from datakit.errors import InputError
-from datakit.manifest import Manifest, is_augmented
+from datakit.manifest import TEST, TRAIN, Manifest, is_augmented, ordered_splits
 from datakit.runtime import listed
 from datakit.splits.assignment import assign
 from datakit.splits.search.annealing import Ints
-from datakit.splits.settings import TEST, TRAIN, SplitSettings, split_order
+from datakit.splits.settings import SplitSettings
 from datakit.splits.versions.opening import open_manifest
 from datakit.splits.versions.record import VersionRecord
 
@@ -124,7 +124,7 @@ def inner_folds(
 
 
 def _split_names(manifest: Manifest) -> list[str]:
-    return sorted(manifest.samples["split"].drop_nulls().unique(), key=split_order)
+    return ordered_splits(manifest.samples["split"].unique())
 
 
 def _training_rows(manifest: Manifest, held_out: str) -> pl.Expr:

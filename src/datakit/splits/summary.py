@@ -5,11 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from datakit.manifest import keys_with_values, known_ids, loose_ids
+from datakit.manifest import GROUP_KEYS, TRAIN, conform, known_ids, loose_ids, split_sizes
 from datakit.runtime import Settings, counted, listed
 from datakit.splits.placement import Scheme
 from datakit.splits.pool import label_pairs
-from datakit.splits.settings import TRAIN
 from datakit.splits.versions.record import VersionRecord
 
 # A split's size is worth a note when it is off its ratio by more than this part of it.
@@ -38,7 +37,7 @@ def imbalance(samples: pl.DataFrame, ratios: dict[str, float] | None = None) -> 
     The distance is the root mean square over splits. For folds, which are the default, that is
     the standard deviation of the shares: the objective of scikit-learn's `StratifiedGroupKFold`.
     """
-    counts = _label_counts(samples)
+    counts = _label_counts(conform(samples))
     scheme = Scheme.of(ratios or dict.fromkeys(samples["split"].drop_nulls().unique(), 1))
     return _imbalance(counts, scheme)
 
@@ -61,7 +60,7 @@ def summarise(samples: pl.DataFrame, record: VersionRecord) -> SplitSummary:
     placed = samples.drop_nulls("split")
     counts = _label_counts(placed)
     groups = {key: _spellings(placed, key, record) for key in (*record.keys, *record.partial_keys)}
-    rows = dict(placed["split"].value_counts().iter_rows())
+    rows = split_sizes(placed)
     sizes = {
         name: SplitSize(
             samples=rows[name],
@@ -108,7 +107,7 @@ def _promise_notes(
                 f"Ids of {key} that look alike were kept together: "
                 f"{listed(map(repr, alike), most=6)}. If they differ, add --distinct {key}."
             )
-    for key in (key for key in keys_with_values(placed) if key not in groups):
+    for key in (key for key in GROUP_KEYS if key not in groups and placed[key].count()):
         ids = _spellings(placed, key, record)
         if ids.n_unique(["group", "split"]) > ids["group"].n_unique():
             yield f"{key} crosses splits, so a score does not stand for a new one."

@@ -32,6 +32,9 @@ def command(
     major: Annotated[
         int | None, typer.Option(metavar="N", help="Deal afresh, as version N.0.")
     ] = None,
+    reset: Annotated[
+        bool, typer.Option("--reset", help="Use defaults for options left out, not stored values.")
+    ] = False,
     leaky: Annotated[
         bool, typer.Option("--leaky", help="Leaky on purpose, to compare. Random without --by.")
     ] = False,
@@ -86,7 +89,11 @@ def command(
         "distinct": options.keys(distinct) or None,
     }
     changes = {name: value for name, value in given.items() if value is not None}
-    settings = splits.settings_for(out, **changes)
+    settings = (
+        splits.SplitSettings.model_validate(changes)
+        if reset
+        else splits.settings_for(out, **changes)
+    )
     manifest = splits.open_table(path, columns=options.assignments(column, option="--column"))
     result = splits.freeze(manifest, out, settings)
     if as_json:

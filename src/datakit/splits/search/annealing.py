@@ -24,7 +24,9 @@ _SAMPLE = 200
 # A search ends after about this many visits to a number, whatever the size of the data.
 _WORK = 240_000_000
 _MOST_STEPS = 4_000_000
-_MOST_COLD_STEPS = 500_000
+_POLISHING_STEPS = 10
+_MANY = 1_000
+_NEARLY_BEST = 1e-3
 
 
 @dataclass(frozen=True)
@@ -53,17 +55,18 @@ def anneal(
     best, least = start, landscape.cost(start)
     if least <= landscape.floor or choices == 0:
         return best
-    size, steps, heat = _effort(choices, step_work)
+    size, stages, steps, heat = _effort(choices, step_work, least - landscape.floor)
     population = [start.copy() for _ in range(size)]
-    temperature = heat * _typical_rise(landscape, start, rng)
+    temperature = heat and heat * _typical_rise(landscape, start, rng)
     replaced = size // 7
-    for _ in range(_STAGES):
+    for _ in range(stages):
         for splits in population:
             slack = temperature * rng.standard_exponential(steps)
             landscape.sweep(splits, rng.random((steps, 3)), slack)
-        population.sort(key=landscape.cost)
-        if (cost := landscape.cost(population[0])) < least:
-            best, least = population[0].copy(), cost
+        costs = [landscape.cost(splits) for splits in population]
+        population = [population[index] for index in np.argsort(costs, kind="stable")]
+        if min(costs) < least:
+            best, least = population[0].copy(), min(costs)
         if least <= landscape.floor:
             break
         population[size - replaced :] = [splits.copy() for splits in population[:replaced]]
@@ -71,15 +74,17 @@ def anneal(
     return best
 
 
-def _effort(choices: int, step_work: float) -> tuple[int, int, float]:
-    """The population's size, the steps in a stage, and the first temperature in typical rises."""
+def _effort(choices: int, step_work: float, excess: float) -> tuple[int, int, int, float]:
+    """The population's size, the stages, the steps in each, and the heat in typical rises."""
     affordable = min(_WORK / step_work, _MOST_STEPS)
     thorough = choices * min(100 * choices, _STEPS_PER_CHOICE)
-    if affordable < thorough / 4:
-        # Heat would undo a good start faster than so few steps could mend it.
-        return 1, int(min(affordable, _MOST_COLD_STEPS) / _STAGES) + 1, 0.0
+    # Heat would undo a good start, and few steps could not get back to it.
+    if choices > _MANY and excess < _NEARLY_BEST:
+        return 1, 1, int(min(affordable, _POLISHING_STEPS * choices)) + 1, 0.0
+    if affordable < thorough / 8:
+        return 1, _STAGES // 4, int(affordable / _STAGES) + 1, 0.0
     size = int(np.clip(affordable / thorough, 1, min(choices, _POPULATION)))
-    return size, int(min(affordable, thorough) / _STAGES) + 1, _HEAT
+    return size, _STAGES, int(min(affordable, thorough) / _STAGES) + 1, _HEAT
 
 
 def _typical_rise(landscape: Landscape, splits: Ints, rng: np.random.Generator) -> float:

@@ -31,7 +31,7 @@ class Tables(NamedTuple):
 @njit(cache=True)
 def _tally(tables: Tables, splits: Ints) -> tuple[Floats, Floats]:
     """What each split holds of each cell, and each cell's squared distance from its targets."""
-    held = np.zeros(tables.targets.shape)
+    held = np.zeros_like(tables.targets)
     squares = np.zeros(len(held))
     for unit in range(len(splits)):
         for entry in range(tables.starts[unit], tables.starts[unit + 1]):
@@ -60,10 +60,13 @@ def total_cost(tables: Tables, splits: Ints) -> float:
 
 @njit(cache=True)
 def fill(tables: Tables, order: Ints, ratios: Floats) -> Ints:
-    """Place each unit in turn where it is cheapest, and then where its cells are least full."""
-    starts, cells, amounts, kinds, prices, _, _, _, weights, _ = tables
-    held = np.zeros(tables.targets.shape)
-    splits = np.zeros(len(order), np.int64)
+    """Place each unit in turn where it is cheapest, and then where its cells are least full.
+
+    The price includes the minima that the units still to come could no longer meet.
+    """
+    starts, cells, amounts, kinds, prices, targets, minima, penalties, weights, _ = tables
+    held, splits = np.zeros_like(targets), np.zeros(len(order), np.int64)
+    spare = np.rint(targets.sum(axis=1)) - minima.sum(axis=1)
     for unit in order:
         lowest, emptiest = math.inf, math.inf
         for split in range(len(ratios)):
@@ -71,11 +74,16 @@ def fill(tables: Tables, order: Ints, ratios: Floats) -> Ints:
             for entry in range(starts[unit], starts[unit + 1]):
                 cell, amount = cells[entry], amounts[entry]
                 fullness += weights[cell] * amount * (held[cell, split] + amount / 2)
+                if amount > spare[cell]:
+                    unneeded = amount - max(minima[cell, split] - held[cell, split], 0.0)
+                    price += penalties[cell] * max(unneeded - max(spare[cell], 0.0), 0.0)
             fullness /= ratios[split]
             if price < lowest or (price == lowest and fullness < emptiest):
                 lowest, emptiest, splits[unit] = price, fullness, split
         for entry in range(starts[unit], starts[unit + 1]):
-            held[cells[entry], splits[unit]] += amounts[entry]
+            cell, amount, split = cells[entry], amounts[entry], splits[unit]
+            spare[cell] -= max(amount - max(minima[cell, split] - held[cell, split], 0.0), 0.0)
+            held[cell, split] += amount
     return splits
 
 

@@ -13,6 +13,8 @@ from datakit.splits.search.annealing import Floats, Ints, Landscape, anneal
 
 # The penalty that makes a minimum binding: above any imbalance, and any sum of prices.
 REQUIRED = 1000.0
+# Among more units than this, the greedy deal is nearly even, and the last ones can mend the rest.
+_MOST_MOVABLE = 10_000
 
 
 @dataclass(frozen=True)
@@ -58,11 +60,14 @@ def balance(spreads: Sequence[Spread], ratios: Floats, prices: Prices, *, seed: 
     """
     rng = np.random.default_rng(seed)
     tables = _tables(spreads, ratios, prices)
-    is_movable = (np.isfinite(prices.table).sum(axis=1) > 1)[prices.kinds]
     sizes = spreads[0].counts.sum(axis=1)
-    order = np.lexsort((rng.random(len(sizes)), -sizes, is_movable))
+    ranked = np.sort(prices.table, axis=1)
+    regrets = (ranked[:, 1] - ranked[:, 0])[prices.kinds] / sizes
+    # The units that mind least where they go, and the smallest, come last and even things out.
+    shuffled = rng.permutation(len(sizes))
+    order = shuffled[np.lexsort((-sizes[shuffled], -regrets[shuffled]))]
     start: Ints = kernels.fill(tables, order, ratios)
-    movable = np.flatnonzero(is_movable)
+    movable = order[np.isfinite(regrets[order])][-_MOST_MOVABLE:]
     if len(movable) == 0:
         return start
     landscape = Landscape(

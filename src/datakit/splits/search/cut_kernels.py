@@ -43,7 +43,7 @@ def _place(groups: Ints, homes: Ints, splits: Ints, bundle: int) -> int:
 
 
 @njit(cache=True)
-def _tally(graph: Graph, splits: Ints) -> tuple[Ints, Floats]:
+def tally(graph: Graph, splits: Ints) -> tuple[Ints, Floats]:
     """Each bundle's place, and the rows in each split. The last count is of dropped rows."""
     places, held = np.empty(len(graph.homes), np.int64), np.zeros(len(graph.shares) + 1)
     for bundle in range(len(places)):
@@ -62,14 +62,14 @@ def _cost(held: Floats, shares: Floats, penalty: float) -> float:
 
 @njit(cache=True)
 def total_cost(graph: Graph, splits: Ints) -> float:
-    return _cost(_tally(graph, splits)[1], graph.shares, graph.penalty)
+    return _cost(tally(graph, splits)[1], graph.shares, graph.penalty)
 
 
 @njit(cache=True)
 def sweep(graph: Graph, splits: Ints, draws: Floats, slack: Floats) -> Floats:
     """Try moving one group, alone or with its followers."""
     groups, homes, weights, starts, members, follower_starts, followers, shares, penalty = graph
-    places, held = _tally(graph, splits)
+    places, held = tally(graph, splits)
     cost, changes = _cost(held, shares, penalty), np.empty(len(slack))
     party, before = np.empty(len(splits), np.int64), np.empty(len(splits), np.int64)
     for step in range(len(slack)):
@@ -100,7 +100,7 @@ def sweep(graph: Graph, splits: Ints, draws: Floats, slack: Floats) -> Floats:
 @njit(cache=True)
 def settle(graph: Graph, splits: Ints, order: Ints) -> Ints:
     """Each bundle's place, after taking back, in `order`, those that no kept bundle rules out."""
-    places = _tally(graph, splits)[0]
+    places = tally(graph, splits)[0]
     claims = np.full(len(splits), FREE)
     for taking_back in (False, True):
         for bundle in order:

@@ -9,6 +9,9 @@ from scipy import sparse
 from datakit.splits.search import cut_kernels as kernels
 from datakit.splits.search.annealing import FREE, Floats, Ints, Landscape, anneal
 
+_BOOST = 0.02
+_MOST_BOOSTS = 200
+
 
 def cut(groups: Ints, homes: Ints, guess: Ints, shares: Floats, *, seed: int) -> Ints:
     """Each row's split, or -1 for a dropped row.
@@ -19,11 +22,11 @@ def cut(groups: Ints, homes: Ints, guess: Ints, shares: Floats, *, seed: int) ->
     """
     bundles, graph = _graph(groups, homes, shares)
     is_in = (graph.groups >= 0)[bundles]
-    start = commonest(
-        graph.groups[bundles][is_in],
-        np.repeat(guess, is_in.sum(axis=1)),
-        len(graph.member_starts) - 1,
-    )
+    guesses = np.repeat(guess, is_in.sum(axis=1))
+    votes = _votes(graph.groups[bundles][is_in], guesses, len(graph.member_starts) - 1, len(shares))
+    rng = np.random.default_rng(seed)
+    # Less than one vote of noise, so that equal groups do not all change sides at once.
+    start = _by_vote(graph, votes + rng.random(votes.shape) * (votes > 0))
     landscape = Landscape(
         cost=partial(kernels.total_cost, graph),
         sweep=partial(kernels.sweep, graph),
@@ -31,7 +34,6 @@ def cut(groups: Ints, homes: Ints, guess: Ints, shares: Floats, *, seed: int) ->
         barrier=np.inf,
     )
     step_work = 20 + 4 * graph.groups.shape[1] * len(graph.members) / max(len(start), 1)
-    rng = np.random.default_rng(seed)
     splits = anneal(landscape, start, rng, choices=len(start), step_work=step_work)
     places: Ints = kernels.settle(graph, splits, np.argsort(-graph.weights, kind="stable"))
     return places[bundles]
@@ -39,11 +41,29 @@ def cut(groups: Ints, homes: Ints, guess: Ints, shares: Floats, *, seed: int) ->
 
 def commonest(groups: Ints, splits: Ints, group_count: int) -> Ints:
     """The split that most of each group's rows have, or `FREE` if none has one."""
-    known = splits != FREE
-    shape = (group_count, int(splits.max(initial=0)) + 1)
-    counts = sparse.coo_array((np.ones(known.sum()), (groups[known], splits[known])), shape=shape)
-    votes = counts.toarray()
+    votes = _votes(groups, splits, group_count, int(splits.max(initial=0)) + 1)
     return np.where(votes.any(axis=1), votes.argmax(axis=1), FREE)
+
+
+def _votes(groups: Ints, splits: Ints, group_count: int, split_count: int) -> Floats:
+    cells = (groups * split_count + splits)[splits != FREE]
+    counts = np.bincount(cells, minlength=group_count * split_count)
+    return counts.reshape(group_count, split_count).astype(float)
+
+
+def _by_vote(graph: kernels.Graph, votes: Floats) -> Ints:
+    """Each group's favourite split, where short splits count for more until they are full."""
+    best = splits = votes.argmax(axis=1)
+    least = kernels.total_cost(graph, best)
+    for _ in range(_MOST_BOOSTS):
+        held = kernels.tally(graph, splits)[1][:-1]
+        if not (is_short := held < graph.shares * held.sum()).any():
+            break
+        votes[:, is_short] *= 1 + _BOOST
+        splits = votes.argmax(axis=1)
+        if (cost := kernels.total_cost(graph, splits)) < least:
+            best, least = splits, cost
+    return np.asarray(best, dtype=np.int64)
 
 
 def _bundles(groups: Ints, homes: Ints) -> tuple[Ints, Ints, Ints]:

@@ -7,6 +7,7 @@ from datakit.errors import InputError
 from datakit.manifest import LabelMap, Manifest, is_augmented
 from datakit.runtime import counted, listed
 from datakit.splits.keys import shown_names
+from datakit.splits.ordering import id_order
 from datakit.splits.pool import label_pairs
 from datakit.splits.settings import SplitSettings
 from datakit.splits.versions.identity import UNMATCHED, match_samples, matched
@@ -34,7 +35,7 @@ def freezable(samples: pl.DataFrame) -> pl.DataFrame:
             remedy="Split the manifest that it was made from, and augment the new version.",
         )
     if not samples["sample_id"].is_sorted():
-        samples = samples.sort("sample_id")
+        samples = samples[id_order(samples["sample_id"])]
     ids = samples["sample_id"]
     if ids.has_nulls():
         cause = f"{counted(ids.null_count(), 'row')} lack a sample_id."
@@ -122,7 +123,9 @@ def require_present(latest: Manifest, samples: pl.DataFrame, withdrawals: Withdr
         matched(samples["sha256"], matches).ne_missing(frozen["sha256"])
     )
     absent = frozen.filter(np.logical_or(matches == UNMATCHED, is_damaged.to_numpy()))
-    absent = absent.drop_nulls("split")
+    # Deleting one of two identical files loses nothing.
+    present = samples["sha256"].filter(samples["excluded_reason"].is_null()).implode()
+    absent = absent.drop_nulls("split").filter(~pl.col("sha256").is_in(present).fill_null(False))
     if absent.height:
         raise InputError(
             f"It lacks {counted(absent.height, 'frozen sample')}, absent or unreadable: "

@@ -6,10 +6,9 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from datakit.manifest import GROUP_KEYS, Manifest
+from datakit.manifest import GROUP_KEYS, TEST, TRAIN, Manifest
 from datakit.runtime import counted
 from datakit.splits.keys import shown_names
-from datakit.splits.settings import TEST, TRAIN
 from datakit.splits.versions.identity import UNMATCHED, is_inferred, match_samples
 from datakit.splits.versions.opening import read_table_or_manifest
 from datakit.splits.versions.record import VersionRecord
@@ -113,6 +112,8 @@ def _differing(
 
 
 def _label_texts(samples: pl.DataFrame) -> pl.Series:
+    if not samples["labels"].count():
+        return samples["label"]
     return samples.select(
         pl.coalesce(pl.col("labels").list.sort().list.join(", "), "label")
     ).to_series()
@@ -146,9 +147,8 @@ def _regrouped(before: pl.DataFrame, after: pl.DataFrame, key: str) -> pl.DataFr
         both = pl.len().over("old", "new")
         same = (both == pl.len().over("old")) & (both == pl.len().over("new"))
         changed &= ~(inferred & pl.DataFrame({"old": old, "new": new}).select(same).to_series())
-    return _differing(
-        "regrouped", after, f"{key}=" + old.fill_null(""), f"{key}=" + new.fill_null(""), changed
-    )
+    texts = (f"{key}=" + ids.filter(changed).fill_null("") for ids in (old, new))
+    return _listed("regrouped", after.filter(changed), *texts)
 
 
 def _tested(manifest: Manifest) -> pl.Expr:

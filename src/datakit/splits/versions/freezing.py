@@ -65,8 +65,9 @@ def freeze(
     folder's own are used.
     """
     directory = Path(directory)
-    refuse_overwrite(directory / LISTING, *manifest.places.get(RAW, ()))
-    withdrawals = find_withdrawals(directory, *([manifest.file] if manifest.file else []))
+    sources = [manifest.file] if manifest.file else []
+    refuse_overwrite(directory / LISTING, *sources, *manifest.places.get(RAW, ()))
+    withdrawals = find_withdrawals(directory, *sources)
     settings = settings or settings_for(directory)
     return freeze_next(manifest, directory, settings, withdrawals, follow=settings.adopt)
 

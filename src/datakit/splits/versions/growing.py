@@ -3,6 +3,7 @@
 import numpy as np
 
 from datakit.errors import InputError
+from datakit.manifest import TRAIN
 from datakit.runtime import listed
 from datakit.splits import constraints
 from datakit.splits.assignment import Assignment
@@ -18,7 +19,7 @@ from datakit.splits.placement import (
 from datakit.splits.pool import Pool
 from datakit.splits.search.annealing import FREE, Flags, Ints
 from datakit.splits.search.cutting import commonest, cut
-from datakit.splits.settings import TRAIN, SplitSettings
+from datakit.splits.settings import SplitSettings
 from datakit.splits.versions.ledger import Ledger
 
 
@@ -27,7 +28,7 @@ def grow(pool: Pool, ledger: Ledger, settings: SplitSettings, *, follow: bool) -
 
     With `follow`, a wholly new group goes where its own `split` column says.
     """
-    scheme = Scheme.of(settings.shares) if settings.shares else Scheme.like(ledger.samples["split"])
+    scheme = Scheme.of(settings.shares) if settings.shares else Scheme.like(ledger.samples)
     had = ledger.own_splits(pool, scheme)
     is_new = had == FREE
     staying = _without_conflicts(pool, scheme, had, seed=settings.seed)

@@ -19,13 +19,14 @@ def match_samples(old: pl.DataFrame, new: pl.DataFrame) -> Ints:
     for columns in (["sample_id", "sha256"], ["sha256"], ["sample_id"]):
         pairs = _in_turn(new, columns).join(_in_turn(old, columns), on=[*columns, "turn"])
         matches[pairs["new"].to_numpy()] = pairs["old"].to_numpy()
-        old, new = old.join(pairs, on="old", how="anti"), new.join(pairs, on="new", how="anti")
+        old = old.filter(~np.isin(old["old"].to_numpy(), pairs["old"].to_numpy(), kind="table"))
+        new = new.filter(matches[new["new"].to_numpy()] == UNMATCHED)
     return matches
 
 
 def _in_turn(rows: pl.DataFrame, columns: list[str]) -> pl.DataFrame:
     """Number the rows that are equal in `columns`, so that the first pairs with the first."""
-    rows = rows.drop_nulls(columns).sort(pl.first())
+    rows = rows.drop_nulls(columns)
     if rows[columns[0]].n_unique() == rows.height:
         return rows.with_columns(turn=pl.lit(0, pl.Int64))
     return rows.with_columns(turn=pl.int_range(pl.len()).over(columns))

@@ -10,11 +10,9 @@ import polars as pl
 from datakit.manifest import connected_groups, key_codes
 from datakit.splits.keys import Keys
 from datakit.splits.placement import Scheme, claims_by_group
-from datakit.splits.pool import COPIES, Pool
+from datakit.splits.pool import CONTENT, COPIES, Pool
 from datakit.splits.search.annealing import FREE, Ints
 from datakit.splits.versions.identity import is_inferred, match_samples, matched
-
-_CONTENT = ("sha256", "pixel_sha256", "blank")
 
 
 @dataclass(frozen=True)
@@ -38,7 +36,7 @@ class Ledger:
                 key: placed.filter(~is_inferred(key)).select(pl.col(key).cast(pl.String), "split")
                 for key in keys.names
             }
-            for key, ids in {**seen, COPIES: placed.select(*_CONTENT, "split")}.items():
+            for key, ids in {**seen, COPIES: placed.select(*CONTENT, "split")}.items():
                 groups[key] = pl.concat([groups.get(key, ids.clear()), ids]).unique()
         return cls(samples, groups)
 

@@ -21,15 +21,18 @@ def is_frozen(path: Path | str) -> bool:
     path = Path(path)
     if path.is_dir():
         return is_split_folder(path)
-    in_folder = any((path.parent / name).exists() for name in (LISTING, CURRENT))
-    if is_version_name(path.name) and in_folder:
+    if is_version_name(path.name) and is_split_folder(path.parent):
         return path.exists() or path.name in (entry.file_name for entry in _listed(path.parent))
     return _has_record(path)
 
 
 def is_split_folder(path: Path) -> bool:
     """Whether `path` is a folder of frozen versions, or what is left of one."""
-    return any(file.name in (LISTING, CURRENT) or _has_record(file) for file in _own_files(path))
+    # Other tools write a versions.json too.
+    return any(
+        b'"fingerprint"' in file.read_bytes() if file.suffix == ".json" else _has_record(file)
+        for file in _own_files(path)
+    )
 
 
 def refuse_version_file(out: Path) -> None:

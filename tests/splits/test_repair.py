@@ -1,0 +1,102 @@
+from itertools import product
+
+import numpy as np
+import polars as pl
+import pytest
+
+from datakit import ingest
+from datakit.manifest import Manifest
+from datakit.splits import NoHonestSplit, RepairSettings, repair
+
+
+def mend(rows, **settings):
+    return repair(Manifest(rows), RepairSettings(**settings))
+
+
+@pytest.fixture
+def published(takes, edited):
+    """Signers 0 to 2 are in train and 3 and 4 in test, but for one stray sample of 0 and of 3."""
+    rows = takes(5).with_columns(split=pl.Series(["train"] * 18 + ["test"] * 12))
+    return edited(edited(rows, "0-A0", split="test"), "3-A0", split="train")
+
+
+def test_strays_move_to_their_groups(published):
+    changes = mend(published).changes
+    assert changes["sample_id", "new_split"].rows() == [("0-A0", "train"), ("3-A0", "test")]
+    assert changes["reason"].str.ends_with("signer_id").all()
+
+
+def test_strays_can_be_dropped_instead(published):
+    result = mend(published, strategy="drop")
+    assert (result.moved, result.changes["sample_id"].to_list()) == (0, ["0-A0", "3-A0"])
+
+
+def test_a_kept_test_set_is_untouched(published):
+    result = mend(published, keep="test")
+    tested = result.manifest.samples.filter(split="test")["sample_id"]
+    assert tested.equals(published.filter(split="test")["sample_id"])
+    assert result.dropped == 6
+    assert set(result.changes["reason"]) == {
+        "shares a group with another split: signer_id, with test"
+    }
+
+
+def test_a_clean_split_is_unchanged(published):
+    assert repair(mend(published).manifest).changes.is_empty()
+
+
+def test_keeping_a_test_set_with_every_signer_is_impossible(takes):
+    rows = takes(4).with_columns(split=pl.Series(["train", "train", "test"] * 8))
+    with pytest.raises(NoHonestSplit, match="No sample is left for train"):
+        mend(rows, keep="test")
+    assert mend(rows).sizes["test"] == {"before": 8, "after": 6}
+
+
+def test_keeping_may_not_take_a_label_out_of_train(published, edited):
+    rows = edited(edited(published, "0-A0", label="Z"), "0-A1", label="Z")
+    with pytest.raises(NoHonestSplit, match="no training sample for 1 label: Z"):
+        mend(rows, keep="test")
+
+
+def random_table(seed, count, **keys):
+    rng = np.random.default_rng(seed)
+    columns = {key: rng.integers(0, groups, count) for key, groups in keys.items()}
+    tested = rng.random(count) < 0.3
+    rows = pl.DataFrame({**columns, "split": np.where(tested, "test", "train")})
+    return rows.with_row_index("sample_id"), columns, tested
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_moves_are_as_few_as_trying_everything_finds(seed):
+    rows, columns, tested = random_table(seed, 60, signer_id=8)
+    options = (np.array(sides)[columns["signer_id"]] for sides in product([False, True], repeat=8))
+    fewest = min(
+        (option != tested).sum()
+        for option in options
+        if option.sum() >= tested.sum() / 2 and (~option).sum() >= (~tested).sum() / 2
+    )
+    assert mend(rows).moved == fewest
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_drops_are_as_few_as_trying_everything_finds(seed):
+    rows, columns, tested = random_table(seed, 24, signer_id=6, source_id=6)
+    sides = np.array(list(product([False, True], repeat=12)))
+    kept = (sides[:, columns["signer_id"]] == tested) & (
+        sides[:, 6 + columns["source_id"]] == tested
+    )
+    fair = [
+        (kept & side).sum(axis=1) >= side.mean() / 2 * kept.sum(axis=1)
+        for side in (tested, ~tested)
+    ]
+    result = mend(rows, strategy="drop")
+    assert result.dropped <= (~kept[fair[0] & fair[1]]).sum(axis=1).min()
+    assert repair(result.manifest, RepairSettings(strategy="drop")).changes.is_empty()
+
+
+def test_slovo_keeps_its_test_set_by_dropping_the_shared_signers_from_train(real_data):
+    slovo = ingest.read_annotations(real_data / "slovo/annotations.csv")
+    result = repair(slovo, RepairSettings(by="signer_id", keep="test"))
+    tested = slovo.samples.filter(split="test")["signer_id"].implode()
+    shared = slovo.samples.filter(pl.col("signer_id").is_in(tested), split="train")
+    assert (result.dropped, result.sizes["test"]["after"]) == (shared.height, 5100)
