@@ -82,7 +82,7 @@ def test_shuffled_labels_score_at_chance(name, drawn, small):
     [
         (lambda model, pixels: model.fit(pixels, [1, 1]), "1 label"),
         (lambda model, pixels: model.fit(pixels[:0], []), "0 labels"),
-        (lambda model, pixels: model.fit(pixels, [1, 2, 3]), "2 images"),
+        (lambda model, pixels: model.fit(pixels, [1, 2, 3]), "2 samples"),
         (lambda model, pixels: model.fit(pixels, [1, 2], groups=[1]), "groups"),
         (lambda model, pixels: model.fit(pixels / 255, [1, 2]), "uint8"),
         (lambda model, pixels: model.fit(pixels[:, :9], [1, 2]), "28, 28"),

@@ -2,6 +2,9 @@ from .applying import FilePredictions as FilePredictions
 from .applying import predict_files as predict_files
 from .applying import write_predictions as write_predictions
 from .hog import hog_features as hog_features
+from .inputs import FrameInputs as FrameInputs
+from .inputs import GreySquares as GreySquares
+from .inputs import Inputs as Inputs
 from .model import Model as Model
 from .model import Prediction as Prediction
 from .model import SeedPrediction as SeedPrediction

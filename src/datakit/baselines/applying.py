@@ -11,7 +11,7 @@ import polars as pl
 from PIL import Image
 
 from datakit import ingest, manifest, media, runtime, splits
-from datakit.baselines.model import Pixels, row_slices
+from datakit.baselines.arrays import Pixels, row_slices
 from datakit.baselines.storage import SavedModel
 from datakit.errors import InputError
 

@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 
-from datakit.baselines.model import Floats, Indices, Pixels, row_slices
+from datakit.baselines.arrays import Floats, Indices, Pixels, row_slices
 
 ORIENTATIONS = 9
 _STEEPEST = 255

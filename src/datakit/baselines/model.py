@@ -3,19 +3,16 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self, TypeAlias
+from typing import ClassVar, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
+from datakit.baselines.arrays import Array, Floats, Indices
+from datakit.baselines.inputs import GreySquares, Inputs
 from datakit.baselines.settings import ModelSettings
 from datakit.errors import InputError
 from datakit.runtime import counted
-
-Array: TypeAlias = NDArray[Any]
-Pixels: TypeAlias = NDArray[np.uint8]
-Indices: TypeAlias = NDArray[np.intp]
-Floats: TypeAlias = NDArray[np.float32]
 
 
 @dataclass(frozen=True)
@@ -38,7 +35,7 @@ class Prediction:
 
 
 class Model(ABC):
-    """A classifier of grey images, given as uint8 arrays of shape (rows, size, size).
+    """A classifier of what `inputs` loads: by default grey images, as uint8 (rows, size, size).
 
     `features` has no state and treats each row alone, so its result serves any number of fits.
     All that is learnt from data is learnt in `learn`, which sees training rows only.
@@ -54,6 +51,11 @@ class Model(ABC):
         self.size = settings.size
         self.classes: Array = np.empty(0, np.intp)
 
+    @property
+    def inputs(self) -> Inputs:
+        """What `features`, `fit` and `predict` take, and how to load it from a manifest."""
+        return GreySquares(self.size)
+
     @abstractmethod
     def learn(self, features: Array, targets: Indices, groups: Array | None) -> None:
         """Fit afresh. Targets index `classes`, and each class has at least one row."""
@@ -62,21 +64,17 @@ class Model(ABC):
     def infer(self, features: Array) -> Floats:
         """Probabilities, with a column for each of `classes`."""
 
-    def extract(self, pixels: Pixels) -> Array:
-        """What `learn` and `infer` take: the pixels themselves, unless overridden."""
-        return pixels
+    def extract(self, inputs: Array, /) -> Array:
+        """What `learn` and `infer` take: the inputs themselves, unless overridden."""
+        return inputs
 
-    def features(self, pixels: Pixels) -> Array:
-        if pixels.dtype != np.uint8 or pixels.shape[1:] != (self.size, self.size):
-            raise InputError(
-                f"The pixels are {pixels.dtype}, of shape {pixels.shape}.",
-                remedy=f"Give uint8 pixels of shape (rows, {self.size}, {self.size}).",
-            )
-        return self.extract(pixels)
+    def features(self, inputs: Array) -> Array:
+        self.inputs.require_valid(inputs)
+        return self.extract(inputs)
 
-    def fit(self, pixels: Pixels, labels: ArrayLike, *, groups: ArrayLike | None = None) -> Self:
+    def fit(self, inputs: Array, labels: ArrayLike, *, groups: ArrayLike | None = None) -> Self:
         """Fit afresh. Rows that share a group stay together in any inner validation split."""
-        return self.fit_features(self.features(pixels), labels, groups=groups)
+        return self.fit_features(self.features(inputs), labels, groups=groups)
 
     def fit_features(
         self, features: Array, labels: ArrayLike, *, groups: ArrayLike | None = None
@@ -93,11 +91,11 @@ class Model(ABC):
         )
         return self
 
-    def predict(self, pixels: Pixels) -> Array:
-        return self.predict_features(self.features(pixels)).labels
+    def predict(self, inputs: Array) -> Array:
+        return self.predict_features(self.features(inputs)).labels
 
-    def predict_proba(self, pixels: Pixels) -> Floats:
-        return self.predict_features(self.features(pixels)).probabilities
+    def predict_proba(self, inputs: Array) -> Floats:
+        return self.predict_features(self.features(inputs)).probabilities
 
     def predict_features(self, features: Array) -> Prediction:
         self.require_fit()
@@ -120,22 +118,12 @@ class StorableModel(Model):
         """Take the state that `arrays` gave. `classes` is already set."""
 
 
-def flattened(pixels: Pixels) -> Pixels:
-    return pixels.reshape(len(pixels), pixels.shape[1] * pixels.shape[2])
-
-
-def row_slices(rows: int, *, per_row: int, elements: int = 2**22) -> list[slice]:
-    """Cut `rows` so that an array with `per_row` elements a row stays near `elements`."""
-    step = max(1, elements // per_row)
-    return [slice(start, start + step) for start in range(0, rows, step)]
-
-
 def _per_row(values: ArrayLike, features: Array, name: str) -> Array:
     array = np.asarray(values)
     if array.shape != (len(features),):
         raise InputError(
-            f"There are {counted(len(features), 'image')}, but the {name} have shape "
+            f"There are {counted(len(features), 'sample')}, but the {name} have shape "
             f"{array.shape}.",
-            remedy="Give one value for each image.",
+            remedy="Give one value for each sample.",
         )
     return array

@@ -4,15 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from datakit.baselines.model import (
-    Array,
-    Floats,
-    Indices,
-    Pixels,
-    StorableModel,
-    flattened,
-    row_slices,
-)
+from datakit.baselines.arrays import Array, Floats, Indices, Pixels, flattened, row_slices
+from datakit.baselines.model import StorableModel
 
 # Up to this many pixels, every sum of products of centred 8-bit values is exact in float32.
 _EXACT_IN_FLOAT32 = 2**24 // 128**2

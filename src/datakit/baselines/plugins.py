@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from datakit.baselines.model import Array, Floats, Indices, Model, Pixels, flattened
+from datakit.baselines.arrays import Array, Floats, Indices, Pixels, flattened
+from datakit.baselines.model import Model
 from datakit.baselines.settings import ModelSettings
 from datakit.errors import InputError
 

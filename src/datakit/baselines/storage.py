@@ -10,7 +10,8 @@ from pydantic import Field, ValidationError
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
-from datakit.baselines.model import Array, Model, StorableModel
+from datakit.baselines.arrays import Array
+from datakit.baselines.model import Model, StorableModel
 from datakit.baselines.registry import MODEL_NAMES, built_in_model, built_in_name
 from datakit.baselines.settings import ModelSettings
 from datakit.errors import InputError
@@ -71,7 +72,7 @@ def load_model(path: Path) -> SavedModel:
         model.restore(arrays)
         # Arrays of the wrong shape fail here, where the file can still be named.
         with np.errstate(divide="raise", invalid="raise"):
-            trial = model.predict_proba(np.zeros((1, model.size, model.size), np.uint8))
+            trial = model.predict_proba(model.inputs.blank())
         if trial.shape != (1, len(header.labels)):
             raise ValueError("its labels do not match its outputs")
     except (ArithmeticError, LookupError, RuntimeError, TypeError, ValueError) as error:

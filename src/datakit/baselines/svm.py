@@ -5,16 +5,9 @@ from itertools import pairwise
 
 import numpy as np
 
+from datakit.baselines.arrays import Array, Floats, Indices, Pixels, flattened, row_slices
 from datakit.baselines.hog import hog_features
-from datakit.baselines.model import (
-    Array,
-    Floats,
-    Indices,
-    Pixels,
-    StorableModel,
-    flattened,
-    row_slices,
-)
+from datakit.baselines.model import StorableModel
 
 _HOG_CELLS = 7
 

@@ -16,7 +16,7 @@ from sklearn import config_context
 from sklearn.svm import SVC
 from threadpoolctl import ThreadpoolController
 
-from datakit.baselines.model import Floats, Indices
+from datakit.baselines.arrays import Floats, Indices
 from datakit.runtime import job_count
 
 # Small classes share a block of this many rows, to spread the cost of a call to libsvm.

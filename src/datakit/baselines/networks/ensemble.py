@@ -11,15 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from datakit.baselines.model import (
-    Array,
-    Floats,
-    Indices,
-    Prediction,
-    SeedPrediction,
-    StorableModel,
-    row_slices,
-)
+from datakit.baselines.arrays import Array, Floats, Indices, row_slices
+from datakit.baselines.model import Prediction, SeedPrediction, StorableModel
 from datakit.baselines.networks.devices import choose_device, side_by_side
 from datakit.baselines.networks.layers import seed_dropout
 from datakit.baselines.networks.training import Recipe, Trainer, logits_of

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.optim.swa_utils import update_bn
 
-from datakit.baselines.model import row_slices
+from datakit.baselines.arrays import row_slices
 from datakit.baselines.networks.devices import training_precision
 from datakit.baselines.networks.edits import Edits
 

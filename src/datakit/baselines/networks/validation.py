@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from datakit.baselines.model import Array, Indices
+from datakit.baselines.arrays import Array, Indices
 
 _VALIDATION_SHARE = 1 / 7
 _MOST_ROWS_NEVER_PREDICTED = 1 / 3
