@@ -2,6 +2,7 @@ from .assignment import assign as assign
 from .describing import describe_diff as describe_diff
 from .describing import describe_freeze as describe_freeze
 from .failures import NoHonestSplit as NoHonestSplit
+from .reasons import set_aside as set_aside
 from .repairing import Repair as Repair
 from .repairing import repair as repair
 from .settings import RepairSettings as RepairSettings
