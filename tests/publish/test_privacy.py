@@ -137,6 +137,11 @@ def test_classes_that_are_people_get_their_pseudonyms():
     ).label_map.names == ("1", "2")
 
 
+def test_a_promised_hash_or_label_is_no_id():
+    rows = published(["phash", "label"], sample_id=["a"], label=["A"], phash=["00ff"])
+    assert (rows.table["phash"][0], rows.label_map.names) == ("00ff", ("A",))
+
+
 def test_a_transform_that_quotes_a_person_or_a_file_is_made_plain():
     transforms = ["rotation 7.5", "crop of ANN", "from bo_1.jpeg", None]
     rows = published(sample_id=list("7bcd"), signer_id=["Ann"] * 4, transform=transforms)

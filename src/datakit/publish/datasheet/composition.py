@@ -3,7 +3,7 @@
 import polars as pl
 
 from datakit.manifest import GROUP_KEYS, copy_ids, known_ids
-from datakit.media import VIDEO_SUFFIXES
+from datakit.media import is_clip
 from datakit.publish.datasheet.evidence import Evidence
 from datakit.publish.datasheet.page import Page
 from datakit.publish.datasheet.plots import Bar, bar_chart
@@ -35,12 +35,9 @@ def bases_of(samples: pl.DataFrame, key: str) -> dict[str, int]:
 
 def describe_samples(page: Page, evidence: Evidence) -> None:
     samples = evidence.samples
-    is_video = pl.any_horizontal(
-        pl.col("path").str.to_lowercase().str.ends_with(s) for s in VIDEO_SUFFIXES
-    )
     facts = {
-        "Images": pl.col("pixel_sha256").count(),
-        "Video clips": is_video.sum(),
+        "Images": pl.col("pixel_sha256").filter(~is_clip()).count(),
+        "Video clips": is_clip().sum(),
         "Rows whose media was not read": pl.col("sha256").null_count(),
         "Without a label": (pl.col("label").is_null() & pl.col("labels").is_null()).sum(),
         "Exact copies of another sample": copy_ids().count() - copy_ids().drop_nulls().n_unique(),

@@ -16,6 +16,9 @@ _LINEAGE = (
     *("source_id", "source_basis", "signer_id", "signer_basis"),
     *("recording_id", "parent_id", "transform", "lineage_id"),
 )
+# These name nobody, even where a split promises them as a key.
+_HASHES = ("sha256", "pixel_sha256", "phash", "dct_hash")
+_LABELS = ("label", "label_index")
 _ALWAYS_WRITTEN = ("image", "video", "split", "sha256")
 
 
@@ -47,7 +50,8 @@ def public_rows(
     """`keys` are the promised ones, which go along so that anyone can check them again."""
     samples = manifest.samples
     kept = [name for name in settings.keep if name in samples and name not in _ALWAYS_WRITTEN]
-    ids = [name for name in dict.fromkeys([*_IDS, *keys]) if name not in _ALWAYS_WRITTEN]
+    hashes = [name for name in keys if name in _HASHES]
+    ids = [name for name in dict.fromkeys([*_IDS, *keys]) if name not in (*_HASHES, *_LABELS)]
     # A pseudonym for `unknown` would pass for one person.
     table = samples.with_columns(known_ids(name) for name in ids if name != "sample_id")
     label_map = manifest.label_map
@@ -71,7 +75,9 @@ def public_rows(
         labels = label_columns(manifest)
         table = table.with_columns(**labels)
         names = [*labels, "sample_id", "sha256", *_LINEAGE, *ids]
-    return PublicRows(table.select(list(dict.fromkeys([*names, *kept, "split"]))), label_map)
+    return PublicRows(
+        table.select(list(dict.fromkeys([*names, *hashes, *kept, "split"]))), label_map
+    )
 
 
 def left_out(manifest: Manifest, published: Sequence[str]) -> list[str]:
