@@ -1,5 +1,6 @@
 """Timing for the benchmarks: contenders alternate within one run, and the best time counts."""
 
+import compileall
 import os
 import subprocess
 import sys
@@ -11,6 +12,7 @@ from pathlib import Path
 
 import psutil
 
+import datakit
 from datakit.runtime import markdown_table
 
 DATAKIT = [sys.executable, "-m", "datakit"]
@@ -63,6 +65,8 @@ def race(
     before_each: Callable[[], object] = lambda: None,
 ) -> dict[str, Timing]:
     """Each contender's best timing. `before_each` runs untimed, to clear outputs and caches."""
+    # pip compiles the peers when it installs them, but not an editable install.
+    compileall.compile_dir(Path(datakit.__file__).parent, quiet=1)
     timings: dict[str, list[Timing]] = {name: [] for name in contenders}
     for _ in range(rounds):
         for name, contender in contenders.items():
