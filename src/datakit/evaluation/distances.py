@@ -7,6 +7,7 @@ import polars as pl
 from sklearn.decomposition import PCA
 from sklearn.metrics import pairwise_distances_argmin_min
 
+from datakit.baselines import GreySquares
 from datakit.evaluation.fitting import Pixels, pixels_of
 from datakit.evaluation.folders import results_folder
 from datakit.evaluation.metrics import Floats, Indices
@@ -34,7 +35,7 @@ def distance_shift(manifest: Manifest, settings: ShiftSettings | None = None) ->
     plan = plan_splits(manifest.filter(~is_augmented()), settings)
     manifest, labels = plan.manifest, label_codes(plan.manifest.samples)
     notes = (*plan.notes, *label_notes(manifest, plan.rounds))
-    pixels = pixels_of(manifest)(np.arange(len(manifest)), settings.size)
+    pixels = pixels_of(manifest)(np.arange(len(manifest)), GreySquares(settings.size))
     parts, components = [], settings.components
     for each in plan.rounds:
         size = max(2, int(len(each.train) * (1 - _VALIDATION_SHARE)))

@@ -11,8 +11,8 @@ import polars as pl
 from numpy.typing import NDArray
 from pydantic import JsonValue
 
-from datakit import media, splits
-from datakit.baselines import Model, ModelSettings, make_model
+from datakit import splits
+from datakit.baselines import Inputs, Model, ModelSettings, make_model
 from datakit.errors import InputError
 from datakit.evaluation.metrics import Indices, macro_f1
 from datakit.evaluation.protocols import Round, label_codes, not_scorable
@@ -25,15 +25,15 @@ from datakit.runtime import listed, progress
 Pixels = NDArray[np.uint8]
 Features = NDArray[Any]
 Choice = dict[str, JsonValue]
-# Takes ascending row numbers and a side.
-PixelSource = Callable[[Indices, int], Pixels]
+# Loads what a model reads, for ascending row numbers.
+PixelSource = Callable[[Indices, Inputs], Features]
 
 
 def pixels_of(manifest: Manifest) -> PixelSource:
     if manifest.samples["sha256"].null_count() == len(manifest):
         cause = "It lists samples without their images."
         raise not_scorable(manifest, cause, "Ingest the folder or archive that holds the images.")
-    return lambda rows, size: media.load_pixels(manifest.with_samples(manifest.samples[rows]), size)
+    return lambda rows, inputs: inputs.load(manifest.with_samples(manifest.samples[rows]))
 
 
 def unfitted_models(settings: FitSettings) -> dict[str, Model]:
@@ -72,19 +72,16 @@ def fit_rounds(
     """Each model's answer in each round. Images are decoded, and features taken, once."""
     models = unfitted_models(settings)
     needed = np.unique(np.concatenate([part for r in rounds for part in (r.train, r.test)]))
-    decoded = cache(lambda size: pixels(needed, size))
+    decoded = cache(lambda inputs: pixels(needed, inputs))
     labels = label_codes(samples)
     original = ~samples.select(is_augmented()).to_series().to_numpy()
     groups = [unit_codes(samples[each.train], each.keys) for each in rounds]
     answers: dict[str, list[Answer]] = {name: [] for name in models}
     with progress("Fitting", total=len(models) * len(rounds)) as advance:
         for name, unfitted in models.items():
-            features = unfitted.features(decoded(unfitted.size))
+            features = unfitted.features(decoded(unfitted.inputs))
             for each, units in zip(rounds, groups, strict=True):
-                train, test = (
-                    np.searchsorted(needed, each.train),
-                    np.searchsorted(needed, each.test),
-                )
+                train, test = needed.searchsorted(each.train), needed.searchsorted(each.test)
                 rows = _Rows(features[train], labels[each.train], units, original[each.train])
                 selected = _select(name, unfitted.tunable, rows, settings)
                 model = _fit(name, selected, rows, slice(None), settings)

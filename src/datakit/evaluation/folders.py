@@ -20,6 +20,7 @@ _RESULTS = (
     *("metrics.json", "predictions.parquet", "confusion/*.csv"),
     *("scores.json", "models/*.safetensors"),
     *("ladder.json", "ladder.md", "ladder.svg"),
+    *("ablation.json", "ablation.md", "ablation.svg"),
     *("transfer.json", "transfer.md"),
     *("shift.json", "shift.svg", "distances.parquet"),
 )

@@ -25,8 +25,14 @@ def ladder_table(report: LadderReport) -> Table:
         for model in report.models
         for rung in report.rungs
     ]
+    drops = f" Drops are from {report.rungs[0].name}." if len(report.rungs) > 1 else ""
     notes = (
-        f"Every fit trained on {report.train_rows:,} rows. Drops are from {report.rungs[0].name}.",
+        f"Every fit trained on {report.train_rows:,} rows.{drops}",
+        *(
+            f"{rung.name}: no group key is known, so its interval may be too narrow."
+            for rung in report.rungs
+            if not rung.design.unit
+        ),
         *report.notes,
         *(f"{rung.name}: {note}" for rung in report.rungs for note in rung.notes),
         *(f"{name} was skipped: {reason}" for name, reason in report.skipped.items()),

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
+from datakit.baselines import Inputs
 from datakit.evaluation.evaluating import frozen_record
-from datakit.evaluation.fitting import Pixels, PixelSource, fit_rounds, pixels_of
+from datakit.evaluation.fitting import Features, PixelSource, fit_rounds, pixels_of
 from datakit.evaluation.label_join import join_labels
 from datakit.evaluation.metrics import Indices
 from datakit.evaluation.protocols import (
@@ -122,9 +123,9 @@ def _joint_rows(manifest: Manifest, external: Manifest) -> Manifest:
 def _joint_pixels(manifest: Manifest, external: Manifest) -> PixelSource:
     own, other, count = pixels_of(manifest), pixels_of(external), len(manifest)
 
-    def pixels(rows: Indices, size: int) -> Pixels:
+    def pixels(rows: Indices, inputs: Inputs) -> Features:
         return np.concatenate(
-            [own(rows[rows < count], size), other(rows[rows >= count] - count, size)]
+            [own(rows[rows < count], inputs), other(rows[rows >= count] - count, inputs)]
         )
 
     return pixels

@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from datakit.baselines import Model, load_model, make_model
+from datakit.baselines import GreySquares, Model, load_model, make_model
 from datakit.errors import InputError
 from datakit.evaluation import label_join
-from datakit.evaluation.fitting import Pixels, answer, fit_rounds, pixels_of
+from datakit.evaluation.fitting import Pixels, answer, fit_rounds, pixels_of, unfitted_models
 from datakit.evaluation.frames import (
     central_frames,
     crop_pixels,
@@ -94,7 +94,9 @@ def transfer(
         chance=rounded(1 / max(len(own.indices) for own in models.values())),
         scores=vote_scores(predictions, votes, names),
         controls=tuple(
-            subject_control(frames, crop, pixels, settings) for crop in crops if control
+            subject_control(frames, crop, pixels[crop, control.size], settings)
+            for crop in crops
+            if control
         ),
         audit=(
             label_join.audit_training_labels(manifest, sorted(trained), joined),
@@ -117,10 +119,17 @@ def _possible_crops(frames: Manifest, settings: TransferSettings) -> tuple[list[
     return [crop for crop in settings.crops if crop != "depth"], [f"No depth crop: {reason}"]
 
 
+def _croppable(model: Model, name: str) -> Model:
+    if not isinstance(model.inputs, GreySquares):
+        remedy = "Score it on the other dataset with `datakit ladder --external`."
+        raise InputError(f"{name} does not read still images, as crops are.", remedy=remedy)
+    return model
+
+
 def _control_model(frames: Manifest, settings: TransferSettings) -> tuple[Model | None, list[str]]:
     if settings.control is None:
         return None, []
-    model = make_model(settings.control, settings.model)
+    model = _croppable(make_model(settings.control, settings.model), settings.control)
     if not knows_subjects(frames.samples):
         return None, ["Subjects are unknown: there is no control, and frames vote by family."]
     subjects, labels = subject_codes(frames.samples), label_codes(frames.samples)
@@ -141,13 +150,17 @@ def _saved_models(
         if path.stem in (*models, *taken):
             cause = f"Another model is also called {path.stem}."
             raise InputError(cause, remedy="Rename the file, or leave one out.", file=path)
-        models[path.stem] = _Fitted(loaded.model, np.array([names.index(n) for n in loaded.labels]))
+        models[path.stem] = _Fitted(
+            _croppable(loaded.model, path.stem), np.array([names.index(n) for n in loaded.labels])
+        )
     return models
 
 
 def _fit(manifest: Manifest, settings: TransferSettings) -> dict[str, _Fitted]:
     if not settings.models:
         return {}
+    for name, model in unfitted_models(settings).items():
+        _croppable(model, name)
     train = training_splits(manifest, settings.train)
     if not train and split_names(manifest):
         cause = f"It has no training split, only {listed(split_names(manifest))}."

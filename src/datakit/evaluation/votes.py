@@ -1,7 +1,5 @@
 """Majority votes of an external dataset's frames, and the control that is trained within it."""
 
-from collections.abc import Mapping
-
 import numpy as np
 import polars as pl
 
@@ -81,7 +79,7 @@ def vote_scores(
 def subject_control(
     frames: Manifest,
     crop: Crop,
-    pixels: Mapping[tuple[Crop, int], Pixels],
+    pixels: Pixels,
     settings: TransferSettings,
 ) -> Control:
     """Can the labels be learnt from these crops at all?"""
@@ -97,7 +95,7 @@ def subject_control(
         for one in np.unique(subjects)
     ]
     fit = FitSettings(models=(model,), model=settings.model)
-    answers = fit_rounds(samples, rounds, fit, lambda rows, size: pixels[crop, size][rows])[model]
+    answers = fit_rounds(samples, rounds, fit, lambda rows, _: pixels[rows])[model]
     by_subject = {}
     for each, given in zip(rounds, answers, strict=True):
         rows = frame_rows(frames.with_samples(samples[each.test]), given, model=model, crop=crop)
