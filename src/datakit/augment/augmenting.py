@@ -1,6 +1,7 @@
 """Derivatives of a frozen version, each in its parent's split."""
 
 import hashlib
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
@@ -12,6 +13,7 @@ from PIL import Image
 from datakit import media as files
 from datakit import splits
 from datakit.augment.archives import file_writer
+from datakit.augment.clips import write_clip_derivatives
 from datakit.augment.edits import derive, encode
 from datakit.augment.settings import AugmentRecord, AugmentSettings
 from datakit.errors import InputError
@@ -32,7 +34,7 @@ class Augmented:
 def augment(
     version: Path, out: Path, settings: AugmentSettings | None = None, *, media: Path | None = None
 ) -> Augmented:
-    """Write the version's rows and their derivatives to `out`, and the new images beside it.
+    """Write the version's rows and their derivatives to `out`, and the new media beside it.
 
     Only training rows are edited. Under folds that is every row, and evaluation leaves out the
     derivatives of the fold that it tests on.
@@ -81,7 +83,22 @@ def _write_derivatives(
     names = parents.samples.select(
         parent_id="sample_id", copy=pl.int_ranges(pl.repeat(settings.copies, pl.len()))
     ).explode("copy")
-    ids = iter(sample_ids((f"{DERIVED}/{name}" for name in names["parent_id"]), names["copy"]))
+    ids = sample_ids((f"{DERIVED}/{name}" for name in names["parent_id"]), names["copy"])
+    if files.has_clips(parents.samples):
+        made = [write_clip_derivatives(parents, ids, archive, settings)]
+    else:
+        made = _write_images(parents, iter(ids), archive, settings)
+    if not made:
+        return []
+    own = pl.concat(made).with_columns(names["parent_id"], media_root=pl.lit(DERIVED))
+    inherited = parents.samples.drop(*own.columns, *_NOT_INHERITED, strict=False)
+    inherited = inherited.with_columns(parent_id=parents.samples["sample_id"])
+    return [own.join(inherited, on="parent_id").sort("sample_id")]
+
+
+def _write_images(
+    parents: Manifest, ids: Iterator[str], archive: Path, settings: AugmentSettings
+) -> list[pl.DataFrame]:
     made = []
     with file_writer(archive) as add:
         edit = partial(_edit_batch, settings)
@@ -91,12 +108,7 @@ def _write_derivatives(
             for path, (data, _) in zip(paths, encoded, strict=True):
                 add(path, data)
             made.append(described.with_columns(sample_id=pl.Series(own_ids), path=pl.Series(paths)))
-    if not made:
-        return []
-    own = pl.concat(made).with_columns(names["parent_id"], media_root=pl.lit(DERIVED))
-    inherited = parents.samples.drop(*own.columns, *_NOT_INHERITED, strict=False)
-    inherited = inherited.with_columns(parent_id=parents.samples["sample_id"])
-    return [own.join(inherited, on="parent_id").sort("sample_id")]
+    return made
 
 
 def _edit_batch(

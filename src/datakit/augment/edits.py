@@ -4,6 +4,7 @@ import hashlib
 import io
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -25,17 +26,21 @@ def derive(image: Image.Image, name: str, settings: AugmentSettings) -> list[Der
 
     They depend on the seed and on `name` alone, never on which other images are edited.
     """
+    return [derive_copy(image, name, copy, settings) for copy in range(settings.copies)]
+
+
+def derive_copy(
+    image: Image.Image, name: str, copy: int, settings: AugmentSettings, *, frame: int = 0
+) -> Derivative:
+    """One of the copies. A clip's frames, counted from 1, get equal edits and fresh noise."""
     identity = int.from_bytes(hashlib.sha256(name.encode()).digest()[:16])
-    derivatives = []
-    for copy in range(settings.copies):
-        random = np.random.default_rng([settings.seed, identity, copy])
-        turn = copy % len(settings.edits)
-        edited, steps = image, []
-        for edit in settings.edits if settings.combine else settings.edits[turn : turn + 1]:
-            edited, step = _EDITS[edit](edited, random, settings)
-            steps.append(step)
-        derivatives.append(Derivative(edited, " ".join(steps)))
-    return derivatives
+    random = np.random.default_rng([settings.seed, identity, copy])
+    turn, steps = copy % len(settings.edits), []
+    edits = {**_EDITS, "noise": partial(_noise, frame=frame)}
+    for edit in settings.edits if settings.combine else settings.edits[turn : turn + 1]:
+        image, step = edits[edit](image, random, settings)
+        steps.append(step)
+    return Derivative(image, " ".join(steps))
 
 
 def encode(image: Image.Image) -> tuple[bytes, str]:
@@ -90,10 +95,13 @@ def _resampling(image: Image.Image, random: Generator, settings: AugmentSettings
     return Derivative(restored, f"resampling(scale={scale:g})")
 
 
-def _noise(image: Image.Image, random: Generator, settings: AugmentSettings) -> Derivative:
+def _noise(
+    image: Image.Image, random: Generator, settings: AugmentSettings, *, frame: int = 0
+) -> Derivative:
     sigma = abs(_either_way(random, settings.noise * 255))
     pixels = np.asarray(image)
-    noisy = pixels + sigma * random.standard_normal(pixels.shape, dtype=np.float32)
+    grain = np.random.default_rng([random.integers(1 << 62), frame]) if frame else random
+    noisy = pixels + sigma * grain.standard_normal(pixels.shape, dtype=np.float32)
     rounded = np.rint(noisy).clip(0, 255).astype(np.uint8)
     return Derivative(Image.fromarray(rounded), f"noise(sigma={sigma:g})")
 

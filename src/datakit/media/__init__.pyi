@@ -36,6 +36,7 @@ from .video.frames import Frame as Frame
 from .video.frames import as_clip as as_clip
 from .video.frames import even_numbers as even_numbers
 from .video.frames import frame_count as frame_count
+from .video.frames import frame_rate as frame_rate
 from .video.frames import frames_at as frames_at
 from .video.frames import read_frames as read_frames
 from .video.frames import sample_frames as sample_frames

@@ -9,7 +9,7 @@ import numpy as np
 from datakit.media.decoding import Pixels
 from datakit.media.members import DiskFile, InMemory
 from datakit.media.video.clip import Clip, Video
-from datakit.media.video.timeline import decoded_frames
+from datakit.media.video.timeline import decoded_frames, frame_times
 
 Source = Clip | Path | bytes
 
@@ -40,6 +40,13 @@ def frame_count(source: Source) -> int:
     """Known for a manifest's clip. Anything else is decoded, as headers misstate it."""
     clip = as_clip(source)
     return sum(1 for _ in decoded_frames(clip)) if clip.end is None else clip.end - clip.start
+
+
+def frame_rate(source: Source) -> float:
+    """The mean frames a second, from the timestamps alone."""
+    clip = as_clip(source)
+    times = frame_times(clip.video)[clip.start : None if clip.end is None else clip.end + 1]
+    return (len(times) - 1) / float(times[-1] - times[0])
 
 
 def frames_at(

@@ -1,0 +1,1 @@
+"""Copies of clips: the image matcher aligns two scenes, and their motion decides."""

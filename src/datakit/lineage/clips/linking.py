@@ -1,0 +1,96 @@
+"""Evidence for `link`, and candidates for `trace`, among a manifest's clips."""
+
+from collections.abc import Sequence
+from itertools import chain
+
+import numpy as np
+import polars as pl
+
+from datakit import media
+from datakit.errors import InputError
+from datakit.lineage.aligning import align_evidence
+from datakit.lineage.arrays import Integers
+from datakit.lineage.clips.footage import Footage, read_reels
+from datakit.lineage.clips.pairing import find_copies
+from datakit.lineage.contents import Contents
+from datakit.lineage.evidence import Evidence, Pair, links_of
+from datakit.lineage.poses import in_words, inverted, poses_of
+from datakit.manifest import Manifest, copy_ids, known_ids
+
+# Of the motion or the detail, a copy at the limit of doubt leaves about this share unexplained.
+_SCORE = 1 - 0.06 * pl.col("doubt")
+
+
+def _distinct_clips(manifest: Manifest, contents: Contents) -> tuple[Manifest, Integers]:
+    """A row for each node that is a clip worth comparing, and those nodes."""
+    rows = manifest.samples[contents.rows]
+    is_wanted = media.is_clip() & copy_ids().is_not_null() & pl.col("excluded_reason").is_null()
+    wanted = rows.select(is_wanted).to_series()
+    return manifest.with_samples(rows.filter(wanted)), np.flatnonzero(wanted)
+
+
+def clip_evidence(manifest: Manifest, contents: Contents, apart: Sequence[Pair]) -> Evidence:
+    """A clip's family is its source: another take is no near-identical frame of it."""
+    clips, nodes = _distinct_clips(manifest, contents)
+    every = np.arange(len(clips))
+    copies = find_copies(Footage.of(read_reels(clips)), every, every)
+    copies = copies.with_columns(
+        pl.Series(end, nodes[copies[end].to_numpy()]) for end in ("first", "second")
+    )
+    pairs = copies.select("first", "second").rows()
+    links = links_of(copies, "pixels", _SCORE)
+    if not contents.pictured:
+        return Evidence(pairs, pairs, links)
+    images = align_evidence(manifest, contents, apart)
+    return Evidence(
+        [*images.family_pairs, *pairs],
+        [*images.source_pairs, *pairs],
+        pl.concat([images.links, links]),
+    )
+
+
+def clip_candidates(manifest: Manifest, sources: Manifest) -> pl.DataFrame:
+    """Each clip with every original that it is a copy of, best first."""
+    for one in (manifest, sources):
+        if not media.has_clips(one.samples):
+            raise InputError(
+                "It holds no clips, and clips are traced only to clips.",
+                remedy="Give two manifests of clips, or two of images.",
+                file=one.file or one.info.name,
+            )
+    contents, known = Contents.of(manifest), Contents.of(sources)
+    (ours, nodes), (theirs, originals) = (
+        _distinct_clips(*each) for each in ((manifest, contents), (sources, known))
+    )
+    footage = Footage.of(chain(read_reels(ours), read_reels(theirs)))
+    clips = np.arange(len(footage))
+    queries, among = clips[: len(ours)], clips[len(ours) :]
+    copies = find_copies(footage, queries, among)
+    ends, poses = copies.select("first", "second").to_numpy(), poses_of(copies)
+    is_to_original = ends[:, 0] < len(ours)
+    poses[is_to_original] = inverted(poses[is_to_original])
+    found = copies.select(
+        node=pl.Series(nodes[ends.min(axis=1)]),
+        known=pl.Series(originals[ends.max(axis=1) - len(ours)]),
+        score=_SCORE.round(4),
+        cost="doubt",
+        transform=in_words(poses),
+    )
+    ids = sources.samples.select(
+        original="sample_id",
+        source_id=pl.coalesce(known_ids("source_id"), "sample_id"),
+        signer_id=known_ids("signer_id"),
+        known=pl.Series(known.nodes),
+    )
+    found = pl.concat([_exact(ours, nodes, theirs, originals), found])
+    found = found.join(ids.sort("original"), on="known", maintain_order="left_right")
+    rows = manifest.samples.select("sample_id", node=pl.Series(contents.nodes))
+    return rows.join(found, on="node", maintain_order="left_right")
+
+
+def _exact(ours: Manifest, nodes: Integers, theirs: Manifest, originals: Integers) -> pl.DataFrame:
+    """Equal pixels match even where they are too few or too plain to align."""
+    same = ours.samples.select(copy_ids(), node=pl.Series(nodes)).join(
+        theirs.samples.select(copy_ids(), known=pl.Series(originals)), on="copy_id"
+    )
+    return same.drop("copy_id").with_columns(score=1.0, cost=0.0, transform=pl.lit("in place"))

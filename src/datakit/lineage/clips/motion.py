@@ -1,0 +1,118 @@
+"""Which frames two aligned clips share, and whether they move alike in them.
+
+Two takes against one wall agree in nearly every pixel, so all that stands still is taken away.
+What is left agrees in a copy, and does not when a person merely does the same thing again.
+"""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from datakit.lineage.arrays import Bytes, Doubles, Floats, Integers
+from datakit.lineage.clips.footage import SIDE
+from datakit.lineage.poses import composed, inverted
+
+_FROM_PIXELS = np.array([[2 / SIDE, 0, 1 / SIDE - 1], [0, 2 / SIDE, 1 / SIDE - 1]])
+_GRID = SIDE // 2
+_FEWEST_CELLS = 100
+
+
+def _gaussian(size: int, sigma: float) -> Floats:
+    """The matrix that blurs `size` values down to the grid's."""
+    centres = (np.arange(_GRID) + 0.5) * size / _GRID - 0.5
+    weights = np.exp(-((np.arange(size) - centres[:, None]) ** 2) / (2 * sigma**2))
+    # Weights too small for a float32 would slow every product down.
+    weights[weights < 1e-4] = 0
+    return np.asarray(weights / weights.sum(axis=1, keepdims=True), np.float32)
+
+
+# Soft enough that the blur of an edit hardly counts. Edges are what the wider blur takes away.
+_SOFT, _WIDE = _gaussian(SIDE, 1.3), _gaussian(_GRID, 1.2)
+
+
+class Agreement(NamedTuple):
+    """Over the stretch that two clips share, which is `cover` of the one that it fills more.
+
+    `mismatch` is the share of the edges' motion on which they differ, and `shared` counts frames
+    that are each other's nearest. The closest and the farthest pair of frames follow.
+    """
+
+    mismatch: float = 1.0
+    shared: int = 0
+    cover: float = 0.0
+    close_first: int = 0
+    close_second: int = 0
+    far_first: int = 0
+    far_second: int = 0
+
+
+def agreement(first: Bytes, second: Bytes, pose: Doubles) -> Agreement:
+    """`pose` leads from the first clip's frame to the second's."""
+    ours, theirs, shown = _on_one_grid(first, second, pose)
+    if len(shown) < _FEWEST_CELLS:
+        return Agreement()
+    distances = _distances(_cells(ours, shown), _cells(theirs, shown))
+    mutual = _mutual(distances)
+    edges = [_cells(frames - _WIDE @ frames @ _WIDE.T, shown) for frames in (ours, theirs)]
+    rows, columns = (np.arange(side.min(), side.max() + 1) for side in mutual)
+    # After a change of rate, only one of the clips has all its frames in the other.
+    readings = (rows, distances[rows].argmin(axis=1)), (distances.argmin(axis=0)[columns], columns)
+    mismatches = [_mismatch(edges[0][rows], edges[1][columns]) for rows, columns in readings]
+    cover = max(len(rows) / len(first), len(columns) / len(second))
+    rows, columns = readings[int(np.argmin(mismatches))]
+    ranked = distances[rows, columns].argsort(kind="stable")
+    close, far = ranked[0], ranked[-1]
+    pairs = map(int, (rows[close], columns[close], rows[far], columns[far]))
+    return Agreement(min(mismatches), len(mutual[0]), cover, *pairs)
+
+
+def _on_one_grid(first: Bytes, second: Bytes, pose: Doubles) -> tuple[Floats, Floats, Integers]:
+    """Both clips on the grid of the closer crop, and the cells that both show."""
+    if abs(np.linalg.det(pose[:, :2])) > 1.01:
+        theirs, ours, shown = _on_one_grid(second, first, inverted(pose))
+        return ours, theirs, shown
+    in_pixels = composed(inverted(_FROM_PIXELS), composed(pose, _FROM_PIXELS))
+
+    def moved(frame: Bytes, border: int) -> cv2.typing.MatLike:
+        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        return cv2.warpAffine(frame, in_pixels, (SIDE, SIDE), flags=flags, borderMode=border)
+
+    inside = moved(np.full((SIDE, SIDE), 255, np.uint8), cv2.BORDER_CONSTANT)
+    warped = np.stack([moved(frame, cv2.BORDER_REPLICATE) for frame in second])
+    ours, theirs, whole = (_SOFT @ x.astype(np.float32) @ _SOFT.T for x in (first, warped, inside))
+    return ours, theirs, np.flatnonzero(whole > 250)
+
+
+def _cells(frames: Floats, shown: Integers) -> Floats:
+    return frames.reshape(len(frames), -1)[:, shown]
+
+
+def _distances(ours: Floats, theirs: Floats) -> Floats:
+    """Between each of our frames and each of theirs, whatever their brightness and contrast."""
+    scene, their_scene = ours.mean(axis=0), theirs.mean(axis=0)
+    gain = scene.std() / max(their_scene.std(), 1e-3)
+    ours, theirs = ours - scene, (theirs - their_scene.mean()) * gain + scene.mean() - scene
+
+    def between(theirs: Floats) -> Floats:
+        squares = (ours**2).sum(axis=1)[:, None] + (theirs**2).sum(axis=1)
+        return np.asarray(squares - 2 * ours @ theirs.T)
+
+    # A caption or another tone curve is the same in all frames, and must not choose among them.
+    guesses = []
+    for start in (theirs, theirs - theirs.mean(axis=0)):
+        rows, columns = _mutual(between(start))
+        guesses.append(between(theirs + (ours[rows] - theirs[columns]).mean(axis=0)))
+    return min(guesses, key=lambda d: min(d.min(axis=0).mean(), d.min(axis=1).mean()))
+
+
+def _mutual(distances: Floats) -> tuple[Integers, Integers]:
+    nearest = distances.argmin(axis=1)
+    rows = np.flatnonzero(distances.argmin(axis=0)[nearest] == np.arange(len(nearest)))
+    return rows, nearest[rows]
+
+
+def _mismatch(ours: Floats, theirs: Floats) -> float:
+    ours, theirs = ours - ours.mean(axis=0), theirs - theirs.mean(axis=0)
+    both = float(np.vdot(ours, ours)) * float(np.vdot(theirs, theirs))
+    return 1 - max(float(np.vdot(ours, theirs)), 0) ** 2 / both if both else 1.0
