@@ -13,7 +13,13 @@ from datakit.ingest.fields import check_field
 from datakit.ingest.hub import HubId
 from datakit.ingest.identity import tidied, with_bases, with_media_ids, with_table_ids
 from datakit.ingest.inventory import Inventory, Reading
-from datakit.ingest.labels import found_map, given_map, settle_labels, with_aliases_translated
+from datakit.ingest.labels import (
+    found_map,
+    given_map,
+    settle_labels,
+    with_aliases_translated,
+    with_labels_matched,
+)
 from datakit.ingest.mirrors import skip_mirrors
 from datakit.ingest.presets import Preset, presets_of
 from datakit.ingest.readers.annotations import read_annotation_tables, recognise
@@ -49,6 +55,7 @@ def read_dataset(path: Path | str, settings: IngestSettings | None = None) -> Ma
             file=location,
         )
     samples = conform(settle_labels(tidied(reading.samples)))
+    samples = with_labels_matched(samples, inventory.notes)
     has_media = samples["path"].count() == samples["sha256"].count() == samples.height
     if has_media and reading.layout != "annotation table":
         samples = with_media_ids(samples, inventory.notes).sort("path", "row", "sample_id")

@@ -125,6 +125,8 @@ def as_splits(column: pl.Series) -> pl.Series:
     if (flagged := _flag_as_split(column)) is not None:
         return flagged
     text = column.cast(pl.String).str.strip_chars()
+    if "fold" in plain(column.name):
+        text = text.str.replace(r"^(\d+)(\.0)?$", "fold$1")
     return text.replace({**split_names(text.drop_nulls().unique()), "": None})
 
 

@@ -113,7 +113,7 @@ def _skipping(text: str) -> str:
 
 def _from_spare_folders(samples: pl.DataFrame) -> Hint | None:
     """A level of folders that is neither split nor label."""
-    folders = samples.group_by(pl.col("path").str.replace("[^/]*$", ""), "label").len()
+    folders = samples.group_by(pl.col("path").str.replace("[^/]*$", ""), "label", "split").len()
     folders = folders.with_columns(pl.col("path").str.split("/"))
     depths = folders.group_by(depth=pl.col("path").list.len()).agg(pl.col("len").sum())
     depth = depths.sort("len", "depth")["depth"][-1]
@@ -121,6 +121,8 @@ def _from_spare_folders(samples: pl.DataFrame) -> Hint | None:
     for level in range(depth - 1):
         named = folders.with_columns(name=pl.col("path").list.get(level))
         groups = named.group_by("name").agg(pl.col("label").n_unique()).sort("name")
+        if named.select("name", "split").n_unique() == groups.height == named["split"].n_unique():
+            continue
         is_known = any(split_of(name) or is_container(name) for name in groups["name"])
         if is_known or not 1 < groups.height < named["len"].sum() or named["label"].is_null().all():
             continue

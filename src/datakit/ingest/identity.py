@@ -38,7 +38,10 @@ def _by_content(samples: pl.DataFrame, columns: Sequence[str]) -> pl.Series:
     """Ids from what each row says. Only distinct cells are hashed, which keeps this quick."""
     mixed = np.zeros(samples.height, np.uint64)
     for name in sorted(columns):
-        cells = samples[name].cast(pl.String).fill_null("")
+        cells = (
+            samples[name].bin.encode("hex") if samples[name].dtype == pl.Binary else samples[name]
+        )
+        cells = cells.cast(pl.String).fill_null("")
         distinct = cells.unique()
         digests = b"".join([hashlib.sha256(cell.encode()).digest()[:8] for cell in distinct])
         hashes = cells.replace_strict(distinct, pl.Series(np.frombuffer(digests, "<u8")))

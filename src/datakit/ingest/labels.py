@@ -5,7 +5,10 @@ from collections.abc import Mapping
 import polars as pl
 
 from datakit.ingest.layers import with_label_columns
-from datakit.manifest import LabelMap
+from datakit.manifest import TRAIN, LabelMap
+from datakit.runtime import listed
+
+_WITHHELD = ("-1", "-1.0", "?")
 
 
 def settle_labels(samples: pl.DataFrame) -> pl.DataFrame:
@@ -19,6 +22,30 @@ def settle_labels(samples: pl.DataFrame) -> pl.DataFrame:
     if (lists.list.len() > 1).any():
         return samples.with_columns(label=pl.lit(None, pl.String), labels=lists)
     return samples.with_columns(label=lists.list.first(), labels=pl.lit(None, lists.dtype))
+
+
+def with_labels_matched(samples: pl.DataFrame, notes: list[str]) -> pl.DataFrame:
+    """Read held-out labels as train's: `Cat` is its `cat`, and `-1` throughout is no label."""
+    uses = samples.select("split", "label").unique().drop_nulls().sort(pl.all())
+    trained = set(uses.filter(pl.col("split") == TRAIN)["label"])
+    spellings = {label.casefold(): label for label in trained}
+    for (split,), own in uses.group_by("split", maintain_order=True):
+        labels, renamed = set(own["label"]), dict[str, str | None]()
+        if not trained or labels <= trained:
+            continue
+        if len(labels) == 1 and own["label"][0] in _WITHHELD:
+            renamed = dict.fromkeys(labels)
+            notes.append(f"Every label in {split} is {own['label'][0]}, which is read as withheld.")
+        # Where either side has both spellings, case tells classes apart.
+        elif len(spellings) == len(trained) and len(set(map(str.casefold, labels))) == len(labels):
+            unseen = sorted(labels - trained)
+            renamed = {n: spellings[n.casefold()] for n in unseen if n.casefold() in spellings}
+            if renamed:
+                notes.append(f"Labels in {split} are spelt as in train: {listed(renamed)}.")
+        label = pl.col("label")
+        matched = pl.when(pl.col("split") == split).then(label.replace(renamed)).otherwise(label)
+        samples = samples.with_columns(matched) if renamed else samples
+    return samples
 
 
 def given_map(labels: tuple[str, ...] | Mapping[str, str]) -> LabelMap:

@@ -64,7 +64,7 @@ PRESETS: tuple[Preset, ...] = (
     PixelPreset(
         name="sign-mnist",
         title="Sign Language MNIST",
-        credit="datamunge, on Kaggle",
+        credit="Tecperson (datamunge), on Kaggle",
         side=28,
         file=r"sign[_ -]?mnist[_ -](train|test)\.csv",
         labels=LabelMap(names=tuple(_STILL_LETTERS.values()), aliases=_STILL_LETTERS),

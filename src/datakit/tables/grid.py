@@ -98,6 +98,9 @@ def column_names(header: Cells) -> list[str]:
     seen = Counter[str]()
     for at, cell in enumerate(header, start=1):
         name = " ".join((cell or "").split()) or f"column_{at}"
+        # Polars would take these for patterns that select columns.
+        if name == "*" or (name.startswith("^") and name.endswith("$")):
+            name = f"column {name}"
         while seen[name]:
             seen[name] += 1
             name = repeated_name(name, seen[name])
