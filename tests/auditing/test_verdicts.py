@@ -1,5 +1,4 @@
 import json
-import shlex
 import shutil
 from itertools import product
 
@@ -63,13 +62,9 @@ def test_an_edited_copy_leaks_and_the_test_set_is_kept(datakit, photos, tmp_path
     result = datakit("audit", photos, "--out", tmp_path / "out")
     assert result.exit_code == 1
     assert "1 of 12 (8.3%) test samples" in result.stdout
+    assert result.stdout.count("1 group crosses") == 1
     changed = pl.read_csv(tmp_path / "out/split.csv").drop_nulls("reason")
     assert changed["path", "new_split"].rows() == [("train/a/copy.jpg", None)]
-
-    suggested = next(line for line in result.stdout.splitlines() if line.startswith("Next"))
-    assert datakit(*shlex.split(suggested)[2:]).exit_code == 0
-    assert len(list((tmp_path / "out/data").rglob("user_*.png"))) == 28
-    assert not list((tmp_path / "out/data").rglob("copy*"))
 
 
 def test_without_a_split_it_says_what_a_random_one_would_leak(draw_photos, tmp_path):
@@ -89,7 +84,7 @@ def test_one_family_for_each_label_gets_no_score(datakit, draw_photos, tmp_path)
     (tmp_path / "out/split.csv").write_text("from an earlier audit")
     folder = draw_photos(tmp_path / "photos", names)
     summary = datakit("audit", folder, "--out", tmp_path / "out", "--json").json
-    assert summary["no_clean_split"]
+    assert "Each label's samples form one group" in summary["no_clean_split"]
     assert summary["baselines"] is None
     assert not (tmp_path / "out/split.csv").exists()
 

@@ -2,11 +2,19 @@
 
 from collections.abc import Sequence
 
+import polars as pl
+
 from datakit import ingest
-from datakit.auditing.leakage import FAMILY_KEYS
+from datakit.auditing.leakage import (
+    FAMILY_KEYS,
+    crossing_rows,
+    group_keys,
+    people_keys,
+    unknown_rows,
+)
 from datakit.auditing.summary import Leakage, Verdict
 from datakit.errors import InputError
-from datakit.manifest import Manifest
+from datakit.manifest import Manifest, connected_groups
 from datakit.runtime import counted
 
 
@@ -14,15 +22,11 @@ def _undecoded(manifest: Manifest) -> int:
     return manifest.samples["pixel_sha256"].null_count()
 
 
-def _people_keys(leakage: Leakage) -> list[str]:
-    return [key for key in leakage.keys if key not in (*FAMILY_KEYS, "recording_id")]
-
-
 def _open_hints(record: ingest.IngestRecord, leakage: Leakage) -> list[ingest.Hint]:
     return [hint for hint in record.hints if hint.column not in leakage.keys]
 
 
-def require_evidence(manifest: Manifest, leakage: Leakage) -> None:
+def require_evidence(manifest: Manifest, leakage: Leakage, record: ingest.IngestRecord) -> None:
     if len(manifest) < 2:
         remedy = "An audit compares samples. Give the whole dataset's folder or archive."
         cause = f"It holds {counted(len(manifest), 'sample')}."
@@ -31,7 +35,8 @@ def require_evidence(manifest: Manifest, leakage: Leakage) -> None:
     if _undecoded(manifest) == len(manifest) and not recorded:
         raise InputError(
             "It has neither images nor group ids, so nothing can be checked.",
-            remedy="Audit it together with its media, or name a column with --by.",
+            remedy="\n".join(map(str, record.hints))
+            or "Audit it together with its media, or name a column with --by.",
             file=manifest.info.name,
         )
 
@@ -41,31 +46,64 @@ def verdict(leakage: Leakage, record: ingest.IngestRecord, by: Sequence[str]) ->
         return Verdict.NO_SPLIT
     if leakage.leaking:
         return Verdict.LEAKS
-    vouching = [key for key in by or _people_keys(leakage) if key not in FAMILY_KEYS]
+    vouching = [key for key in by or people_keys(leakage.keys) if key not in FAMILY_KEYS]
     complete = vouching and not any(leakage.overlaps[key].unknown_rows for key in vouching)
     suspected = any(hint.field == "signer_id" for hint in _open_hints(record, leakage))
     return Verdict.CLEAN if complete and not suspected else Verdict.PEOPLE_UNKNOWN
 
 
-def why_unscorable(manifest: Manifest) -> str | None:
-    if 2 * _undecoded(manifest) > len(manifest):
-        return "Most samples have no image here to fit a baseline on."
+def why_no_split(manifest: Manifest, leakage: Leakage) -> str | None:
+    """The cause in the dataset's own terms, where it is one of the usual two."""
+    samples = manifest.usable().samples
+    for key in people_keys(leakage.keys):
+        if samples.filter(~unknown_rows(key))[key].n_unique() == 1:
+            return f"Only one {key} is known, so nobody is left to test on."
+    units = pl.Series(connected_groups(samples, group_keys(leakage.keys)))
+    labelled = samples.select("label", unit=units).drop_nulls().unique()
+    if labelled.height and labelled["label"].is_unique().all():
+        return "Each label's samples form one group, so no label can be both learned and tested."
     return None
 
 
+def why_unscorable(manifest: Manifest) -> str | None:
+    if 2 * _undecoded(manifest) > len(manifest):
+        return "Most samples have no image here to fit a baseline on."
+    if manifest.samples["labels"].count():
+        return "Samples can have several labels, and the baselines predict one."
+    if not manifest.samples["label"].count():
+        return "The samples have no label."
+    return None
+
+
+def _suggestion(hint: ingest.Hint, examined: Manifest, leakage: Leakage) -> str:
+    """A suspected column is measured too, although it decides nothing."""
+    if hint.column is None:
+        return str(hint)
+    samples, held_out = examined.samples.drop_nulls("split"), leakage.exposures[0].split
+    crossing = crossing_rows(samples, [hint.column]).filter(samples["split"] == held_out)
+    if not crossing.any():
+        return str(hint)
+    shared = f"{int(crossing.sum()):,} of {counted(len(crossing), f'{held_out} sample')}"
+    return f"{hint.column} crosses the splits, in {shared}. {hint}"
+
+
 def unchecked(manifest: Manifest, leakage: Leakage, record: ingest.IngestRecord) -> tuple[str, ...]:
-    gaps = []
-    if not _people_keys(leakage) and "signer_id" not in leakage.overlaps:
+    """`manifest` has the split that `leakage` describes."""
+    gaps, hints = [], _open_hints(record, leakage)
+    suspected = any(hint.field == "signer_id" for hint in hints)
+    if not (people_keys(list(leakage.overlaps)) or suspected):
         gaps.append("Nothing says who is in each sample, so one person may be on both sides.")
     for key in leakage.keys:
         if key not in FAMILY_KEYS and (rows := leakage.overlaps[key].unknown_rows):
             gaps.append(f"{key} is unknown for {counted(rows, 'sample')}.")
     gaps += [f"{key} crosses the splits, and --by left it out." for key in leakage.uncovered]
-    gaps += [f"{hint}." for hint in _open_hints(record, leakage)]
+    gaps += [_suggestion(hint, manifest, leakage) for hint in hints]
     if undecoded := _undecoded(manifest):
         gaps.append(
             f"Edited copies were not sought for {counted(undecoded, 'sample')} without an image."
         )
+    if blank := int(manifest.samples["blank"].sum()):
+        gaps.append(f"No copy was sought for {counted(blank, 'blank image')}.")
     if leakage.published and (unsplit := manifest.samples["split"].null_count()):
         gaps.append(f"No split is published for {counted(unsplit, 'sample')}.")
     if record.damaged:

@@ -8,7 +8,15 @@ import polars as pl
 from datakit import checks
 from datakit.auditing.summary import Exposure, Leakage
 from datakit.errors import InputError
-from datakit.manifest import Manifest, connected_groups, keys_with_values, known_ids, split_sizes
+from datakit.manifest import (
+    TEST,
+    TRAIN,
+    Manifest,
+    connected_groups,
+    keys_with_values,
+    known_ids,
+    split_sizes,
+)
 from datakit.runtime import listed
 from datakit.tables import find_column
 
@@ -19,6 +27,11 @@ RANDOM_TEST_SHARE = 0.2
 def group_keys(keys: Sequence[str]) -> tuple[str, ...]:
     """Without exact copies, which every split keeps together unasked."""
     return tuple(key for key in keys if key != checks.COPIES)
+
+
+def people_keys(keys: Sequence[str]) -> list[str]:
+    """The signer, and whatever `--by` names in a signer's place."""
+    return [key for key in keys if key not in (*FAMILY_KEYS, "recording_id")]
 
 
 def unknown_rows(key: str) -> pl.Expr:
@@ -54,9 +67,9 @@ def randomly_split(manifest: Manifest, *, seed: int) -> Manifest:
     draw = pl.lit(pl.Series(np.random.default_rng(seed).permutation(samples.height)))
     position = pl.struct("label", draw.alias("draw")).rank("ordinal")
     in_test = position % round(1 / RANDOM_TEST_SHARE) == 2
-    return manifest.with_samples(
-        samples.with_columns(split=pl.when(in_test).then(pl.lit("test")).otherwise(pl.lit("train")))
-    )
+    split = pl.when(in_test).then(pl.lit(TEST)).otherwise(pl.lit(TRAIN))
+    usable = pl.col("excluded_reason").is_null()
+    return manifest.with_samples(samples.with_columns(split=pl.when(usable).then(split)))
 
 
 def measure_leakage(manifest: Manifest, by: Sequence[str], *, published: bool) -> Leakage:
@@ -66,7 +79,7 @@ def measure_leakage(manifest: Manifest, by: Sequence[str], *, published: bool) -
     keys = [key for key in FAMILY_KEYS if key in known]
     keys = list(dict.fromkeys([*keys, *(by or known)]))
     overlaps = {key: checks.overlap(samples, key) for key in dict.fromkeys([*keys, *known])}
-    crossing = {key: _crossing_rows(samples, key) for key in keys}
+    crossing = {key: crossing_rows(samples, [key]) for key in keys}
     sizes = split_sizes(manifest.samples)
     return Leakage(
         published=published,
@@ -76,17 +89,20 @@ def measure_leakage(manifest: Manifest, by: Sequence[str], *, published: bool) -
         overlaps=overlaps,
         exposures=tuple(
             _exposure(name, samples["split"] == name, crossing)
-            for name in sorted(sizes, key=lambda name: name != "test")
-            if name != "train"
+            for name in sorted(sizes, key=lambda name: name != TEST)
+            if name != TRAIN
         ),
     )
 
 
-def _crossing_rows(samples: pl.DataFrame, key: str) -> pl.Series:
-    copies = key == checks.COPIES
-    groups = pl.Series(connected_groups(samples, [] if copies else [key], copies=copies))
-    rows = samples.select("split", group=groups)
-    return rows.select(pl.col("split").n_unique().over("group") > 1).to_series()
+def crossing_rows(samples: pl.DataFrame, keys: Sequence[str]) -> pl.Series:
+    """The rows whose group, under any one of `keys`, lies in several splits."""
+    crossing = pl.repeat(False, samples.height, eager=True)
+    for key in keys:
+        groups = connected_groups(samples, group_keys([key]), copies=key == checks.COPIES)
+        rows = samples.select("split", group=pl.Series(groups))
+        crossing |= rows.select(pl.col("split").n_unique().over("group") > 1).to_series()
+    return crossing
 
 
 def _exposure(name: str, inside: pl.Series, crossing: dict[str, pl.Series]) -> Exposure:

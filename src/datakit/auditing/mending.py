@@ -1,18 +1,24 @@
 """A split that does not leak, as close to the published one as is useful."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
 import polars as pl
 
 from datakit import splits
-from datakit.auditing.leakage import FAMILY_KEYS, group_keys, unknown_rows
+from datakit.auditing.leakage import (
+    FAMILY_KEYS,
+    crossing_rows,
+    group_keys,
+    people_keys,
+    unknown_rows,
+)
 from datakit.auditing.summary import CleanSplit, Leakage
-from datakit.manifest import Manifest, split_sizes
+from datakit.manifest import TEST, TRAIN, Manifest, split_sizes
 
 # Keeping the test set keeps scores comparable, which is not worth most of the training data.
-_LEAST_SHARE_KEPT = 0.6
+LEAST_SHARE_KEPT = 0.6
 
 
 @dataclass(frozen=True)
@@ -24,40 +30,64 @@ class Mended:
     summary: CleanSplit
 
 
-def without_unknown_people(manifest: Manifest, keys: Sequence[str]) -> Manifest:
-    """Set aside the few samples whose person is unknown, as they could be anyone's."""
-    samples = manifest.samples
-    for key in (key for key in keys if key not in (*FAMILY_KEYS, "recording_id")):
-        if samples.select(unknown_rows(key).mean()).item() <= 1 - _LEAST_SHARE_KEPT:
-            reason = pl.when(unknown_rows(key)).then(pl.lit(f"no {key} is known"))
-            samples = samples.with_columns(
-                split=pl.when(~unknown_rows(key)).then("split"),
-                excluded_reason=pl.coalesce("excluded_reason", reason),
-            )
-    return manifest.with_samples(samples)
-
-
 def mend(manifest: Manifest, leakage: Leakage, *, seed: int) -> Mended:
     """Raises `splits.NoHonestSplit` where the data allows none."""
     if leakage.published and not leakage.leaking:
         return _described(manifest, manifest, "unchanged")
-    pool = without_unknown_people(manifest, leakage.keys)
     shared = {"by": group_keys(leakage.keys), "unknown": "independent", "seed": seed}
-    if leakage.published:
-        for keep in (leakage.exposures[0].split, None):
-            with suppress(splits.NoHonestSplit):
-                repair = splits.repair(pool, splits.RepairSettings(**shared, keep=keep))
-                if _is_worth_training_on(repair.manifest, leakage):
-                    method = "test kept" if keep else "fewest changes"
-                    return _described(manifest, repair.manifest, method, repair.changes)
-    dealt = splits.assign(pool, splits.SplitSettings(**shared, crossed="drop"))
+    largest = max(leakage.splits, key=leakage.splits.__getitem__)
+    for pool, keep in _repairs_to_try(manifest, leakage):
+        with suppress(splits.NoHonestSplit):
+            repair = splits.repair(pool, splits.RepairSettings(**shared, keep=keep))
+            left = split_sizes(repair.manifest.samples).get(largest, 0)
+            if left >= LEAST_SHARE_KEPT * leakage.splits[largest]:
+                method = "relatives removed" if keep else "fewest changes"
+                return _described(manifest, repair.manifest, method, repair.changes)
+    dealt = splits.assign(
+        _movable(manifest, leakage.keys), splits.SplitSettings(**shared, crossed="drop")
+    )
     return _described(manifest, dealt, "dealt afresh")
 
 
-def _is_worth_training_on(repaired: Manifest, leakage: Leakage) -> bool:
-    sizes = split_sizes(repaired.samples)
-    largest = max(leakage.splits, key=leakage.splits.__getitem__)
-    return sizes.get(largest, 0) >= _LEAST_SHARE_KEPT * leakage.splits[largest]
+def _repairs_to_try(manifest: Manifest, leakage: Leakage) -> Iterator[tuple[Manifest, str | None]]:
+    """The samples to repair, and the split to keep. No fold deserves that more than another."""
+    if not leakage.published:
+        return
+    if {TRAIN, TEST} & leakage.splits.keys():
+        keep = leakage.exposures[0].split
+        pool = _without_unknown_people(manifest, leakage.leaking)
+        yield _without_copies_of(pool, keep, leakage), keep
+    yield _movable(manifest, leakage.keys), None
+
+
+def _set_aside(manifest: Manifest, rows: pl.Expr, reason: str) -> Manifest:
+    return manifest.with_samples(splits.set_aside(manifest.samples, rows, reason))
+
+
+def _without_unknown_people(manifest: Manifest, keys: Sequence[str]) -> Manifest:
+    """Set aside the few samples whose person is unknown, as they could be anyone's."""
+    for key in people_keys(keys):
+        if manifest.samples.select(unknown_rows(key).mean()).item() <= 1 - LEAST_SHARE_KEPT:
+            manifest = _set_aside(manifest, unknown_rows(key), f"no {key} is known")
+    return manifest
+
+
+def _movable(manifest: Manifest, keys: Sequence[str]) -> Manifest:
+    """Among classified samples, one without a class can be neither trained on nor scored."""
+    if manifest.samples["label"].count() and "objects" not in manifest.samples:
+        manifest = _set_aside(manifest, pl.col("label").is_null(), "it has no label")
+    return _without_unknown_people(manifest, keys)
+
+
+def _without_copies_of(manifest: Manifest, keep: str, leakage: Leakage) -> Manifest:
+    """Give up a held-out split that only repeats the kept one, as a `val` that is `test` again."""
+    keys = [key for key in leakage.leaking if key in FAMILY_KEYS]
+    for name in (each.split for each in leakage.exposures if each.split != keep):
+        both = manifest.samples.filter(pl.col("split").is_in([keep, name]))
+        if crossing_rows(both, keys).filter(both["split"] == name).all():
+            inside = pl.col("split").eq_missing(name)
+            manifest = _set_aside(manifest, inside, f"{name} only repeats {keep}")
+    return manifest
 
 
 def _described(
@@ -82,7 +112,21 @@ def _described(
         reason=pl.coalesce("reason", pl.when(old.ne_missing(new)).then(moved_because))
     )
     moved, set_aside = changes.select(moved=(old != new).sum(), aside=new.null_count()).row(0)
+    sizes = split_sizes(after.samples)
+    differing = changes.filter(old.ne_missing(new))
+    altered = {*differing["old_split"].unique(), *differing["new_split"].unique()}
     summary = CleanSplit(
-        method=method, splits=split_sizes(after.samples), moved=moved, set_aside=set_aside
+        method=method,
+        splits=sizes,
+        intact=tuple(name for name in sizes if name not in altered),
+        moved=moved,
+        set_aside=set_aside,
+        untested_labels=_untested_labels(after.samples, list(sizes)[-1]),
     )
     return Mended(after, changes if changes["row"].count() else changes.drop("row"), summary)
+
+
+def _untested_labels(samples: pl.DataFrame, held_out: str) -> int:
+    """None count where a split's labels are withheld."""
+    tested = samples.filter(pl.col("split") == held_out)["label"].drop_nulls().n_unique()
+    return tested and samples["label"].drop_nulls().n_unique() - tested

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Self
 
 from datakit import lineage
-from datakit.auditing import wording
+from datakit.auditing import advice, wording
 from datakit.auditing.mending import Mended
 from datakit.auditing.report.page import render
 from datakit.auditing.summary import Summary, Verdict
@@ -21,6 +21,7 @@ class Audit:
     split or, where there is none, the random one. A table without media is not `linked`.
     """
 
+    request: advice.Request
     summary: Summary
     manifest: Manifest
     linked: lineage.LinkResult | None
@@ -44,7 +45,11 @@ class Audit:
 
     @property
     def lines(self) -> list[wording.Line]:
-        return wording.lines(self.summary, self.folder)
+        """The verdict and, once it is written, the next command."""
+        found = wording.lines(self.summary)
+        if self.folder is not None:
+            found += advice.next_steps(self.request, self.summary, self.repaired, self.folder)
+        return found
 
     def html(self) -> str:
         """The report, as one page that needs nothing else."""
@@ -58,13 +63,13 @@ class Audit:
         refuse_overwrite(folder, *(p for places in self.manifest.places.values() for p in places))
         page = self.html()
         # The summary goes first and comes back last, so a folder that has one is whole.
-        for name in ("summary.json", "report.html", wording.REPAIRED, "split.csv"):
+        for name in ("summary.json", "report.html", advice.REPAIRED, "split.csv"):
             (folder / name).unlink(missing_ok=True)
         write_manifest(self.manifest, folder / "manifest.parquet")
         if self.linked:
             lineage.write_links(self.linked, folder / "manifest.parquet")
         if self.mended:
-            write_manifest(self.mended.manifest, folder / wording.REPAIRED)
+            write_manifest(self.mended.manifest, folder / advice.REPAIRED)
             write_csv(folder / "split.csv", self.mended.changes)
         write_text(folder / "report.html", page)
         write_json(folder / "summary.json", self.summary.model_dump(mode="json"))

@@ -1,17 +1,18 @@
 """The audit, step by step."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
-
-import polars as pl
 
 from datakit import evaluation, ingest, lineage
 from datakit.auditing import judging
 from datakit.auditing import leakage as leaks
+from datakit.auditing.advice import Request
 from datakit.auditing.mending import Mended, mend
 from datakit.auditing.result import Audit
 from datakit.auditing.summary import Baselines, Summary
 from datakit.auditing.worth import measure_worth
+from datakit.errors import InputError
 from datakit.manifest import Manifest
 from datakit.runtime import progress, refuse_overwrite
 from datakit.splits import NoHonestSplit, find_withdrawals
@@ -55,10 +56,10 @@ def audit(
     by = leaks.resolve_keys(manifest, [by] if isinstance(by, str) else by)
     manifest = manifest.filter(~withdrawn)
     linked = _link(manifest, folder) if manifest.samples["sha256"].count() else None
-    summary, examined, mended = _judge(linked.manifest if linked else manifest, by, seed=seed)
-    result = Audit(
-        summary, linked.manifest if linked else manifest, linked, examined, mended, thumbnails
-    )
+    manifest = linked.manifest if linked else manifest
+    summary, examined, mended = _judge(manifest, by, seed=seed)
+    request = Request(str(path), settings, by)
+    result = Audit(request, summary, manifest, linked, examined, mended, thumbnails)
     return result if folder is None else result.write(folder)
 
 
@@ -74,7 +75,7 @@ def _judge(
     published = leaks.has_published_split(manifest)
     examined = manifest if published else leaks.randomly_split(manifest, seed=seed)
     leakage = leaks.measure_leakage(examined, by, published=published)
-    judging.require_evidence(manifest, leakage)
+    judging.require_evidence(manifest, leakage, record)
     mended: Mended | None = None
     baselines: Baselines | None = None
     no_clean_split = no_score = None
@@ -84,11 +85,13 @@ def _judge(
         no_score = judging.why_unscorable(manifest)
         if no_score is None:
             with progress("Fitting quick baselines"):
-                baselines = measure_worth(examined, mended, leakage, seed=seed)
+                baselines = measure_worth(examined, mended.manifest, leakage, seed=seed)
     except NoHonestSplit as error:
-        no_clean_split, no_score = error.cause, "No honest split exists to score it on."
+        no_clean_split = judging.why_no_split(manifest, leakage) or error.cause
+        no_score = "No honest split exists to score it on."
     except evaluation.NotScorable as error:
         no_score = error.cause
+    link = manifest.record(lineage.LinkRecord)
     summary = Summary(
         verdict=judging.verdict(leakage, record, by),
         dataset=manifest.info.name,
@@ -100,18 +103,17 @@ def _judge(
         no_clean_split=no_clean_split,
         baselines=baselines,
         no_score=no_score,
-        unchecked=judging.unchecked(manifest, leakage, record),
+        unchecked=judging.unchecked(examined, leakage, record),
         ingest=record,
-        link=manifest.record(lineage.LinkRecord),
-        calibration=_calibration(manifest, seed=seed),
+        link=link,
+        calibration=_calibration(manifest, seed=seed) if link else None,
     )
     return summary, examined, mended
 
 
 def _calibration(manifest: Manifest, *, seed: int) -> lineage.Calibration | None:
-    pictured = manifest.filter(pl.col("pixel_sha256").is_not_null(), ~pl.col("blank"))
-    if len(pictured) < 2:
-        return None
-    return lineage.calibrate(
-        pictured, lineage.CalibrateSettings(images=_CALIBRATION_IMAGES, seed=seed)
-    )
+    """None where there are too few different images, which is no reason to withhold a verdict."""
+    with suppress(InputError):
+        settings = lineage.CalibrateSettings(images=_CALIBRATION_IMAGES, seed=seed)
+        return lineage.calibrate(manifest, settings)
+    return None

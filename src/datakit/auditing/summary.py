@@ -45,12 +45,17 @@ class Leakage(Settings):
 
 
 class CleanSplit(Settings):
-    """How the split that does not leak was reached, and what that took."""
+    """How the split that does not leak was reached, and what that took.
 
-    method: Literal["unchanged", "test kept", "fewest changes", "dealt afresh"]
+    The `intact` splits are as published. The main held-out split lacks `untested_labels` labels.
+    """
+
+    method: Literal["unchanged", "relatives removed", "fewest changes", "dealt afresh"]
     splits: dict[str, int]
+    intact: tuple[str, ...]
     moved: int
     set_aside: int
+    untested_labels: int
 
 
 class Worth(Settings):
@@ -63,8 +68,12 @@ class Worth(Settings):
 
 
 class Baselines(Settings):
-    """Both protocols train on at most `train_rows`, so that a drop is not just less data."""
+    """Both protocols train on at most `train_rows`, so that a drop is not just less data.
 
+    `split` is the one that was scored, or null for folds.
+    """
+
+    split: str | None
     clean_protocol: str | None
     train_rows: int
     models: tuple[Worth, ...]

@@ -1,16 +1,13 @@
 """The verdict in a few plain lines, for the terminal and the report alike."""
 
-import shlex
-from pathlib import Path
 from typing import NamedTuple
 
 from datakit.auditing.leakage import FAMILY_KEYS, RANDOM_TEST_SHARE
 from datakit.auditing.summary import CleanSplit, Summary, Verdict, Worth
 from datakit.checks import COPIES
 from datakit.evaluation import Interval
+from datakit.manifest import TEST, TRAIN
 from datakit.runtime import counted
-
-REPAIRED = "repaired.parquet"
 
 KEY_NAMES = {
     COPIES: "exact copies",
@@ -30,7 +27,9 @@ class Line(NamedTuple):
 def key_name(summary: Summary, key: str) -> str:
     """Sources found from pixels are called copies only where calibration has earned it."""
     calibrated = summary.calibration is not None and summary.calibration.source_groups
-    if key == "source_id" and summary.inferred_sources and not calibrated:
+    if key == "source_id" and not summary.inferred_sources:
+        return "recorded sources"
+    if key == "source_id" and not calibrated:
         return "similar images"
     return KEY_NAMES.get(key, key)
 
@@ -49,37 +48,23 @@ def headline(summary: Summary) -> str:
     return summary.verdict.value
 
 
-def lines(summary: Summary, out: Path | None) -> list[Line]:
-    """What leaks, how far, what it is worth, the way out, the gaps, and the next command.
+def lines(summary: Summary) -> list[Line]:
+    """What leaks, how far, what it is worth, the way out, and the gaps.
 
     A line without a topic is a detail of the one before.
     """
     found = [Line("Read", _read(summary)), *(Line("", note) for note in summary.ingest.notes)]
     found += _leaks(summary)
     if summary.baselines:
-        found += [Line("Score", _score(worth, summary)) for worth in summary.baselines.models]
+        split = summary.baselines.split
+        found += [Line("Score", _score(each, summary, split)) for each in summary.baselines.models]
     else:
         found.append(Line("Score", f"None. {summary.no_score}"))
     if summary.clean is None:
         found.append(Line("Clean split", f"None exists. {summary.no_clean_split}"))
     elif summary.clean.method != "unchanged":
         found.append(Line("Clean split", _clean(summary.clean)))
-    found += [Line("Not checked", gap) for gap in summary.unchecked]
-    return found if out is None else [*found, Line("Next", next_command(summary, out))]
-
-
-def next_command(summary: Summary, out: Path) -> str:
-    if summary.clean is None:
-        return "Add samples from more people or more photographs, and audit again."
-    repaired = str(out / REPAIRED)
-    if summary.clean.method == "unchanged":
-        words = ["split", str(out / "manifest.parquet"), "--adopt", "--out", str(out / "frozen")]
-    else:
-        layout = next(
-            (n for n in ("yolo", "coco") if n in summary.ingest.layout.lower()), "folders"
-        )
-        words = ["export", repaired, "--format", layout, "--out", str(out / "data")]
-    return shlex.join(["datakit", *words])
+    return found + [Line("Not checked", gap) for gap in summary.unchecked]
 
 
 def _read(summary: Summary) -> str:
@@ -96,23 +81,29 @@ def _leaks(summary: Summary) -> list[Line]:
         return [Line(topic, f"Nothing crosses the splits through {_key_names(summary)}.")]
     whose = "" if leakage.published else f"With {RANDOM_TEST_SHARE:.0%} held out at random, "
     exposed = [exposure for exposure in leakage.exposures if exposure.touched]
-    first = exposed[0]
     touches = "; ".join(
         f"{share(each.touched, each.samples)} {each.split} samples" for each in exposed[:3]
     )
-    found = [Line(topic, f"{whose}{touches} have a relative in another split.")]
+    found = [Line(topic, f"{whose}{touches} overlap another split, through:")]
+    said = set()
     for key in leakage.leaking:
         overlap = leakage.overlaps[key]
+        # An exact copy is also its own source and family, and is named once.
+        extent = (key in FAMILY_KEYS or key, overlap.shared_groups, overlap.rows)
+        if extent in said:
+            continue
+        said.add(extent)
         groups = f"{overlap.shared_groups:,} of {overlap.groups:,} cross"
         if key in FAMILY_KEYS:
             groups = counted(overlap.shared_groups, "group crosses", "groups cross")
+        first = next(each for each in exposed if each.by_key[key])
         rows = counted(first.by_key[key], f"{first.split} sample")
         found.append(Line("", f"{key_name(summary, key)}: {groups}, with {rows}"))
     return found
 
 
-def _score(worth: Worth, summary: Summary) -> str:
-    name = MODEL_NAMES[worth.model]
+def _score(worth: Worth, summary: Summary, split: str | None) -> str:
+    name = MODEL_NAMES[worth.model] + ("" if split in (None, TEST) else f" on {split}")
     if worth.drop is None:
         return f"{name}: macro F1 {points(worth.published.estimate)}{limits(worth.published)}"
     protocol = "published" if summary.leakage.published else "random"
@@ -130,6 +121,8 @@ def points(score: float) -> str:
 def limits(interval: Interval) -> str:
     if interval.low is None or interval.high is None:
         return f" ({counted(interval.groups, 'group')}: too few for an interval)"
+    if interval.low == interval.high:
+        return f" (no spread over {counted(interval.groups, 'group')}, so no interval)"
     rough = f", rough with {interval.groups} groups" if interval.caveat else ""
     return f" (95%: {points(interval.low)} to {points(interval.high)}{rough})"
 
@@ -137,6 +130,9 @@ def limits(interval: Interval) -> str:
 def _clean(clean: CleanSplit) -> str:
     sizes = ", ".join(f"{name} {size:,}" for name, size in clean.splits.items())
     changes = [clean.method]
+    if clean.method == "relatives removed":
+        changes = [f"{name} kept" for name in clean.intact if name != TRAIN] or changes
     changes += [f"{clean.moved:,} moved"] * bool(clean.moved)
     changes += [f"{clean.set_aside:,} set aside"] * bool(clean.set_aside)
-    return f"{sizes} ({', '.join(changes)})"
+    lacking = f"; {list(clean.splits)[-1]} lacks {counted(clean.untested_labels, 'label')}"
+    return f"{sizes} ({', '.join(changes)})" + lacking * bool(clean.untested_labels)

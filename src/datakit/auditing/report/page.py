@@ -93,7 +93,7 @@ def render(
         evidence,
         summary=summary,
         headline=wording.headline(summary),
-        lines=wording.lines(summary, None),
+        lines=wording.lines(summary),
         model_names=wording.MODEL_NAMES,
         splits=splits,
         balances={
