@@ -112,3 +112,12 @@ def test_new_signers_are_far_and_copies_are_near(datakit, stored, by_signer, by_
     assert "times as far" in datakit("shift", stored(by_copy), "--out", tmp_path / "out").stdout
     assert 0.5 < pl.read_json(tmp_path / "out" / "shift.json")["ratio"].item() < 2
     assert (tmp_path / "out" / "shift.svg").is_file()
+
+
+def test_the_hash_rung_gets_no_help_from_recorded_parents(drawn, edit):
+    original = pl.col("sample_id").first().over("source_id")
+    parents = pl.when(pl.col("copy") > 0).then(original)
+    weak_hash = pl.when(pl.col("photo") == 0).then("source_id").otherwise("sample_id")
+    manifest = edit(drawn, parent_id=parents, dct_hash=weak_hash)
+    (rung,) = ladder(manifest, LadderSettings(rungs=("hash",))).rungs
+    assert 0.5 < rung.design.shared["source_id"] <= 2 / 3 + 1e-6

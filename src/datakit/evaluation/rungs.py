@@ -22,8 +22,8 @@ from datakit.evaluation.protocols import (
 )
 from datakit.evaluation.reports import Design
 from datakit.evaluation.settings import LadderSettings, RungName
-from datakit.evaluation.units import shared_groups, unit_codes, unit_keys
-from datakit.manifest import Manifest, known_ids
+from datakit.evaluation.units import shared_groups, unit_keys
+from datakit.manifest import Manifest, connected_groups, known_ids
 from datakit.splits import NoHonestSplit
 
 HASH_KEY = "hash_group"
@@ -111,7 +111,7 @@ def _folds(manifest: Manifest, key: str | None, settings: LadderSettings) -> lis
     if 2 * len(rows) <= available:
         cause = f"{key} is known for {len(rows):,} of {available:,} rows."
         raise not_scorable(manifest, cause, _REMEDY)
-    groups = unit_codes(samples[rows], [key]) if key else np.arange(len(rows))
+    groups = connected_groups(samples[rows], [key]) if key else np.arange(len(rows))
     count = len(np.unique(groups))
     if key and count == len(rows):
         cause = f"No two rows share a {key}, so it would repeat the random rung."
