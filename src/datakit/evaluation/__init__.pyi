@@ -1,3 +1,8 @@
+from .ablation_output import ablation_table as ablation_table
+from .ablation_output import write_ablation as write_ablation
+from .ablation_reports import AblationReport as AblationReport
+from .ablation_reports import AblationSettings as AblationSettings
+from .ablations import ablate as ablate
 from .distances import distance_shift as distance_shift
 from .distances import shift_table as shift_table
 from .distances import write_shift as write_shift

@@ -6,7 +6,8 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
 
 from datakit.augment import AugmentSettings
-from datakit.evaluation import LadderSettings, ShiftSettings, TransferSettings
+from datakit.curation import CurateSettings
+from datakit.evaluation import AblationSettings, LadderSettings, ShiftSettings, TransferSettings
 from datakit.ingest import IngestSettings
 from datakit.lineage import CalibrateSettings
 from datakit.runtime import Settings
@@ -40,6 +41,12 @@ class PrepareSettings(Dataset):
     augment: AugmentSettings = AugmentSettings(copies=0)
 
 
+class Curation(CurateSettings):
+    """`merge` names the datasets, under `others`, whose clips are added."""
+
+    merge: tuple[Name, ...] = ()
+
+
 class Tracing(Settings):
     """`sources` names the dataset, under `others`, that holds the originals."""
 
@@ -52,6 +59,7 @@ class Analysis(Settings):
     """Exactly one kind of analysis. `external` names a dataset under `others`."""
 
     ladder: Annotated[LadderSettings | None, Blank] = None
+    ablation: Annotated[AblationSettings | None, Blank] = None
     calibrate: Annotated[CalibrateSettings | None, Blank] = None
     shift: Annotated[ShiftSettings | None, Blank] = None
     transfer: Annotated[TransferSettings | None, Blank] = None
@@ -60,7 +68,7 @@ class Analysis(Settings):
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
         if len(self.model_fields_set - {"external"}) != 1:
-            raise ValueError("give exactly one of ladder, calibrate, shift and transfer")
+            raise ValueError("give exactly one of ladder, ablation, calibrate, shift and transfer")
         if self.transfer and not self.external:
             raise ValueError("transfer needs `external`, a dataset named under `others`")
         return self

@@ -1,23 +1,25 @@
 """The stages of dvc.yaml: each reads its settings and its files, and calls the library."""
 
+import hashlib
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import TypeVar
 
-from datakit import augment, checks, evaluation, ingest, lineage, splits
+from datakit import augment, checks, curation, evaluation, ingest, lineage, splits
 from datakit.errors import CheckFailed, InputError
 from datakit.manifest import Manifest, write_manifest
 from datakit.project.demo import draw_demo
 from datakit.project.params import Params
 from datakit.project.preparing import prepare
 from datakit.project.settings import Dataset
-from datakit.runtime import atomic_folder, counted, listed, write_json
+from datakit.runtime import atomic_folder, counted, listed, write_json, write_text
 
 Item = TypeVar("Item")
 Lines = Iterator[str]
 
 DATA = Path("data")
 RESULTS = Path("results")
+CURATED = DATA / "curated" / "samples.parquet"
 
 
 def run_stage(params: Params, stage: str, name: str | None = None) -> Lines:
@@ -71,8 +73,41 @@ def _ingest(params: Params, name: str | None) -> Lines:
     yield from ingest.describe_ingest(write_manifest(_read(dataset, name), _ingested(name)))
 
 
+def _table(params: Params, name: str | None) -> Lines:
+    """DVC has no optional dependencies, so a table reaches `curate` as a digest in its input."""
+    path = _named({kind: path for kind, path in params.tables if path}, name, "table")
+    with path.open("rb") as file:
+        digest = hashlib.file_digest(file, "sha256").hexdigest()
+    write_text(_ingested(str(name)).with_suffix(".sha256"), f"{digest}\n")
+    yield f"Noted the content of {path}."
+
+
+def _curate(params: Params, _: str | None) -> Lines:
+    funnel = CURATED.with_name("funnel.json")
+    if params.curate is None:
+        write_json(funnel, [])
+        yield "Nothing is curated, as `curate` is false."
+        return
+    folders = (_versions(params, name) for name in params.splits)
+    frozen = (splits.open_manifest(each) for each in folders if splits.is_split_folder(each))
+    record = curation.curate(
+        splits.open_manifest(_ingested(params.dataset)),
+        CURATED,
+        params.curate,
+        tables=params.tables,
+        merge=[splits.open_manifest(_ingested(name)) for name in params.curate.merge],
+        prefer={name for version in frozen for name in version.usable().samples["sample_id"]},
+    ).record
+    write_json(funnel, [step.model_dump() for step in record.steps])
+    yield from (f"{step.left:>7,}  {step.title}" for step in record.steps)
+    yield from record.notes
+    if not record.steps[-1].left:
+        raise CheckFailed("No clip is left.", remedy="Relax the rules under `curate`.")
+
+
 def _link(params: Params, _: str | None) -> Lines:
-    manifest, out = splits.open_manifest(_ingested(params.dataset)), _samples(params)
+    manifest = splits.open_manifest(CURATED if params.curate else _ingested(params.dataset))
+    out = _samples(params)
     if params.trace.sources:
         originals = splits.open_manifest(_ingested(params.trace.sources))
         manifest = lineage.trace(manifest, originals).manifest
@@ -128,6 +163,8 @@ def _analyse(params: Params, name: str | None) -> Lines:
         )
     elif analysis.transfer and external:
         evaluation.write_transfer(evaluation.transfer(manifest, external, analysis.transfer), out)
+    elif analysis.ablation:
+        evaluation.write_ablation(evaluation.ablate(manifest, analysis.ablation), out)
     elif analysis.shift:
         evaluation.write_shift(evaluation.distance_shift(manifest, analysis.shift), out)
     elif analysis.calibrate:
@@ -141,6 +178,8 @@ _STAGES: dict[str, Callable[[Params, str | None], Lines]] = {
     "demo": _demo,
     "prepare": _prepare,
     "ingest": _ingest,
+    "table": _table,
+    "curate": _curate,
     "link": _link,
     "freeze": _freeze,
     "augment": _augment,

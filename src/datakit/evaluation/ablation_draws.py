@@ -1,0 +1,129 @@
+"""Smaller training sets: fewer samples from the same groups, or the same number from fewer."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from datakit.errors import InputError
+from datakit.evaluation.ablation_reports import AblationSettings, Curve, group_noun
+from datakit.evaluation.metrics import Indices
+from datakit.evaluation.protocols import Round
+
+_SAMPLE_SHARES = (1 / 8, 1 / 4, 1 / 2, 1)
+_GROUP_SHARES = (1 / 4, 1 / 2, 1)
+# Powers of a group's size by which it is drawn. The last all but sorts them.
+_LEANINGS = (0, 1, 2, 4, 8, 1e9)
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One point of a curve: for each draw, a round for each fold."""
+
+    curve: Curve
+    samples: int
+    draws: list[list[Round]]
+
+
+@dataclass(frozen=True)
+class Draw:
+    """One shuffle of a fold's training rows, which serves every point, so that they are nested."""
+
+    whole: Round
+    rows: pl.DataFrame
+    """row, label and group, shuffled."""
+    luck: pl.DataFrame
+    """Each group with its size and a Gumbel draw."""
+
+    @classmethod
+    def of(cls, whole: Round, labels: Indices, groups: Indices, *, seed: Sequence[int]) -> "Draw":
+        random = np.random.default_rng(seed)
+        train = random.permutation(whole.train)
+        rows = pl.DataFrame({"row": train, "label": labels[train], "group": groups[train]})
+        sizes = rows.group_by("group", maintain_order=True).len()
+        return cls(whole, rows, sizes.with_columns(luck=random.gumbel(size=len(sizes))))
+
+    def ranked(self, leaning: float = 0) -> pl.DataFrame:
+        return self.luck.sort(pl.col("luck") + leaning * pl.col("len").log(), descending=True)
+
+    def supply(self, groups: int, leaning: float = 0) -> int:
+        return int(self.ranked(leaning)["len"].head(groups).sum())
+
+    def subset(self, samples: int, *, groups: int | None = None, leaning: float = 0) -> Round:
+        """A row of every group, then labels in proportion, and first takes before second ones."""
+        chosen = self.ranked(leaning)["group"].slice(0, groups).implode()
+        number = pl.int_range(pl.len())
+        rows = (
+            self.rows.filter(pl.col("group").is_in(chosen))
+            .with_columns(spare=number.over("group") > 0, take=number.over("group", "label"))
+            .sort("spare", "take", maintain_order=True)
+            .sort("spare", number.over("label") / pl.len().over("label"), maintain_order=True)
+        )
+        train = self.whole.train
+        return replace(self.whole, train=train[np.isin(train, rows["row"].head(samples))])
+
+
+def plan_trials(
+    rounds: Sequence[Round], labels: Indices, groups: Indices, settings: AblationSettings
+) -> tuple[list[Trial], list[str]]:
+    """The points of both curves, each in rising order, and what qualifies them."""
+    draws = [
+        [
+            Draw.of(each, labels, groups, seed=(settings.seed, draw, fold))
+            for fold, each in enumerate(rounds)
+        ]
+        for draw in range(settings.draws)
+    ]
+    classes = max(len(np.unique(labels[each.train])) for each in rounds)
+    trials = [
+        Trial("samples", size, [[own.subset(size) for own in folds] for folds in draws])
+        for size in _sample_counts(draws[0], classes, settings)
+    ]
+    fewer_groups, notes = _group_trials(draws, settings)
+    return trials + fewer_groups, notes
+
+
+def _sample_counts(folds: Sequence[Draw], classes: int, settings: AblationSettings) -> list[int]:
+    least = max(classes, *(len(own.luck) for own in folds))
+    most = min(len(own.rows) for own in folds)
+    most = min(most, settings.max_train or most)
+    _require_within("samples", settings.samples, least, most)
+    shares = (min(most, max(least, round(share * most))) for share in _SAMPLE_SHARES)
+    return sorted(set(settings.samples or shares))
+
+
+def _group_trials(
+    draws: Sequence[Sequence[Draw]], settings: AblationSettings
+) -> tuple[list[Trial], list[str]]:
+    every = [own for folds in draws for own in folds]
+    most = min(len(own.luck) for own in every)
+    _require_within("groups", settings.groups, 1, most)
+    counts = sorted(set(settings.groups or (max(1, round(s * most)) for s in _GROUP_SHARES)))
+    # Every group needs a row, so too few groups cannot be compared with all of them.
+    while not settings.groups and min(own.supply(counts[0]) for own in every) < counts[-1]:
+        counts.pop(0)
+    size = min(own.supply(counts[0]) for own in every)
+    size = settings.equal_samples or max(min(size, settings.max_train or size), counts[-1])
+    supply = min(own.supply(counts[0], _LEANINGS[-1]) for own in every)
+    _require_within("equal_samples", [size], counts[-1], supply)
+    leaning = next(p for p in _LEANINGS if all(own.supply(counts[0], p) >= size for own in every))
+    trials = [
+        Trial(
+            "groups",
+            size,
+            [[own.subset(size, groups=count, leaning=leaning) for own in row] for row in draws],
+        )
+        for count in counts
+    ]
+    noun = group_noun(settings.by)
+    note = f"To reach {size:,} samples, the draws favoured {noun}s who have more."
+    return trials, [note] if leaning else []
+
+
+def _require_within(name: str, given: Sequence[int], least: int, most: int) -> None:
+    if wrong := [count for count in given if not least <= count <= most]:
+        raise InputError(
+            f"{name} is {wrong[0]:,}, but the training rows allow {least:,} to {most:,}.",
+            remedy="Choose within that range, or leave the counts unset.",
+        )

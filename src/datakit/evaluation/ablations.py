@@ -1,0 +1,186 @@
+"""Capacity ablations: are more people worth more than more takes?"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+from scipy import special
+
+from datakit.evaluation.ablation_draws import Trial, plan_trials
+from datakit.evaluation.ablation_reports import AblationReport, AblationSettings, Point, group_noun
+from datakit.evaluation.evaluating import frozen_record
+from datakit.evaluation.fitting import fit_rounds, group_folds, pixels_of
+from datakit.evaluation.intervals import Outcomes, bootstrap_difference, bootstrap_f1
+from datakit.evaluation.metrics import Floats, Indices, macro_f1, rounded
+from datakit.evaluation.protocols import (
+    EVERY_ROW,
+    NotScorable,
+    Round,
+    label_codes,
+    label_notes,
+    labelled_rows,
+    not_scorable,
+    plan_splits,
+    rows_where,
+    with_label_indices,
+)
+from datakit.evaluation.reports import Interval
+from datakit.evaluation.units import unit_codes
+from datakit.manifest import Manifest, is_augmented, keys_with_values, known_ids
+from datakit.runtime import counted, listed
+
+_FEWEST_GROUPS = 3
+
+
+def ablate(manifest: Manifest, settings: AblationSettings | None = None) -> AblationReport:
+    """Score each model on fewer samples at equal groups, and on fewer groups at equal samples.
+
+    Every point is tested on the same rows, of groups that it never trained on.
+    """
+    settings = settings or AblationSettings()
+    frozen = frozen_record(manifest)
+    manifest, notes = _grouped_rows(manifest.usable().filter(~is_augmented()), settings.by)
+    manifest, rounds, protocol = _disjoint_rounds(manifest, settings)
+    rounds = [replace(each, keys=(settings.by,)) for each in rounds[: settings.max_folds]]
+    labels, groups = label_codes(manifest.samples), unit_codes(manifest.samples, [settings.by])
+    notes += protocol + label_notes(manifest, rounds)
+    trials, draw_notes = plan_trials(rounds, labels, groups, settings)
+    fits = {_key(each): each for trial in trials for draw in trial.draws for each in draw}
+    if any(len(np.unique(labels[each.train])) < 2 for each in fits.values()):
+        cause = "Some of the smaller training sets have only one label."
+        raise not_scorable(manifest, cause, "Ask for larger counts of `groups` and `samples`.")
+    answers = fit_rounds(manifest.samples, list(fits.values()), settings, pixels_of(manifest))
+    tested = np.concatenate([each.test for each in rounds])
+    points: list[Point] = []
+    for model, given in answers.items():
+        said = {key: answer.labels for key, answer in zip(fits, given, strict=True)}
+        points += _points(model, trials, said, labels[tested], groups[tested], groups)
+    noun = group_noun(settings.by)
+    return AblationReport(
+        fingerprint=frozen.fingerprint if frozen else None,
+        by=settings.by,
+        draws=settings.draws,
+        test_rows=len(tested),
+        points=tuple(points),
+        advice={m: _advice([p for p in points if p.model == m], noun) for m in answers},
+        notes=(*notes, *draw_notes, *_warnings(points, trials, rounds, labels)),
+    )
+
+
+def _key(fit: Round) -> tuple[str, bytes]:
+    """Draws that take the same rows share one fit."""
+    return fit.name, fit.train.tobytes()
+
+
+def _grouped_rows(manifest: Manifest, key: str) -> tuple[Manifest, list[str]]:
+    known = manifest.filter(known_ids(key).is_not_null()) if key in manifest.samples else None
+    if known is None or 2 * len(known) <= len(manifest):
+        keys = listed(keys_with_values(manifest.samples))
+        raise not_scorable(
+            manifest,
+            f"{key} is known for {len(known or ()):,} of {len(manifest):,} rows.",
+            "Ingest that field, or name another column with --by"
+            + (f", such as {keys}." if keys else "."),
+        )
+    unknown = len(manifest) - len(known)
+    return known, [f"Left out for lack of a {key}: {counted(unknown, 'row')}."] * bool(unknown)
+
+
+def _disjoint_rounds(
+    manifest: Manifest, settings: AblationSettings
+) -> tuple[Manifest, list[Round], list[str]]:
+    """The manifest's own split if it keeps the groups apart, and otherwise folds that do."""
+    noun = group_noun(settings.by)
+    try:
+        plan = plan_splits(manifest, settings)
+    except NotScorable:
+        reason = "there is no split to score"
+    else:
+        groups = unit_codes(plan.manifest.samples, [settings.by])
+        if not any(np.isin(groups[each.test], groups[each.train]).any() for each in plan.rounds):
+            tested = listed(each.name for each in plan.rounds[: settings.max_folds])
+            return plan.manifest, plan.rounds, [f"Tested on {tested}.", *plan.notes]
+        reason = f"{noun}s cross the split"
+    manifest, notes = labelled_rows(manifest, EVERY_ROW, part="usable")
+    manifest = with_label_indices(manifest.filter(pl.col("label").is_not_null()))
+    rows = rows_where(manifest.samples, EVERY_ROW)
+    groups = unit_codes(manifest.samples[rows], [settings.by])
+    if (count := len(np.unique(groups))) < _FEWEST_GROUPS:
+        cause = f"It has only {counted(count, f'independent {noun}')}."
+        raise not_scorable(manifest, cause, f"An ablation needs {_FEWEST_GROUPS} at least.")
+    count = min(count, settings.folds)
+    folds = group_folds(label_codes(manifest.samples)[rows], groups, count, seed=settings.seed)
+    rounds = [Round(f"fold{n}", rows[kept], rows[held]) for n, (kept, held) in enumerate(folds)]
+    return manifest, rounds, [f"All rows were dealt into {count} folds, as {reason}.", *notes]
+
+
+def _points(
+    model: str,
+    trials: Sequence[Trial],
+    said: dict[tuple[str, bytes], Indices],
+    truth: Indices,
+    test_groups: Indices,
+    groups: Indices,
+) -> Iterator[Point]:
+    units = np.unique_inverse(test_groups).inverse_indices
+    firsts: dict[str, tuple[Outcomes, Floats]] = {}
+    for trial in trials:
+        by_draw = [np.concatenate([said[_key(each)] for each in draw]) for draw in trial.draws]
+        scores = np.array([macro_f1(truth, predicted) for predicted in by_draw])
+        pooled = Outcomes(
+            np.tile(truth, len(by_draw)), np.concatenate(by_draw), np.tile(units, len(by_draw))
+        )
+        first, first_scores = firsts.setdefault(trial.curve, (pooled, scores))
+        gain = _with_draws(bootstrap_difference(pooled, first), scores - first_scores, floor=-1)
+        counts = [len(np.unique(groups[each.train])) for draw in trial.draws for each in draw]
+        yield Point(
+            model=model,
+            curve=trial.curve,
+            samples=trial.samples,
+            groups=round(float(np.mean(counts)), 1),
+            macro_f1=_with_draws(bootstrap_f1(pooled), scores, floor=0),
+            accuracy=rounded(np.mean(pooled.truth == pooled.predicted)),
+            gain=None if first is pooled else gain,
+        )
+
+
+def _with_draws(interval: Interval, by_draw: Floats, *, floor: float) -> Interval:
+    """Widen an interval over test groups by the luck of the training rows drawn."""
+    if interval.low is None or interval.high is None or len(by_draw) < 2:
+        return interval
+    half = special.stdtrit(len(by_draw) - 1, 0.975) * by_draw.std(ddof=1) / np.sqrt(len(by_draw))
+    low = interval.estimate - np.hypot(interval.estimate - interval.low, half)
+    high = interval.estimate + np.hypot(interval.high - interval.estimate, half)
+    limits = {"low": rounded(max(floor, low)), "high": rounded(min(1, high))}
+    return interval.model_copy(update=limits)
+
+
+def _advice(points: Sequence[Point], noun: str) -> str:
+    """From the end of each curve. A gain counts only if its whole interval lies above zero."""
+    gains = {point.curve: point.gain for point in points}
+    samples, groups = (
+        bool(gain and gain.low is not None and gain.low > 0)
+        for gain in (gains["samples"], gains["groups"])
+    )
+    if groups:
+        return f"Record more {noun}s: as many samples score higher when more {noun}s give them."
+    if samples:
+        return f"More samples help. That they should come from new {noun}s is not shown."
+    return f"Neither more samples nor more {noun}s is shown to help."
+
+
+def _warnings(
+    points: Sequence[Point], trials: Sequence[Trial], rounds: Sequence[Round], labels: Indices
+) -> Iterator[str]:
+    if caveat := points[0].macro_f1.caveat:
+        yield f"The test rows form {caveat}."
+    if len(trials[0].draws) == 1:
+        yield "With one draw, the intervals leave out the luck of the training rows."
+    if any(
+        len(np.unique(labels[each.train])) < len(np.unique(labels[whole.train]))
+        for trial in trials
+        for draw in trial.draws
+        for each, whole in zip(draw, rounds, strict=True)
+    ):
+        yield "Some smaller training sets lack labels, which is part of what they lose."
