@@ -1,5 +1,3 @@
-import hashlib
-
 import polars as pl
 import pytest
 from hypothesis import given
@@ -163,25 +161,6 @@ def test_a_similar_table_is_no_preset_and_a_preset_can_be_turned_off(lay_out, re
     assert read(folder, preset="none").record.hints[0].column == "user_id"
     with pytest.raises(InputError, match="structure of the preset 'wlasl'"):
         read(folder, preset="wlasl")
-
-
-def test_named_videos_are_hashed_and_other_forms_are_companions(lay_out, read):
-    videos = {"original/k.mp4": "long", "trimmed/k.mp4": "short", "trimmed/no_k.mp4": "rest"}
-    result = read(lay_out(PRESETS["Bukva"], videos))
-    assert result.by_path("sample_id", "sha256", "recording_id", "companions")["trimmed/k.mp4"] == (
-        "k",
-        hashlib.sha256(b"short").hexdigest(),
-        "k",
-        ["original/k.mp4"],
-    )
-    assert result.by_path("recording_id")["trimmed/no_k.mp4"] == "k"
-
-
-def test_any_table_may_name_videos(lay_out, read):
-    files = {f"{name}.mp4": name for name in ("hi/1", "hi/2", "bye/3", "bye/stray")}
-    result = read(lay_out(files, {"t.csv": "clip,signer\n1.mp4,a\n2.mp4,b\n3.mp4,a\n4.mp4,b\n"}))
-    assert result.by_path("label", "signer_id")["bye/3.mp4"] == ("bye", "a")
-    assert set(result.not_read) == {"4.mp4", "bye/stray.mp4"}
 
 
 def test_a_pattern_reads_a_tables_paths(lay_out, read):

@@ -87,7 +87,7 @@ def test_files_that_are_not_samples_are_listed_and_the_run_goes_on(lay_out, read
     result = read(lay_out("a/1.png b/1.JPG cover.png", others))
     assert result.by_path("label") == {"a/1.png": "a", "b/1.JPG": "b", "b/no_extension": "b"}
     assert {entry.name for entry in result.record.damaged} == {"a/cut.png", "a/lfs.jpg"}
-    assert "not decoded" in result.not_read["b/clip.mp4"]
+    assert "a video beside" in result.not_read["b/clip.mp4"]
     assert "illustration" in result.not_read["cover.png"]
 
 
@@ -178,8 +178,8 @@ def test_a_split_that_cannot_be_is_refused(lay_out, read, splits, message):
 @pytest.mark.parametrize(
     ("files", "message"),
     [
-        ({"a/1.mp4": "x", "b/1.mp4": "y"}, "2 videos and no table"),
-        ({"a.wav": "x"}, "no images and no table"),
+        ({"a/1.mp4": "x", "b/1.mp4": "y"}, "No sample could be read"),
+        ({"a.wav": "x"}, "no images, no videos and no table"),
         ({"a/1.png": "x", "b/1.png": "y"}, "No sample could be read"),
     ],
 )

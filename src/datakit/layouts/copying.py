@@ -8,7 +8,7 @@ import polars as pl
 
 from datakit.layouts.naming import distinct_names
 from datakit.manifest import Manifest, is_augmented
-from datakit.media import image_suffix, is_image, is_video, read_encoded
+from datakit.media import encoded_paths, image_suffix, is_image, is_video, read_encoded
 from datakit.runtime import progress
 
 
@@ -39,9 +39,8 @@ def _write_all(
 def copy_media(folder: Path, manifest: Manifest, places: pl.Series) -> pl.Series:
     """Copy each sample into its place below `folder`, and return the new paths."""
     samples = manifest.samples
-    parts = [
-        _stem_and_suffix(*row) for row in samples.select(pl.col("path").fill_null(""), "row").rows()
-    ]
+    names = zip(encoded_paths(samples).fill_null(""), samples["row"], strict=True)
+    parts = [_stem_and_suffix(*name) for name in names]
     # Stems must differ, not only names, since a YOLO label file drops the extension.
     stems = distinct_names(
         [stem for stem, _ in parts],

@@ -16,6 +16,7 @@ from datakit.layouts.objects import has_boxes, object_classes
 from datakit.layouts.ownership import refuse_foreign_files, write_receipt
 from datakit.layouts.yolo import write_yolo
 from datakit.manifest import TRAIN, Manifest, is_augmented, split_sizes
+from datakit.media import has_clips, is_clip
 from datakit.runtime import atomic_folder, counted, listed, refuse_overwrite, write_csv, write_text
 
 LAYOUTS = ("folders", "yolo", "coco", "csv")
@@ -73,6 +74,10 @@ def _write(folder: Path, manifest: Manifest, format: str) -> list[str]:
         places, notes = "images/" + samples["split"].replace(splits), []
     paths = copy_media(folder, manifest, places)
     samples = samples.with_columns(paths, original_path="path", original_row="row").drop("row")
+    if has_clips(manifest.samples):
+        # Each span is now a whole file, which must not be cut again when it is read back.
+        spans = {name: f"original_{name}" for name in ("span_start", "span_end")}
+        samples = samples.drop("file_sha256", *spans.values(), strict=False).rename(spans)
     if "companions" in samples:
         samples = samples.with_columns(copy_companions(folder, manifest, paths))
     if annotate := _ANNOTATORS.get(format):
@@ -100,7 +105,8 @@ def export_layout(manifest: Manifest, out: Path, format: str) -> LayoutExport:
     refuse_foreign_files(out)
     notes, with_boxes = [], has_boxes(manifest.samples)
     kept = _exported(manifest, with_boxes=with_boxes)
-    if format in _ANNOTATORS and (unmeasured := kept.samples["width"].null_count()):
+    unmeasured = len(kept.filter(pl.col("width").is_null() | is_clip()))
+    if format in _ANNOTATORS and unmeasured:
         raise InputError(
             f"{format.upper()} is for images, and {counted(unmeasured, 'sample')} had none.",
             remedy="Export with --format folders or --format csv.",

@@ -27,6 +27,7 @@ from .stores import open_store as open_store
 from .video.clip import CLIP_COLUMNS as CLIP_COLUMNS
 from .video.clip import Clip as Clip
 from .video.clip import Video as Video
+from .video.clip import encoded_paths as encoded_paths
 from .video.clip import has_clips as has_clips
 from .video.clip import is_clip as is_clip
 from .video.clip import span_paths as span_paths
@@ -48,5 +49,6 @@ from .video.loading import padded_square as padded_square
 from .video.loading import read_clips as read_clips
 from .video.measuring import describe_clips as describe_clips
 from .video.timeline import frame_times as frame_times
+from .video.timeline import frames_by_time as frames_by_time
 from .video.writing import encode_clip as encode_clip
 from .video.writing import write_clip as write_clip

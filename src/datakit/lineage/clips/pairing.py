@@ -1,6 +1,7 @@
 """Find the pairs of clips that are worth comparing, without trying every pair."""
 
 from collections.abc import Iterator
+from itertools import chain
 
 import polars as pl
 
@@ -22,8 +23,10 @@ def find_copies(footage: Footage, queries: Integers, among: Integers) -> pl.Data
     """Copies as `first`, `second`, the `pose` between them and their `doubt`, the best first."""
     compared = compare(footage, verification.NO_PAIRS)
     forest = Forest(len(footage))
+    # A crop is found from the clip that it was cut from, which may be on either side.
+    sides = [(queries, among)] if queries is among else [(queries, among), (among, queries)]
     with progress("Aligning clips"):
-        for candidates, budgets in _candidates(footage, queries, among):
+        for candidates, budgets in chain.from_iterable(_candidates(footage, *two) for two in sides):
             candidates = _between_clips(candidates)
             for budget in budgets:
                 settled = compared.filter(is_settled()).select(either_way())

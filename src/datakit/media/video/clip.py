@@ -61,6 +61,15 @@ def span_paths() -> pl.Expr:
     return pl.coalesce(pl.format("{}#{}-{}", "path", "span_start", "span_end"), "path")
 
 
+def encoded_paths(samples: pl.DataFrame) -> pl.Series:
+    """`path`, or for a span a name that suits the MP4 that `read_encoded` makes of it."""
+    if not has_clips(samples):
+        return samples["path"]
+    stem = pl.col("path").str.replace(r"\.\w+$", "")
+    cut = pl.format("{}-{}-{}.mp4", stem, "span_start", "span_end")
+    return samples.select(path=pl.coalesce(cut, "path")).to_series()
+
+
 def span_recordings() -> pl.Expr:
     """`recording_id`, or where that is unknown an id that all samples of a cut file share."""
     file = pl.coalesce("file_sha256", "sha256")

@@ -41,6 +41,16 @@ def frame_times(video: Video) -> NDArray[np.float64]:
     return np.append(times, times[-1] + step)
 
 
+def frames_by_time(starts: NDArray[np.float64], times: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The frame numbers, with fractions, at these seconds. `starts` is as `frame_times` gives it.
+
+    >>> frames_by_time(np.array([0, 1, 3, 6.0]), np.array([2, 8.0])).tolist()
+    [1.5, 4.0]
+    """
+    late = np.maximum(times - starts[-1], 0) * (len(starts) - 1) / starts[-1]
+    return np.asarray(np.interp(times, starts, np.arange(len(starts))) + late)
+
+
 def _nominal_rate(stream: VideoStream) -> float:
     return float(stream.guessed_rate or stream.average_rate or 25)
 

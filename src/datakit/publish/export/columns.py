@@ -7,6 +7,7 @@ import polars as pl
 
 from datakit.errors import InputError
 from datakit.manifest import COLUMNS, GROUP_KEYS, LabelMap, Manifest, known_ids
+from datakit.media import has_clips
 from datakit.publish.export.pseudonyms import Pseudonyms
 from datakit.publish.export.settings import ExportSettings
 from datakit.runtime import listed
@@ -19,6 +20,7 @@ _LINEAGE = (
 # These name nobody, even where a split promises them as a key.
 _HASHES = ("sha256", "pixel_sha256", "phash", "dct_hash")
 _LABELS = ("label", "label_index")
+_SIGN = ("sign_start", "sign_end")
 _ALWAYS_WRITTEN = ("image", "video", "split", "sha256")
 
 
@@ -74,7 +76,8 @@ def public_rows(
     else:
         labels = label_columns(manifest)
         table = table.with_columns(**labels)
-        names = [*labels, "sample_id", "sha256", *_LINEAGE, *ids]
+        signs = [name for name in _SIGN if has_clips(samples) and samples[name].count()]
+        names = [*labels, *signs, "sample_id", "sha256", *_LINEAGE, *ids]
     return PublicRows(
         table.select(list(dict.fromkeys([*names, *hashes, *kept, "split"]))), label_map
     )

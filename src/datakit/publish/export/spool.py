@@ -51,7 +51,7 @@ class Spool:
         if new.height:
             self._file.seek(0, 2)
             encoded = media.read_encoded(manifest.with_samples(new))
-            rows = zip(encoded, new["path"], strict=True)
+            rows = zip(encoded, media.encoded_paths(new), strict=True)
             entries = pl.DataFrame([self._store(*row) for row in rows], _ENTRY, orient="row")
             self._index = self._index.vstack(new.select(*_CONTENT, entry=entries.to_struct()))
         return samples.select(_CONTENT).join(
