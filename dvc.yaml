@@ -25,10 +25,21 @@ stages:
       params: ["others.${key}"]
       deps: ["${item.raw}"]
       outs: ["data/ingested/${key}.parquet"]
+  table:
+    foreach: ${tables}
+    do:
+      cmd: datakit stage table ${key}
+      deps: ["${item}"]
+      outs: ["data/ingested/${key}.sha256"]
+  curate:
+    cmd: datakit stage curate
+    params: [curate, tables]
+    deps: [data/ingested, withdrawn.jsonl]
+    outs: [data/curated]
   link:
     cmd: datakit stage link
     params: [link, trace]
-    deps: [data/ingested, "manifests/${dataset}/decisions.txt", withdrawn.jsonl]
+    deps: [data/ingested, data/curated, "manifests/${dataset}/decisions.txt", withdrawn.jsonl]
     outs:
       - manifests/${dataset}/samples.parquet: {cache: false}
       - manifests/${dataset}/samples.links.parquet

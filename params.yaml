@@ -31,3 +31,7 @@ analyses:
 prepare: {}
 others: {}
 trace: {}
+
+# Optional, for clips: the rules of curation, and the crowd's votes, exams, intervals and boxes.
+curate: false
+tables: {}

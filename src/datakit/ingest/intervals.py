@@ -12,13 +12,13 @@ from datakit.ingest.fields import plain
 from datakit.ingest.inventory import Inventory
 from datakit.manifest import known_ids
 from datakit.runtime import listed
+from datakit.tables import parse_numbers
 
 _SPAN, _SIGN = ("span_start", "span_end"), ("sign_start", "sign_end")
 _WORDS = (("begin", "end"), ("start", "end"), ("start", "stop"))
 # What a header may add before or after those words, with the seconds in one unit.
 _FRAMES, _UNSTATED = 0.0, None
 _UNITS = {"frame": _FRAMES, "ms": 1e-3, "timems": 1e-3, "time": 1.0, "seconds": 1.0, "sec": 1.0}
-_CLOCK = r"^(?:(\d+):)?(\d+):(\d+(?:\.\d+)?)$"
 
 Pair = tuple[str, str]
 
@@ -72,23 +72,12 @@ def _header_pairs(samples: pl.DataFrame, *, preset: bool) -> Iterator[tuple[Pair
                 if first in headers and last in headers:
                     pair = headers[first], headers[last]
                     # Dates, say, are no interval.
-                    if all(_parsed(samples[name]).count() for name in pair):
+                    if all(parse_numbers(samples[name]).count() for name in pair):
                         yield pair, unit
 
 
-def _parsed(column: pl.Series) -> pl.Series:
-    """Numbers, or clock times as seconds."""
-    if column.dtype.is_nested():
-        return pl.Series(column.name, [None] * len(column), pl.Float64)
-    text = pl.first().cast(pl.String).str.strip_chars().str.replace(",", ".")
-    hours, minutes, seconds = (text.str.extract(_CLOCK, n).cast(pl.Float64) for n in (1, 2, 3))
-    clock = 3600 * hours.fill_null(0) + 60 * minutes + seconds
-    number = pl.coalesce(text.cast(pl.Float64, strict=False).fill_nan(None), clock)
-    return column.to_frame().select(number).to_series().alias(column.name)
-
-
 def _numbers(inventory: Inventory, column: pl.Series) -> pl.Series:
-    numbers = _parsed(column)
+    numbers = parse_numbers(column)
     unread = column.filter(numbers.is_null()).to_frame("cell").select(known_ids("cell"))
     if len(wrong := unread.to_series().drop_nulls()):
         raise InputError(
@@ -121,7 +110,5 @@ def _in_frames(
         # A file that cannot be read is listed when it is decoded.
         with suppress(media.UnreadableMedia):
             if path in videos:
-                starts = media.frame_times(videos[path])
-                late = np.maximum(times[some] - starts[-1], 0) * (len(starts) - 1) / starts[-1]
-                numbers[some] = np.interp(times[some], starts, np.arange(len(starts))) + late
+                numbers[some] = media.frames_by_time(media.frame_times(videos[path]), times[some])
     return pl.DataFrame(np.where(times < 0, -1, numbers), seconds.columns, orient="row")

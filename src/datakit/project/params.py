@@ -3,10 +3,11 @@
 from pathlib import Path
 from typing import Annotated, Self
 
-from pydantic import ConfigDict, JsonValue, ValidationError, model_validator
+from pydantic import BeforeValidator, ConfigDict, JsonValue, ValidationError, model_validator
 
 from datakit.augment import AugmentSettings
 from datakit.checks import CheckSettings
+from datakit.curation import CrowdTables
 from datakit.errors import InputError
 from datakit.evaluation import EvaluateSettings
 from datakit.lineage import LinkSettings
@@ -14,6 +15,7 @@ from datakit.project.demo import DemoSettings
 from datakit.project.settings import (
     Analysis,
     Blank,
+    Curation,
     Dataset,
     Name,
     PrepareSettings,
@@ -21,6 +23,9 @@ from datakit.project.settings import (
 )
 from datakit.runtime import describe_invalid, read_yaml
 from datakit.splits import SplitSettings
+
+# `false` turns a stage off, and `true` runs it with its defaults.
+Switch = BeforeValidator(lambda value: {} if value is True else None if value is False else value)
 
 
 class Params(Dataset):
@@ -32,6 +37,8 @@ class Params(Dataset):
     demo: dict[Name, Annotated[DemoSettings, Blank]] = {}
     prepare: dict[Name, PrepareSettings] = {}
     others: dict[Name, Dataset] = {}
+    curate: Annotated[Curation | None, Switch] = None
+    tables: Annotated[CrowdTables, Blank] = CrowdTables()
     trace: Annotated[Tracing, Blank] = Tracing()
     link: Annotated[LinkSettings, Blank] = LinkSettings()
     splits: dict[Name, Annotated[SplitSettings, Blank]] = {}
@@ -43,9 +50,12 @@ class Params(Dataset):
 
     @model_validator(mode="after")
     def _others_are_declared(self) -> Self:
-        for name in (self.trace.sources, *(each.external for each in self.analyses.values())):
+        externals = (each.external for each in self.analyses.values())
+        for name in (self.trace.sources, *externals, *(self.curate.merge if self.curate else ())):
             if name is not None and name not in self.others:
                 raise ValueError(f"{name!r} is not among the datasets under `others`")
+        if self.tables != CrowdTables() and not self.curate:
+            raise ValueError("`tables` are read by curation, so `curate` cannot be false")
         return self
 
 

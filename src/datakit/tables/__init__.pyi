@@ -11,3 +11,5 @@ from .streams import DAMAGE as DAMAGE
 from .streams import check_expansion as check_expansion
 from .streams import decompressed as decompressed
 from .streams import open_text as open_text
+from .typed import TypedTable as TypedTable
+from .typed import parse_numbers as parse_numbers

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from datakit.ingest import IngestRecord
-from datakit.publish.datasheet import composition, frozen, results
+from datakit.publish.datasheet import composition, frozen, funnel, results
 from datakit.publish.datasheet.evidence import Evidence
 from datakit.publish.datasheet.page import Page
 from datakit.runtime import counted
@@ -44,6 +44,7 @@ def compose(
     page.heading(2, "Preprocessing, cleaning and labelling")
     page.ask("labelling", "preparation")
     _describe_reading(page, evidence)
+    funnel.describe_curation(page, evidence)
     frozen.describe_augmentation(page, evidence.splits)
     results.describe_calibration(page, evidence.studies)
     frozen.describe_checks(page, evidence.splits)

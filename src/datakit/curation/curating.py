@@ -1,0 +1,119 @@
+"""Bukva's pipeline (Kvanchiani and others), in the order of its rules."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import polars as pl
+
+from datakit import media, splits
+from datakit.augment import AugmentRecord
+from datakit.curation import cutting, filters, hands, intervals, merging, rates, votes
+from datakit.curation.funnel import Funnel
+from datakit.curation.settings import CrowdTables, CurateRecord, CurateSettings
+from datakit.errors import InputError
+from datakit.manifest import LabelMap, Manifest, write_manifest
+from datakit.runtime import refuse_overwrite
+
+
+@dataclass(frozen=True)
+class Curated:
+    """`archive` holds the clips that were converted to another rate, if any was."""
+
+    manifest: Manifest
+    record: CurateRecord
+    archive: Path | None
+
+
+def curate(
+    manifest: Manifest,
+    out: Path,
+    settings: CurateSettings | None = None,
+    *,
+    tables: CrowdTables | None = None,
+    merge: Sequence[Manifest] = (),
+    prefer: Collection[str] = (),
+) -> Curated:
+    """Write the manifest to `out` with each rejected clip set aside, and its reason.
+
+    Raw files are only read. Wherever a rule chooses among clips it takes the ids in `prefer`,
+    so that a dataset can grow without losing samples that are already frozen.
+    """
+    settings, tables = settings or CurateSettings(), tables or CrowdTables()
+    archive = out.with_name(f"{out.stem}.converted.zip")
+    _require_safe(manifest, merge, tables, outputs=(out, archive))
+    funnel = Funnel(manifest, prefer)
+    _judge(funnel, tables, settings, merge)
+    if settings.no_sign:
+        cutting.add_no_sign(funnel, settings)
+    if settings.trim:
+        cutting.trim(funnel)
+    converted = settings.fps and rates.convert(funnel, archive, settings.fps)
+    record = CurateRecord(
+        settings=settings, steps=tuple(funnel.steps), notes=tuple(dict.fromkeys(funnel.notes))
+    )
+    written = write_manifest(_labelled(funnel.manifest).with_record(record), out)
+    return Curated(written, record, archive if converted else None)
+
+
+def _judge(
+    funnel: Funnel, tables: CrowdTables, settings: CurateSettings, merge: Sequence[Manifest]
+) -> None:
+    """Every rule that rejects. A merged dataset joins after the crowd's, which never saw it."""
+    cast = votes.read_votes(funnel, tables.votes) if tables.votes else None
+    exams = votes.read_exams(tables.exams) if tables.exams else None
+    marks = intervals.read_marks(funnel, tables.intervals, settings) if tables.intervals else None
+    filters.require_video(funnel)
+    filters.filter_quality(funnel, settings)
+    judged = next((table["sample_id"] for table in (marks, cast) if table is not None), None)
+    filters.drop_duplicates(funnel, settings, judged=judged)
+    if cast is not None:
+        votes.apply_votes(funnel, cast, exams, settings)
+    if marks is not None:
+        intervals.apply_marks(funnel, marks, settings)
+    for other in merge:
+        merging.merge(funnel, other, settings)
+    if merge:
+        filters.require_video(funnel)
+        filters.drop_duplicates(funnel, settings)
+    if settings.duplicates:
+        filters.drop_contradictions(funnel)
+    # Before the choice of one take, which would otherwise drop a good take for one that fails.
+    if tables.boxes:
+        hands.apply_boxes(funnel, hands.read_boxes(funnel, tables.boxes), settings)
+    if settings.one_per_signer:
+        filters.keep_one_per_signer(funnel, settings)
+
+
+def _labelled(manifest: Manifest) -> Manifest:
+    """Without aliases while labels are numbered, as those are translated already."""
+    own = manifest.label_map
+    several = manifest.samples["labels"].drop_nulls().explode()
+    names = LabelMap(names=own.names).extended(pl.concat([manifest.samples["label"], several]))
+    numbered = names.apply(manifest.samples)
+    label_map = own.model_copy(update={"names": names.names})
+    info = manifest.info.model_copy(update={"label_map": label_map})
+    return Manifest(numbered, info, manifest.file, manifest.places)
+
+
+def _require_safe(
+    manifest: Manifest, merge: Sequence[Manifest], tables: CrowdTables, *, outputs: Sequence[Path]
+) -> None:
+    inputs = [path for _, path in tables if path]
+    for each in (manifest, *merge):
+        file = each.file or each.info.name
+        if each.record(splits.VersionRecord) or each.record(AugmentRecord):
+            remedy = "Curate the manifest that it was made from, and split the result."
+            raise InputError("This is already split and frozen.", remedy=remedy, file=file)
+        if not media.has_clips(each.samples):
+            remedy = "Ingest the dataset together with its videos."
+            raise InputError("It holds no video clip.", remedy=remedy, file=file)
+        ids = each.samples["sample_id"]
+        if ids.has_nulls() or not ids.is_unique().all():
+            remedy = "Give every row an id of its own."
+            raise InputError("Its sample ids are missing or repeat.", remedy=remedy, file=file)
+        inputs += [place for places in each.places.values() for place in places]
+        inputs += [each.file] if each.file else []
+    for path in outputs:
+        refuse_overwrite(path, *inputs)
+        splits.refuse_version_file(path)
