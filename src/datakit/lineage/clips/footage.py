@@ -2,15 +2,16 @@
 
 import tempfile
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import cv2
 import numpy as np
+import polars as pl
 from PIL import Image
 
 from datakit import media
-from datakit.lineage.arrays import Bytes, Integers
+from datakit.lineage.arrays import Bytes, Doubles, Integers
 from datakit.lineage.kernels.grids import HIDDEN
 from datakit.lineage.pictures import READ_SIDE, Pictures, shrunk
 from datakit.lineage.poses import IDENTITY
@@ -21,30 +22,42 @@ KEY_FRAMES = 7
 # A longer clip keeps evenly spaced frames, which bounds the memory and the time of a comparison.
 MOST_FRAMES = 1024
 _MOTION_GAIN = 4
+_FLAT = 12
 
 
 class Reel(NamedTuple):
-    """`stills` are the key frames, then a picture of where the clip moves."""
+    """`stills` are the key frames, then a picture of where the clip moves.
+
+    All are without the clip's bars, and `window` is the pose from them to its whole frame.
+    """
 
     miniatures: Bytes
     stills: list[Bytes]
+    window: Doubles
 
 
 def reel_of(greys: Iterable[Bytes], count: int) -> Reel:
-    """From a clip's `count` grey frames, of which only one is held at a time."""
+    """From a clip's `count` grey frames."""
     kept = set(media.even_numbers(count, min(count, MOST_FRAMES)))
-    keys = media.even_numbers(count, KEY_FRAMES)
-    miniatures, stills = [], []
-    for number, grey in enumerate(greys):
-        if number in kept:
-            miniatures.append(cv2.resize(grey, (SIDE, SIDE), interpolation=cv2.INTER_AREA))
-        if number in keys:
-            stills += [shrunk(Image.fromarray(grey))] * keys.count(number)
-    stack = np.stack(miniatures)
+    frames = np.stack([shrunk(Image.fromarray(g)) for at, g in enumerate(greys) if at in kept])
+    _, height, width = frames.shape
+    keys = media.even_numbers(len(frames), KEY_FRAMES)
+    top, left = _bar_depth(frames[keys]), _bar_depth(frames[keys].swapaxes(1, 2))
+    frames = frames[:, top : height - top, left : width - left]
+    stack = np.stack([cv2.resize(f, (SIDE, SIDE), interpolation=cv2.INTER_AREA) for f in frames])
     # From grey, as the image matcher takes black for paint.
     motion = (32 + _MOTION_GAIN * stack.std(axis=0, dtype=np.float32)).clip(0, 250)
-    stills += stills[-1:] * (KEY_FRAMES - len(stills))
-    return Reel(stack, [*stills, motion.astype(np.uint8)])
+    window = IDENTITY * [[1 - 2 * left / width], [1 - 2 * top / height]]
+    return Reel(stack, [*frames[keys], motion.astype(np.uint8)], window)
+
+
+def _bar_depth(frames: Bytes) -> int:
+    """The rows of a letterbox: flat at the top and at the bottom, and ending in a step."""
+    differing = (np.abs(frames.astype(np.int16) - frames[0, 0, 0]) > _FLAT).mean(axis=(0, 2))
+    depth = int(np.argmax(np.maximum(differing, differing[::-1]) > 0.05))
+    is_bar = 0 < depth < 0.4 * len(differing) and differing[[depth + 1, -depth - 2]].min() > 0.6
+    # The row after the bar is often half bar.
+    return depth + 1 if is_bar else 0
 
 
 def read_reel(clip: media.Clip) -> Reel:
@@ -65,23 +78,25 @@ class Footage:
     pictures: Pictures
     miniatures: Bytes
     starts: Integers
+    windows: Doubles
 
     @classmethod
     def of(cls, reels: Iterable[Reel]) -> Self:
-        counts = [0]
+        counts, windows = [0], []
         with tempfile.TemporaryFile() as file:
 
             def stills() -> Iterator[Bytes]:
                 for reel in reels:
                     file.write(np.maximum(reel.miniatures, HIDDEN + 1).data)
                     counts.append(len(reel.miniatures))
+                    windows.append(reel.window)
                     yield from reel.stills
 
             pictures = Pictures.of(stills())
             file.write(bytes(SIDE * SIDE))  # An empty file cannot be mapped.
             file.flush()
             miniatures = np.asarray(np.memmap(file, np.uint8, "r+")).reshape(-1, SIDE, SIDE)
-        return cls(pictures, miniatures, np.cumsum(counts))
+        return cls(pictures, miniatures, np.cumsum(counts), np.reshape(windows, (-1, 2, 3)))
 
     def __len__(self) -> int:
         return len(self.starts) - 1
@@ -93,6 +108,10 @@ class Footage:
         """These rows of `miniatures`, for the image matcher."""
         layout = np.column_stack([rows * SIDE * SIDE, np.full((len(rows), 2), SIDE)])
         return Pictures(self.miniatures.reshape(-1), layout, np.tile(IDENTITY, (len(rows), 1, 1)))
+
+    def between_frames(self, pairs: pl.DataFrame) -> pl.Series:
+        """Each `pose` from reel `first` to `second`, as the pose between their whole frames."""
+        return replace(self.pictures, windows=self.windows).between_images(pairs)
 
     def stills(self, clips: Integers, *places: int) -> Integers:
         """The rows in `pictures` of these clips' stills at these places."""

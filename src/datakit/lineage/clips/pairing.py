@@ -36,7 +36,8 @@ def find_copies(footage: Footage, queries: Integers, among: Integers) -> pl.Data
                 candidates, compared = candidates.filter(~is_chosen), pl.concat([compared, found])
                 for first, second in found.filter(is_copy()).select("first", "second").rows():
                     forest.join(first, second)
-    copies = compared.filter(is_copy()).select("first", "second", "pose", doubt())
+    copies = compared.filter(is_copy())
+    copies = copies.select("first", "second", footage.between_frames(copies), doubt())
     return copies.sort("doubt", "first", "second")
 
 
