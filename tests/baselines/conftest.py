@@ -28,3 +28,19 @@ def small():
         return ModelSettings(**quick | easy | changes)
 
     return settings
+
+
+@pytest.fixture(scope="session")
+def motions():
+    """Make clips of four frames in which a square falls (0), and the same clips reversed (1)."""
+
+    def draw(count, *, seed=0):
+        random = np.random.default_rng(seed)
+        clips = random.integers(0, 40, (count, 4, 32, 32, 3), np.uint8)
+        for clip in clips:
+            top, left = random.integers([4, 24])
+            for time, frame in enumerate(clip):
+                frame[top + 6 * time :, left : left + 8][:8] = 255
+        return np.concatenate([clips, clips[:, ::-1]]), np.repeat([0, 1], count)
+
+    return draw

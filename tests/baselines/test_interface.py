@@ -3,7 +3,6 @@ import pytest
 from pydantic import ValidationError
 
 from datakit.baselines import (
-    MODEL_NAMES,
     ModelSettings,
     load_model,
     make_model,
@@ -15,7 +14,9 @@ from datakit.errors import InputError
 NAMES = np.array(["b", "a", "я"])
 
 
-@pytest.fixture(scope="module", params=MODEL_NAMES)
+@pytest.fixture(
+    scope="module", params=["knn", "pixel-svm", "hog-svm", "cnn", "resnet", "robust-cnn"]
+)
 def name(request):
     return request.param
 

@@ -1,6 +1,8 @@
 from .applying import FilePredictions as FilePredictions
 from .applying import predict_files as predict_files
+from .applying import require_writable as require_writable
 from .applying import write_predictions as write_predictions
+from .camera import camera_frames as camera_frames
 from .hog import hog_features as hog_features
 from .inputs import FrameInputs as FrameInputs
 from .inputs import GreySquares as GreySquares
@@ -14,7 +16,18 @@ from .networks.training import Recipe as Recipe
 from .registry import MODEL_NAMES as MODEL_NAMES
 from .registry import make_model as make_model
 from .registry import tunable_settings as tunable_settings
+from .settings import BACKBONES as BACKBONES
 from .settings import ModelSettings as ModelSettings
 from .storage import SavedModel as SavedModel
 from .storage import load_model as load_model
 from .storage import save_model as save_model
+from .video.clips import ClipFrames as ClipFrames
+from .video.clips import SampledClip as SampledClip
+from .video.costs import Cost as Cost
+from .video.costs import tsm_cost as tsm_cost
+from .windows import Window as Window
+from .windows import WindowSettings as WindowSettings
+from .windows import frame_inputs as frame_inputs
+from .windows import slide as slide
+from .windows import slide_over_video as slide_over_video
+from .windows import window_table as window_table

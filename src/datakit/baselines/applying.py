@@ -1,7 +1,7 @@
 """A saved model's predictions for new files."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, groupby
 from pathlib import Path
@@ -11,7 +11,9 @@ import polars as pl
 from PIL import Image
 
 from datakit import ingest, manifest, media, runtime, splits
-from datakit.baselines.arrays import Pixels, row_slices
+from datakit.baselines.arrays import Array, Pixels, row_slices
+from datakit.baselines.inputs import GreySquares
+from datakit.baselines.model import Model
 from datakit.baselines.storage import SavedModel
 from datakit.errors import InputError
 
@@ -20,6 +22,9 @@ _SAMPLE_COLUMNS = pl.Schema(
     | {"row": pl.Int64, "signer_id": pl.String, "label": pl.String}
 )
 _FILES_A_BATCH = 32
+_CLIPS_AT_ONCE = 128
+# Past this many training clips in length, a video is not one sample.
+_LONGEST_CLIP = 5
 
 
 @dataclass(frozen=True)
@@ -36,7 +41,7 @@ class FilePredictions:
 @dataclass(frozen=True)
 class _Input:
     samples: pl.DataFrame
-    pixels: Pixels
+    inputs: Array
     read_from: Sequence[Path]
     not_read: tuple["ingest.NotRead", ...] = ()
 
@@ -44,7 +49,7 @@ class _Input:
 def predict_files(
     saved: SavedModel, inputs: Sequence[Path], *, media_path: Path | None = None
 ) -> FilePredictions:
-    """Predict, in order, for images, manifests and anything that `ingest` reads.
+    """Predict, in order, for images, clips, manifests and anything that `ingest` reads.
 
     `media_path` is where the media of a manifest now lies.
     """
@@ -52,11 +57,11 @@ def predict_files(
     frames, collapsed = [], set()
     not_read: list[ingest.NotRead] = []
     read_from: list[Path] = []
-    for given in _read_inputs(inputs, model.size, media_path):
+    for given in _read_inputs(inputs, model, media_path):
         not_read += given.not_read
         read_from += given.read_from
-        for rows in row_slices(len(given.pixels), per_row=model.size**2):
-            found = model.predict_features(model.features(given.pixels[rows]))
+        for rows in row_slices(len(given.inputs), per_row=model.size**2):
+            found = model.predict_features(model.features(given.inputs[rows]))
             probability = pl.Series(found.probabilities.max(axis=1), dtype=pl.Float64).round(4)
             frames.append(
                 given.samples[rows].with_columns(
@@ -72,24 +77,33 @@ def predict_files(
     )
 
 
-def write_predictions(predictions: FilePredictions, out: Path) -> None:
-    """Write Parquet if the name says so, and otherwise CSV."""
-    runtime.refuse_overwrite(out, *predictions.read_from)
-    if out.is_file() and manifest.is_manifest(out):
-        raise InputError("This is a manifest.", remedy="Choose another output.", file=out)
-    if out.suffix.lower() != ".parquet":
-        runtime.write_csv(out, predictions.rows)
+def require_writable(out: Path, *inputs: Path) -> None:
+    """Stop unless predictions may go to `out`. Call it before long work."""
+    if out.suffix.lower() not in (".csv", ".parquet"):
+        raise InputError("Unknown format.", remedy="End its name in .csv or .parquet.", file=out)
+    runtime.refuse_overwrite(out, *inputs)
+    if out.is_dir() or (out.is_file() and manifest.is_manifest(out)):
+        cause = "This is a folder." if out.is_dir() else "This is a manifest."
+        raise InputError(cause, remedy="Choose another output.", file=out)
+
+
+def write_predictions(rows: pl.DataFrame, out: Path, *, read_from: Sequence[Path] = ()) -> None:
+    """Write CSV or Parquet, as the name says."""
+    require_writable(out, *read_from)
+    if out.suffix.lower() == ".csv":
+        runtime.write_csv(out, rows)
         return
     with runtime.atomic_path(out) as draft:
-        predictions.rows.write_parquet(draft)
+        rows.write_parquet(draft)
 
 
-def _read_inputs(inputs: Sequence[Path], size: int, media_path: Path | None) -> Iterator[_Input]:
+def _read_inputs(inputs: Sequence[Path], model: Model, media_path: Path | None) -> Iterator[_Input]:
     for are_images, paths in groupby(inputs, lambda p: media.is_image(p.name) and p.is_file()):
-        if are_images:
-            yield _read_images(list(paths), size)
+        if are_images and isinstance(model.inputs, GreySquares):
+            yield _read_images(list(paths), model.size)
         else:
-            yield from (_read_dataset(path, size, media_path) for path in paths)
+            for path in paths:
+                yield from _read_dataset(path, model, media_path)
 
 
 def _read_images(paths: list[Path], size: int) -> _Input:
@@ -113,7 +127,7 @@ def _squares(size: int, paths: list[Path]) -> Pixels:
     return squares
 
 
-def _read_dataset(path: Path, size: int, media_path: Path | None) -> _Input:
+def _read_dataset(path: Path, model: Model, media_path: Path | None) -> Iterator[_Input]:
     not_read: tuple[ingest.NotRead, ...] = ()
     if splits.is_split_folder(path) or (path.is_file() and manifest.is_manifest(path)):
         dataset = splits.open_manifest(path, media=media_path).usable()
@@ -121,7 +135,23 @@ def _read_dataset(path: Path, size: int, media_path: Path | None) -> _Input:
         dataset = ingest.read_dataset(path)
         record = dataset.record(ingest.IngestRecord)
         not_read = record.not_read if record else ()
+    if path.is_file() and media.is_video(path.name):
+        _require_one_sample(path, dataset.samples["duration"][0], model.clip_seconds)
     samples = dataset.samples.with_columns(input=pl.lit(runtime.printable(str(path))))
     samples = samples.select(_SAMPLE_COLUMNS.names()).cast(_SAMPLE_COLUMNS)
     read_from = [path, *chain.from_iterable(dataset.places.values())]
-    return _Input(samples, media.load_pixels(dataset, size), read_from, not_read)
+    step = _CLIPS_AT_ONCE if media.has_clips(dataset.samples) else max(len(dataset), 1)
+    yield _Input(samples.clear(), model.inputs.blank()[:0], read_from, not_read)
+    for start in range(0, len(dataset), step):
+        # Without its file, so that nothing is cached for clips that are read once.
+        part = replace(dataset.with_samples(dataset.samples.slice(start, step)), file=None)
+        yield _Input(samples.slice(start, step), model.inputs.load(part), ())
+
+
+def _require_one_sample(video: Path, seconds: float, usual: float | None) -> None:
+    if usual and seconds > _LONGEST_CLIP * usual:
+        raise InputError(
+            f"It lasts {seconds:.1f} s, and the model learnt from clips of about {usual:.1f} s.",
+            remedy="Add --sliding to predict all along it.",
+            file=video,
+        )

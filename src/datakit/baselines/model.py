@@ -50,6 +50,8 @@ class Model(ABC):
         self.settings = settings
         self.size = settings.size
         self.classes: Array = np.empty(0, np.intp)
+        self.clip_seconds: float | None = None
+        """For a model of clips, how long its median training clip lasts."""
 
     @property
     def inputs(self) -> Inputs:

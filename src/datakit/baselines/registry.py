@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from datakit.baselines.model import Model, StorableModel
 from datakit.baselines.plugins import plugged_model
-from datakit.baselines.settings import ModelSettings
+from datakit.baselines.settings import BACKBONES, ModelSettings
 from datakit.errors import InputError
 from datakit.runtime import require_extra
 
@@ -13,18 +13,25 @@ from datakit.runtime import require_extra
 class _Entry(NamedTuple):
     module: str
     class_name: str
-    needs_torch: bool = False
+    needs: str | None = None
+    """The module, of the torch extra, without which it cannot run."""
 
 
 _BUILT_IN = {
     "knn": _Entry("neighbours", "NearestNeighbour"),
     "pixel-svm": _Entry("svm", "PixelSvm"),
     "hog-svm": _Entry("svm", "HogSvm"),
-    "cnn": _Entry("networks.models", "StandardCnn", needs_torch=True),
-    "resnet": _Entry("networks.models", "ResidualCnn", needs_torch=True),
-    "robust-cnn": _Entry("networks.models", "RobustCnn", needs_torch=True),
+    "cnn": _Entry("networks.models", "StandardCnn", needs="torch"),
+    "resnet": _Entry("networks.models", "ResidualCnn", needs="torch"),
+    "robust-cnn": _Entry("networks.models", "RobustCnn", needs="torch"),
+    "tsm": _Entry("video.tsm", "Tsm", needs="timm"),
+    "frozen": _Entry("video.frozen", "FrozenBackbone", needs="timm"),
 }
-MODEL_NAMES = tuple(_BUILT_IN)
+# These names set the backbone, so that one evaluation can compare several.
+_WITH_BACKBONE = {
+    f"{name}-{backbone}": (name, backbone) for name in ("tsm", "frozen") for backbone in BACKBONES
+}
+MODEL_NAMES = (*_BUILT_IN, *_WITH_BACKBONE)
 
 
 def make_model(name: str, settings: ModelSettings | None = None) -> Model:
@@ -40,14 +47,15 @@ def tunable_settings(name: str) -> tuple[str, ...]:
 
 def built_in_model(name: str, settings: ModelSettings) -> StorableModel:
     """Never imports anything that `name` spells, so the name may come from any file."""
-    entry = _BUILT_IN.get(name)
+    kind, backbone = _WITH_BACKBONE.get(name, (name, settings.backbone))
+    entry, settings = _BUILT_IN.get(kind), settings.model_copy(update={"backbone": backbone})
     if entry is None:
         raise InputError(
             f"There is no model called {name!r}.",
             remedy=f"Choose from {', '.join(MODEL_NAMES)}, or give your own as module:factory.",
         )
-    if entry.needs_torch:
-        require_extra("torch", extra="torch", needed_by=f"The model {name}")
+    if entry.needs:
+        require_extra(entry.needs, extra="torch", needed_by=f"The model {name}")
     module = import_module(f"datakit.baselines.{entry.module}")
     model: StorableModel = getattr(module, entry.class_name)(settings)
     return model

@@ -1,5 +1,6 @@
 """What a model can be told."""
 
+from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import Field, field_validator
@@ -7,6 +8,18 @@ from pydantic import Field, field_validator
 from datakit.runtime import Settings
 
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
+Sampling = Literal["step", "even"]
+
+# timm's name for each, which is also its repository under timm/ on the Hugging Face Hub.
+BACKBONES = {
+    "mobilenetv2": "mobilenetv2_100.ra_in1k",
+    "mobileone-s0": "mobileone_s0.apple_in1k",
+    "mobileone-s1": "mobileone_s1.apple_in1k",
+    "mobileone-s2": "mobileone_s2.apple_in1k",
+    "resnet18": "resnet18.a1_in1k",
+    "resnet50": "resnet50.a1_in1k",
+    "tiny": "test_resnet.r160_in1k",
+}
 
 
 class ModelSettings(Settings):
@@ -18,7 +31,7 @@ class ModelSettings(Settings):
     size: int = Field(28, ge=8, le=256)
     """Images become grey squares of this side."""
     c: float = Field(0.1, gt=0, le=1000)
-    """What a margin violation costs an SVM."""
+    """What a margin violation costs an SVM, or an error a linear head."""
     seeds: tuple[Seed, ...] = Field((25, 37, 49), min_length=1, max_length=32)
     """One network is trained for each seed, and their probabilities are averaged."""
     epochs: int | None = Field(None, ge=1)
@@ -36,6 +49,28 @@ class ModelSettings(Settings):
     augment: bool = True
     """Whether training batches are randomly edited. Nothing else ever is."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
+
+    backbone: str = "mobilenetv2"
+    """The image network inside a model of clips: one of `BACKBONES`."""
+    pretrained: bool | Path = True
+    """Start the backbone from ImageNet weights on the Hub, from none, or from a file of them."""
+    frames: int = Field(8, ge=2, le=64)
+    """How many frames of a clip are read."""
+    frame_size: int = Field(224, ge=16, le=512)
+    """Frames become colour squares of this side."""
+    sampling: Sampling | None = None
+    """A whole `step` between the frames, or an `even` spread over all of the clip."""
+    shift: float = Field(0.125, ge=0, le=0.5)
+    """The share of channels that TSM takes from the next frame, and from the one before."""
+    mirror: bool = True
+    """Whether half of the training clips are mirrored."""
+
+    @field_validator("backbone")
+    @classmethod
+    def _known(cls, backbone: str) -> str:
+        if backbone not in BACKBONES:
+            raise ValueError(f"choose from {', '.join(BACKBONES)}")
+        return backbone
 
     @field_validator("seeds")
     @classmethod

@@ -48,9 +48,11 @@ def save_model(model: Model, path: Path, *, labels: Sequence[str] | None = None)
         )
     model.require_fit()
     classes = model.classes.tolist()
+    # Where it ran, and where its first weights lay, are facts about one machine.
+    portable = {"device": "auto", "pretrained": bool(model.settings.pretrained)}
     header = _Header(
         name=name,
-        settings=model.settings.model_copy(update={"device": "auto"}),
+        settings=model.settings.model_copy(update=portable),
         classes=classes,
         labels=tuple(str(value) if labels is None else labels[value] for value in classes),
     )

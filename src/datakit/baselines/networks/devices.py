@@ -1,9 +1,9 @@
 """Where networks run, and in what precision."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
-from threading import Event
+from contextlib import AbstractContextManager, contextmanager
+from threading import Event, Lock
 from typing import TypeVar
 
 import torch
@@ -13,6 +13,8 @@ from datakit.runtime import job_count
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
+
+_GLOBAL_GENERATOR = Lock()
 
 
 def choose_device(wanted: str) -> torch.device:
@@ -33,6 +35,28 @@ def training_precision(device: torch.device) -> AbstractContextManager[object]:
     else:
         native = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
     return torch.autocast(device.type, torch.bfloat16, enabled=native)
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Borrow the process-wide generators, from which torch's own layers draw."""
+    gpus = [torch.cuda.current_device()] if torch.cuda.is_initialized() else []
+    with _GLOBAL_GENERATOR, torch.random.fork_rng(devices=gpus):
+        torch.default_generator.manual_seed(seed)
+        if gpus:
+            torch.cuda.manual_seed(seed)
+        yield
+
+
+@contextmanager
+def allowed_cores() -> Iterator[None]:
+    """Keep torch's own threads within `job_count`."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(min(threads, job_count()))
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 def side_by_side(

@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from concurrent.futures import CancelledError
 from dataclasses import dataclass, fields, replace
-from threading import Event, Lock
+from threading import Event
 from typing import ClassVar
 
 import numpy as np
@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from datakit.baselines.arrays import Array, Floats, Indices, row_slices
 from datakit.baselines.model import Prediction, SeedPrediction, StorableModel
-from datakit.baselines.networks.devices import choose_device, side_by_side
+from datakit.baselines.networks.devices import choose_device, seeded, side_by_side
 from datakit.baselines.networks.layers import seed_dropout
 from datakit.baselines.networks.training import Recipe, Trainer, logits_of
 from datakit.baselines.networks.validation import collapsed_fits, validation_rows
@@ -23,8 +23,6 @@ from datakit.runtime import progress
 _SELF_CHECK_ROWS = 1024
 _SELF_CHECK_ROWS_A_CLASS = 8
 _RECIPE_SETTINGS = {field.name for field in fields(Recipe)} & set(ModelSettings.model_fields)
-# torch's layers draw their first weights from the process-wide generator.
-_GLOBAL_GENERATOR = Lock()
 
 
 @dataclass(frozen=True)
@@ -103,8 +101,7 @@ class NetworkEnsemble(StorableModel):
         return network, SeedFit(seed, np.flatnonzero(held_out), tuple(losses))
 
     def _untrained(self, seed: int) -> nn.Module:
-        with _GLOBAL_GENERATOR, torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(seed)
+        with seeded(seed):
             return self._placed(self.build(len(self.classes)))
 
     def _placed(self, network: nn.Module) -> nn.Module:

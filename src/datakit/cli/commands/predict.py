@@ -1,3 +1,5 @@
+from collections.abc import Iterator
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -13,25 +15,104 @@ def command(
         Path, typer.Argument(help="A .safetensors file from `datakit evaluate --save-models`.")
     ],
     inputs: Annotated[
-        list[Path],
-        typer.Argument(help="Images, folders, archives, tables of pixels or manifests."),
-    ],
+        list[Path] | None,
+        typer.Argument(help="Images, clips, folders, archives, tables of pixels or manifests."),
+    ] = None,
     out: Annotated[
         Path | None,
         typer.Option(metavar="P.csv", help="Write the predictions to a .csv or .parquet file."),
     ] = None,
+    sliding: Annotated[
+        bool, typer.Option("--sliding", help="Slide a window along each video.")
+    ] = False,
+    camera: Annotated[
+        int | None, typer.Option(min=0, max=99, metavar="N", help="Watch a camera: 0 is the first.")
+    ] = None,
+    window: Annotated[
+        float | None, typer.Option(metavar="SECONDS", help="By default, a training clip's length.")
+    ] = None,
+    stride: Annotated[
+        float | None, typer.Option(metavar="SECONDS", help="By default, a quarter of the window.")
+    ] = None,
+    min_probability: Annotated[
+        float | None, typer.Option(help="Below this, 0.5 by default, a window gets no label.")
+    ] = None,
+    seconds: Annotated[
+        float | None, typer.Option(min=0.1, help="Stop the camera then, and not at Ctrl-C.")
+    ] = None,
     media: options.Media = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Apply a saved baseline to new images."""
+    """Apply a saved baseline to new images or clips, along a video, or to a camera."""
+    inputs = inputs or []
+    if bool(inputs) == (camera is not None):
+        raise InputError("Files or a camera are needed, not both.", remedy="See --help.")
+    if seconds and camera is None:
+        raise InputError("--seconds limits a camera.", remedy="Leave it out, or add --camera.")
     if out is not None:
-        if out.suffix.lower() not in (".csv", ".parquet"):
-            raise InputError("Unknown format.", remedy="End --out in .csv or .parquet.", file=out)
-        runtime.refuse_overwrite(out, model, *inputs)
+        baselines.require_writable(out, model, *inputs)
+    flags = {"window": window, "stride": stride, "min_probability": min_probability}
+    given = {name: value for name, value in flags.items() if value is not None}
+    settings = baselines.WindowSettings(**given)
     saved = baselines.load_model(model)
-    result = baselines.predict_files(saved, inputs, media_path=media)
+    if camera is not None:
+        _windows(
+            saved, {f"camera {camera}": _watch(saved, camera, seconds, settings)}, out, as_json
+        )
+    elif sliding or given:
+        videos = {str(path): baselines.slide_over_video(saved, path, settings) for path in inputs}
+        _windows(saved, videos, out, as_json)
+    else:
+        _samples(saved, baselines.predict_files(saved, inputs, media_path=media), out, as_json)
+
+
+def _watch(
+    saved: "baselines.SavedModel",
+    camera: int,
+    seconds: float | None,
+    settings: "baselines.WindowSettings",
+) -> Iterator["baselines.Window"]:
+    side = baselines.frame_inputs(saved).max_side
+    frames = baselines.camera_frames(camera, max_side=side, seconds=seconds)
+    # Ctrl-C is how watching ends, so what was seen is still written.
+    with suppress(KeyboardInterrupt), closing(frames):
+        yield from baselines.slide(saved, frames, settings)
+
+
+def _windows(
+    saved: "baselines.SavedModel",
+    sources: dict[str, Iterator["baselines.Window"]],
+    out: Path | None,
+    as_json: bool,
+) -> None:
+    """People see a line whenever the answer changes. Tables have every window."""
+    seen = []
+    for name, windows in sources.items():
+        last: str | None = ""
+        for window in windows:
+            seen.append((runtime.printable(name), window))
+            if not as_json and window.prediction != last:
+                where = f"{name}\t{window.start:.2f}-{window.end:.2f}"
+                output.line(_line(where, window.prediction or "-", window.probability))
+            last = window.prediction
+    rows = baselines.window_table(seen)
     if out is not None:
-        baselines.write_predictions(result, out)
+        baselines.write_predictions(rows, out)
+    if as_json:
+        found = {"predictions": rows.to_dicts()} if out is None else {"out": out}
+        output.as_json({"model": saved.name, "windows": len(rows), **found})
+    elif out is not None:
+        output.line(f"Wrote {runtime.counted(len(rows), 'window')} to {out}")
+
+
+def _samples(
+    saved: "baselines.SavedModel",
+    result: "baselines.FilePredictions",
+    out: Path | None,
+    as_json: bool,
+) -> None:
+    if out is not None:
+        baselines.write_predictions(result.rows, out, read_from=result.read_from)
     _warn(result)
     if as_json:
         where = {"predictions": result.rows.to_dicts()} if out is None else {"out": out}
@@ -58,5 +139,9 @@ def _lines(result: "baselines.FilePredictions") -> list[str]:
     columns = result.rows.select("input", "sample_id", "path", "row", "prediction", "probability")
     for given, sample_id, path, row, prediction, probability in columns.iter_rows():
         where = given if sample_id is None else path if row is None else f"{path}:{row}"
-        lines.append(f"{where}\t{prediction}" + ("" if probability is None else f"\t{probability}"))
+        lines.append(_line(where, prediction, probability))
     return lines
+
+
+def _line(where: str, prediction: str, probability: float | None) -> str:
+    return f"{where}\t{prediction}" + ("" if probability is None else f"\t{probability}")

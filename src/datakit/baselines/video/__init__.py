@@ -1,0 +1,1 @@
+"""Models of clips: a timm backbone, frozen or with temporal shifts."""

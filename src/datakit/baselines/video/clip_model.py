@@ -1,0 +1,74 @@
+"""What the models of clips share."""
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import nn
+
+from datakit.baselines.arrays import Array, Floats, Pixels
+from datakit.baselines.model import StorableModel
+from datakit.baselines.networks.devices import choose_device, seeded
+from datakit.baselines.settings import ModelSettings
+from datakit.baselines.video.backbones import deployed, padded
+
+_NETWORK = "network."
+
+
+class ClipModel(StorableModel):
+    """A network over padded clips. All its weights are saved, so loading downloads nothing."""
+
+    def __init__(self, settings: ModelSettings) -> None:
+        super().__init__(settings)
+        self.device = choose_device(settings.device)
+
+    @abstractmethod
+    def build(self, *, pretrained: bool | Path) -> nn.Module:
+        """A network that takes uint8 (clips, frames, size, size, 3)."""
+
+    @cached_property
+    def network(self) -> nn.Module:
+        """Built, and its weights fetched, on first use."""
+        with seeded(self.settings.seeds[0]):
+            return self.build(pretrained=self.settings.pretrained).to(self.device)
+
+    @cached_property
+    def deployed(self) -> nn.Module:
+        return deployed(self.network)
+
+    def forget_network(self) -> None:
+        for name in ("network", "deployed"):
+            vars(self).pop(name, None)
+
+    def run(self, network: nn.Module, frames: Pixels) -> Floats:
+        """The output for one clip, which so cannot depend on the clips beside it."""
+        clip = torch.from_numpy(padded(frames, self.settings.frame_size)).to(self.device)
+        with torch.inference_mode():
+            output: Floats = network(clip.unsqueeze(0))[0].cpu().numpy()
+        return output
+
+    def remember_duration(self, seconds: Array) -> None:
+        known = seconds[seconds > 0]
+        self.clip_seconds = round(float(np.median(known)), 3) if len(known) else None
+
+    def arrays(self) -> dict[str, Array]:
+        weights = self.network.state_dict(prefix=_NETWORK)
+        arrays = {name: tensor.cpu().numpy() for name, tensor in weights.items()}
+        return arrays | {"clip_seconds": np.array([self.clip_seconds or 0.0])}
+
+    def restore(self, arrays: Mapping[str, Array]) -> None:
+        self.remember_duration(arrays["clip_seconds"])
+        weights = {
+            name.removeprefix(_NETWORK): torch.tensor(array)
+            for name, array in arrays.items()
+            if name.startswith(_NETWORK)
+        }
+        # Shapes alone are built, which is quicker, and a small file cannot ask for gigabytes.
+        with torch.device("meta"):
+            network = self.build(pretrained=False)
+        network.load_state_dict(weights, assign=True)
+        self.forget_network()
+        self.network = network.to(self.device)

@@ -1,0 +1,84 @@
+"""The quick baseline: a backbone that is never trained, under a linear head."""
+
+import hashlib
+from collections.abc import Mapping
+from functools import cached_property, partial
+from pathlib import Path
+
+import numpy as np
+from scipy import fft, special
+from threadpoolctl import threadpool_limits
+
+from datakit.baselines.arrays import Array, Floats, Indices
+from datakit.baselines.networks.devices import side_by_side
+from datakit.baselines.video.backbones import Backbone
+from datakit.baselines.video.clip_model import ClipModel
+from datakit.baselines.video.clips import ClipFrames, SampledClip, sampled_clips
+from datakit.runtime import progress
+
+# A feature's mean over time, its trend and its bend. Only the trend knows which way time runs.
+_COURSE_TERMS = 3
+
+
+class FrozenBackbone(ClipModel):
+    """Logistic regression on the course of each of the backbone's features through the clip."""
+
+    tunable = ("c",)
+
+    @property
+    def inputs(self) -> ClipFrames:
+        settings = self.settings
+        return ClipFrames(settings.frames, settings.frame_size, settings.sampling or "even")
+
+    def build(self, *, pretrained: bool | Path) -> Backbone:
+        return Backbone(self.settings.backbone, pretrained=pretrained)
+
+    @cached_property
+    def _weights_name(self) -> str:
+        digest = hashlib.sha256()
+        for tensor in self.network.state_dict().values():
+            digest.update(tensor.cpu().numpy().tobytes())
+        return digest.hexdigest()[:16]
+
+    def extract(self, inputs: Array) -> Array:
+        """A record for each clip: `course` (terms, features), and its `seconds`."""
+        run, name = partial(self.run, self.deployed), self._weights_name
+        shape = min(_COURSE_TERMS, self.settings.frames), self.network.width
+        with progress("Taking features", total=len(inputs)) as advance:
+
+            def record(clip: SampledClip) -> tuple[Floats, float]:
+                course = fft.dct(clip.derived(name, run), axis=0, norm="ortho")[:_COURSE_TERMS]
+                advance(1)
+                return course, clip.seconds
+
+            records = side_by_side(record, sampled_clips(inputs))
+        return np.array(records, [("course", np.float32, shape), ("seconds", np.float64)])
+
+    def learn(self, features: Array, targets: Indices, groups: Array | None) -> None:
+        from sklearn.linear_model import LogisticRegression  # Slow to import, and only for a fit.
+
+        self.remember_duration(features["seconds"])
+        course = features["course"].astype(np.float64)
+        centre = course.mean(axis=0)
+        # One scale for all terms of a feature, or a faint movement would be blown up into noise.
+        spread = np.sqrt(course.var(axis=0).sum(axis=0))
+        scale = np.where(spread > 0, np.maximum(spread, spread.mean() / 10), np.inf)
+        scaled = ((course - centre) / scale).reshape(len(course), -1)
+        with threadpool_limits(1):
+            head = LogisticRegression(C=self.settings.c, max_iter=2000).fit(scaled, targets)
+        weights, bias = head.coef_.reshape(-1, *centre.shape) / scale, head.intercept_
+        if len(self.classes) == 2:
+            weights, bias = np.stack([0 * weights[0], weights[0]]), np.append(0, bias)
+        self._weights, self._bias = weights, bias - np.einsum("ctf,tf->c", weights, centre)
+
+    def infer(self, features: Array) -> Floats:
+        logits = np.einsum("rtf,ctf->rc", features["course"], self._weights) + self._bias
+        return np.asarray(special.softmax(logits, axis=1), np.float32)
+
+    def arrays(self) -> dict[str, Array]:
+        return super().arrays() | {"weights": self._weights, "bias": self._bias}
+
+    def restore(self, arrays: Mapping[str, Array]) -> None:
+        super().restore(arrays)
+        vars(self).pop("_weights_name", None)
+        self._weights, self._bias = arrays["weights"], arrays["bias"]
