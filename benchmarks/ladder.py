@@ -1,7 +1,7 @@
 """The ladder of the three classical models against a plain scikit-learn script.
 
 Both read the 10,080 controlled images and fit on the same rows of the same folds, on all cores.
-The script is so slow that one fold of each rung is timed; `--folds 5` times them all.
+`--folds N` times only the first N of the five folds of each rung.
 """
 
 import argparse
@@ -100,7 +100,7 @@ def main(folds: int) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--folds", type=int, choices=range(1, 6), default=1)
+    parser.add_argument("--folds", type=int, choices=range(1, 6), default=5)
     parser.add_argument("--plain", type=Path, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     plain_script(arguments.plain) if arguments.plain else main(arguments.folds)

@@ -9,7 +9,7 @@ from datakit.runtime import Settings
 
 CLASSICAL = ("knn", "pixel-svm", "hog-svm")
 
-RungName = Literal["random", "hash", "lineage", "source", "recording", "signer", "published"]
+RungName = Literal["random", "hash", "source", "lineage", "recording", "signer", "published"]
 Crop = Literal["full", "centre", "depth"]
 FoldCount = Annotated[int, Field(ge=2)]
 

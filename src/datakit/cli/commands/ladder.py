@@ -18,7 +18,7 @@ def command(
         typer.Option(
             "--rung",
             metavar="NAME",
-            help="random, hash, lineage, source, recording, signer or published. Repeatable.",
+            help="random, hash, source, lineage, recording, signer or published. Repeatable.",
         ),
     ] = None,
     folds: Annotated[int | None, typer.Option(help="Folds in each rung. 5 by default.")] = None,
