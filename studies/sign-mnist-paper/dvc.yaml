@@ -1,7 +1,4 @@
 # The Sign Language MNIST paper's experiments. docs/sign-mnist-paper.md discusses the results.
-vars:
-  # The released rows, traced to their signers and frozen by the sign-mnist study.
-  - traced: ../sign-mnist/manifests/sign-mnist/splits/signer
 stages:
   prepare:
     cmd: datakit stage prepare controlled
@@ -11,6 +8,7 @@ stages:
   ingest:
     foreach:
       controlled: data/controlled.zip
+      sources: data/sources
       released: data/released
       massey: data/massey
       pugeault: data/pugeault
@@ -22,6 +20,15 @@ stages:
     cmd: datakit link data/controlled.parquet --out data/linked.parquet
     deps: [data/controlled.parquet]
     outs: [data/linked.parquet]
+  trace:
+    cmd: datakit trace data/released.parquet --sources data/sources.parquet --out data/traced.parquet
+    deps: [data/released.parquet, data/sources.parquet]
+    outs: [data/traced.parquet]
+  calibrate:
+    cmd: datakit calibrate data/controlled.parquet --json > results/calibration.json
+    deps: [data/controlled.parquet]
+    outs:
+      - results/calibration.json: {cache: false}
   official:
     foreach: ${custom.official}
     do:
@@ -86,17 +93,3 @@ stages:
         - results/transfer-${key}/transfer.md: {cache: false}
       metrics:
         - results/transfer-${key}/metrics.json: {cache: false}
-  signer:
-    foreach: ${custom.signer}
-    do:
-      cmd: >-
-        datakit evaluate ${traced} --media data/released
-        --params params.yaml:custom.signer.${key} --out results/signer-${key}
-      params: ["custom.signer.${key}"]
-      deps: ["${traced}/current.json", data/released]
-      outs:
-        - results/signer-${key}/confusion
-        - results/signer-${key}/predictions.parquet
-        - results/signer-${key}/scores.json: {cache: false}
-      metrics:
-        - results/signer-${key}/metrics.json: {cache: false}

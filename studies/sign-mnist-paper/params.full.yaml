@@ -56,15 +56,23 @@ custom:
         select: {c: [0.01, 0.1, 1.0], dropout: [0.2, 0.5]}
         rungs: [hash]
         within: [train]
+    # The released rows, one traced signer held out at a time.
+    signer-classical:
+      data: traced
+      settings:
+        {models: [knn, pixel-svm, hog-svm], select: {c: [0.01, 0.1, 1.0]}, rungs: [signer], folds: 7}
+    signer-cnn:
+      data: traced
+      settings: {models: [cnn], rungs: [signer], folds: 7}
+    signer-resnet:
+      data: traced
+      settings: {models: [resnet], rungs: [signer], folds: 7}
+    signer-robust:
+      data: traced
+      settings: {models: [robust-cnn], select: {steps: [1500, 6000]}, rungs: [signer], folds: 7}
 
   shift: {components: 32}
 
   transfer:
     pugeault: {frames: 20}
     massey: {crops: [full]}
-
-  signer:
-    classical: {models: [knn, pixel-svm, hog-svm], select: {c: [0.01, 0.1, 1.0]}}
-    cnn: {models: [cnn]}
-    resnet: {models: [resnet]}
-    robust: {models: [robust-cnn], select: {steps: [1500, 6000]}}

@@ -62,6 +62,19 @@ custom:
         inner_folds: 2
         rungs: [hash]
         within: [train]
+    # The released rows, one traced signer held out at a time.
+    signer-classical:
+      data: traced
+      settings: {models: [knn, pixel-svm, hog-svm], rungs: [signer], folds: 7}
+    signer-cnn:
+      data: traced
+      settings: {models: [cnn], model: {seeds: [25], steps: 500}, rungs: [signer], folds: 7}
+    signer-resnet:
+      data: traced
+      settings: {models: [resnet], model: {seeds: [25], steps: 200}, rungs: [signer], folds: 7}
+    signer-robust:
+      data: traced
+      settings: {models: [robust-cnn], model: {seeds: [25]}, rungs: [signer], folds: 7}
 
   shift: {components: 32}
 
@@ -69,10 +82,3 @@ custom:
   transfer:
     pugeault: {frames: 20}
     massey: {crops: [full]}
-
-  # The released rows, one traced signer held out at a time.
-  signer:
-    classical: {models: [knn, pixel-svm, hog-svm]}
-    cnn: {models: [cnn], model: {seeds: [25], steps: 500}}
-    resnet: {models: [resnet], model: {seeds: [25], steps: 200}}
-    robust: {models: [robust-cnn], model: {seeds: [25]}}

@@ -284,3 +284,13 @@ def test_exact_copies_across_the_split_are_counted_without_any_key(by_signer, ed
     result = evaluate(edit(both, signer_id=None, source_id=None), KNN)
     assert "Exact copies of training images: 36 test rows." in result.notes
     assert "No group key is known" in score_table(result).markdown()
+
+
+def test_the_true_labels_rank_is_first_when_right_and_last_when_never_seen(by_signer, spies, small):
+    without_d = by_signer.filter((SPLIT != "train") | (pl.col("label") != "D"))
+    rows = evaluate(
+        without_d, EvaluateSettings(models=("spies:Spy", "knn"), model=small)
+    ).predictions
+    ranks = dict(rows.filter(model="spies:Spy")["label", "rank"].unique().rows())
+    assert ranks == {"A": 1, "B": 2, "C": 3, "D": 4}
+    assert rows.filter(model="knn")["rank"].is_null().all()

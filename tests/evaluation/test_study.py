@@ -17,7 +17,6 @@ def test_both_parameter_files_hold_valid_settings_for_the_same_stages(name):
     ShiftSettings.model_validate(custom["shift"])
     for settings in (
         *map(EvaluateSettings.model_validate, custom["official"].values()),
-        *map(EvaluateSettings.model_validate, custom["signer"].values()),
         *map(TransferSettings.model_validate, custom["transfer"].values()),
         *(LadderSettings.model_validate(each["settings"]) for each in custom["ladder"].values()),
     ):

@@ -48,9 +48,17 @@ def unfitted_models(settings: FitSettings) -> dict[str, Model]:
     return models
 
 
-def answer(model: Model, features: Features) -> Answer:
+def answer(model: Model, features: Features, truth: Indices | None = None) -> Answer:
+    """The model's answers, with the rank of each true label if `truth` is given."""
+    if not len(features):
+        return Answer(np.empty(0, np.intp), np.empty(0))
     said = model.predict_features(features)
-    return Answer(said.labels, said.probabilities.max(axis=1).astype(np.float64), said.seeds)
+    given = Answer(said.labels, said.probabilities.max(axis=1).astype(np.float64), said.seeds)
+    if truth is None or model.votes:
+        return given
+    order = model.classes[np.argsort(-said.probabilities, axis=1, kind="stable")]
+    # Counts the classes before the true one: all of them, for a label that was not trained on.
+    return replace(given, ranks=1 + (order != truth[:, None]).cumprod(axis=1).sum(axis=1))
 
 
 @dataclass(frozen=True)
@@ -85,7 +93,7 @@ def fit_rounds(
                 rows = _Rows(features[train], labels[each.train], units, original[each.train])
                 selected = _select(name, unfitted.tunable, rows, settings)
                 model = _fit(name, selected, rows, slice(None), settings)
-                given = answer(model, features[test]) if len(test) else Answer(test, np.empty(0))
+                given = answer(model, features[test], labels[each.test])
                 kept = model if keep_models else None
                 answers[name].append(replace(given, selected=selected, model=kept))
                 advance(1)

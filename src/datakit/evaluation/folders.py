@@ -21,7 +21,9 @@ _RESULTS = (
     *("scores.json", "models/*.safetensors"),
     *("ladder.json", "ladder.md", "ladder.svg"),
     *("ablation.json", "ablation.md", "ablation.svg"),
+    *("score.json", "sample-scores.csv", "letter-confusion.*", "precision-recall.*"),
     *("transfer.json", "transfer.md"),
+    *("slices.json", "slices.md", "slices.svg", "mitigations.json", "mitigations.md"),
     *("shift.json", "shift.svg", "distances.parquet"),
 )
 _CARRIED_OVER = (".gitignore", ".DS_Store", "Thumbs.db")
@@ -97,7 +99,7 @@ def read_evaluation(folder: Path) -> Evaluation:
     try:
         report = ScoreReport.model_validate_json(files[0].read_bytes())
         columns = ["model", "fold", "sample_id", "signer_id", "group", "label", "prediction"]
-        predictions = pl.read_parquet(files[1], columns=[*columns, "confidence"], glob=False)
+        predictions = pl.read_parquet(files[1], columns=[*columns, "confidence", "rank"], glob=False)
     except ValidationError as error:
         raise InputError(describe_invalid(error), remedy=remedy, file=files[0]) from error
     except pl.exceptions.PolarsError as error:

@@ -13,7 +13,7 @@ from datakit.runtime import markdown_table, markdown_text
 
 class Evaluation(ScoreReport):
     """`predictions` has a row for each model and test sample: model, fold, sample_id, signer_id,
-    group (the resampled unit), label, prediction and confidence.
+    group (the resampled unit), label, prediction, confidence and rank (of the true label).
     """
 
     predictions: pl.DataFrame = Field(exclude=True, repr=False)

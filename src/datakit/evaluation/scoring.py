@@ -30,13 +30,17 @@ from datakit.runtime import listed
 
 @dataclass(frozen=True)
 class Answer:
-    """One model's label indices for one round's test rows."""
+    """One model's label indices for one round's test rows.
+
+    `ranks` places each true label among the model's probabilities, where these are not just votes.
+    """
 
     labels: Indices
     confidence: Floats
     seeds: Sequence[SeedPrediction] = ()
     selected: dict[str, JsonValue] = field(default_factory=dict)
     model: Model | None = None
+    ranks: Indices | None = None
 
 
 def score_answers(
@@ -82,12 +86,14 @@ def _predictions(
 ) -> pl.DataFrame:
     predicted = pl.Series(names).gather(np.concatenate([answer.labels for answer in answers]))
     confidence = np.concatenate([answer.confidence for answer in answers], dtype=np.float64)
+    ranks = [answer.ranks for answer in answers if answer.ranks is not None]
     return rows.select(
         pl.lit(model).alias("model"),
         pl.all(),
         prediction=predicted,
         # Half the usual decimals: models compute in single precision.
         confidence=pl.Series(confidence.round(DECIMALS // 2), nan_to_null=True),
+        rank=pl.lit(pl.Series(np.concatenate(ranks)) if ranks else None).cast(pl.Int32),
     )
 
 
