@@ -37,6 +37,10 @@ DEVELOPMENT = {
     "half size": Edit("scale=iw/2:ih/2"),
     "cropped to 85%": Edit("crop=iw*0.85:ih*0.85"),
     "mirrored": Edit("hflip"),
+    "small and rough": Edit("scale=150:150", crf=29),
+    "small, rough, trimmed, fewer frames": Edit(
+        "trim=start_frame={p10},fps={fps}*0.75,crop=iw*0.85:ih*0.9,scale=iw*0.7:ih*0.7", crf=28
+    ),
     "ends trimmed": Edit("trim=start_frame={p20}:end_frame={p80}"),
     "rate × 0.6": Edit("fps={fps}*0.6"),
     "cropped, mirrored, trimmed": Edit("crop=iw*0.8:ih*0.9:0:0,hflip,trim=start_frame={p25}"),

@@ -12,9 +12,9 @@ from datakit.lineage.poses import poses_of
 # The share of their motion on which two copies may differ.
 _MOTION = 0.06
 _FEWEST_FRAMES, _LEAST_COVER = 3, 0.4
-# Compression spoils slight motion, so frames that agree make up for motion that does not: the
-# limit is on the product of the two mismatches, and on the worst part of the frames.
-_PRODUCT, _WORST = 0.0035, 0.12
+# Compression spoils slight motion, but it spoils a frame evenly, while another take differs in
+# one place. So this limit is on the product of the motion's mismatch and that of the worst place.
+_PRODUCT = 0.01
 # Frames that agree this well were aligned as well as they can be.
 _ALIGNED = 0.05
 _HOPELESS = 0.4
@@ -24,8 +24,7 @@ _AGREEMENT = pl.Schema(Agreement.__annotations__)
 def doubt() -> pl.Expr:
     """0 for a perfect copy, and above 1 for clips that are not copies."""
     by_motion = pl.when(pl.col("shared") >= _FEWEST_FRAMES).then(pl.col("mismatch") / _MOTION)
-    product = pl.col("mismatch") * pl.col("far") / pl.col("cover") ** 2
-    by_both = pl.when(pl.col("far_worst") <= _WORST).then(product / _PRODUCT)
+    by_both = pl.col("mismatch") * pl.col("far_worst") / pl.col("cover") ** 2 / _PRODUCT
     least = pl.when(pl.col("cover") >= _LEAST_COVER).then(pl.min_horizontal(by_motion, by_both))
     return least.fill_null(np.inf).clip(0).alias("doubt")
 
