@@ -5,15 +5,24 @@ import functools
 import gc
 import importlib
 import os
-import pkgutil
 from collections.abc import Callable
 from typing import Annotated, Any
 
 import typer
 
 from datakit import runtime
-from datakit.cli import commands, output
+from datakit.cli import output
 from datakit.errors import DatakitError, InputError
+
+# In the order of the work, which is the order of the help.
+_COMMANDS = (
+    *("audit", "init", "results", "stage"),
+    *("ingest", "curate", "link", "trace", "calibrate"),
+    *("split", "repair", "diff", "withdraw", "rebase", "augment", "check"),
+    *("evaluate", "compare", "ladder", "shift", "transfer", "ablate", "predict"),
+    *("slices", "score"),
+    *("datasheet", "export", "apply", "push"),
+)
 
 app = typer.Typer(
     help="Find what leaks between a dataset's splits, and freeze splits that do not leak.",
@@ -77,13 +86,9 @@ def _explaining_failures(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-for _module in pkgutil.iter_modules(commands.__path__):
-    try:
-        _command = importlib.import_module(f"{commands.__name__}.{_module.name}").command
-    except Exception as _error:
-        typer.echo(f"command {_module.name} does not import: {_error!r}", err=True)
-        continue
-    app.command(_module.name)(_explaining_failures(_command))
+for _name in _COMMANDS:
+    _command = importlib.import_module(f"datakit.cli.commands.{_name}").command
+    app.command(_name)(_explaining_failures(_command))
 
 
 def main() -> None:
