@@ -46,3 +46,24 @@ def test_placeholders_link_nothing():
 
 def test_blank_images_are_not_copies():
     assert groups_of([], sha256=list("aabb"), blank=[True, True, False, False]) == [0, 1, 2, 2]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "same"),
+    [
+        ("a01", "A1", True),
+        ("01_02", "1_2", True),
+        ("s01e02", "S1E2", True),
+        ("p.01", "p.1", True),
+        ("7\u200b", "7", True),
+        ("1e5", "100000", False),
+        ("1.05", "1.5", False),
+        ("1_10", "11_0", False),
+        ("0a01", "00a1", False),
+        ("a01b2", "a1b02", False),
+        ("9007199254740993", "9007199254740992", False),
+    ],
+)
+def test_only_ids_that_look_alike_are_one_group(first, second, same):
+    groups = connected_groups(pl.DataFrame({"id": [first, second]}), ["id"], copies=False)
+    assert (groups[0] == groups[1]) == same

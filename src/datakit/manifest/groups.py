@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from datakit.manifest.keys import copy_ids, known_ids, loose_ids
+from datakit.manifest.keys import copy_ids, group_ids, known_ids
 
 Codes = NDArray[np.int64]
 
@@ -24,7 +24,7 @@ def key_codes(samples: pl.DataFrame, key: str, *, exact: bool = False) -> Codes:
     codes = _first_rows(samples[key])
     # Text is normalised once for each distinct id, not once for each row.
     firsts = np.flatnonzero(codes == np.arange(len(codes)))
-    ids = samples.select(key)[firsts].select(known_ids(key) if exact else loose_ids(key))[key]
+    ids = samples.select(key)[firsts].select(group_ids(key, exact=exact))[key]
     merged = np.full(len(codes), -1)
     merged[firsts] = np.where(ids.is_null().to_numpy(), -1, firsts[_first_rows(ids)])
     codes = merged[codes]
@@ -39,6 +39,23 @@ def components(count: int, left: NDArray[np.integer], right: NDArray[np.integer]
     return np.asarray(csgraph.connected_components(edges, directed=False)[1], dtype=np.int64)
 
 
+def first_rows(codes: Codes) -> Codes:
+    """For each row, the first row with its code."""
+    firsts = np.full(codes.max(initial=-1) + 1, len(codes))
+    np.minimum.at(firsts, codes, np.arange(len(codes)))
+    return firsts[codes]
+
+
+def join_groups(links: Sequence[Codes]) -> Codes:
+    """Number the connected components of several groupings, in the order of their first rows."""
+    rows = np.arange(len(links[0]))
+    joining = {each.tobytes(): each for each in map(first_rows, links) if (each != rows).any()}
+    firsts = list(joining.values()) or [rows]
+    if len(firsts) > 1:
+        return components(len(rows), np.tile(rows, len(firsts)), np.concatenate(firsts))
+    return (np.cumsum(firsts[0] == rows, dtype=np.int64) - 1)[firsts[0]]
+
+
 def connected_groups(
     samples: pl.DataFrame, keys: Sequence[str], *, exact: Collection[str] = (), copies: bool = True
 ) -> Codes:
@@ -47,13 +64,27 @@ def connected_groups(
     An unknown id links nothing. Ids that only look alike (`07`, `7`) are linked, except in the
     keys named in `exact`.
     """
-    rows = np.arange(samples.height)
     links = [key_codes(samples, key, exact=key in exact) for key in keys]
     if copies:
         content = samples.select(copy_ids(), pl.when(copy_ids().is_not_null()).then("sha256"))
-        links += [_first_rows(ids) for ids in content if ids.null_count() < len(ids)]
-    links = list({firsts.tobytes(): firsts for firsts in links if (firsts != rows).any()}.values())
-    if len(links) > 1:
-        return components(len(rows), np.tile(rows, len(links)), np.concatenate(links))
-    firsts = links[0] if links else rows
-    return (np.cumsum(firsts == rows, dtype=np.int64) - 1)[firsts]
+        links += [_first_rows(ids.str.to_lowercase()) for ids in content if ids.count()]
+    return join_groups(links or [np.arange(samples.height)])
+
+
+def parent_ids(samples: pl.DataFrame) -> pl.Series:
+    """Each row's `parent_id`, spelt as that sample's id is: pandas writes the parent 7 as `7.0`."""
+    parents = samples.select(known_ids("parent_id")).to_series()
+    if not parents.count():
+        return parents
+    unlisted = parents.filter(~parents.is_in(samples["sample_id"].implode())).unique().sort()
+    if unlisted.is_empty():
+        return parents
+    ids = pl.concat([samples["sample_id"].sort(), unlisted]).to_frame("id")
+    return parents.replace(unlisted, ids["id"].gather(key_codes(ids, "id")[samples.height :]))
+
+
+def family_codes(samples: pl.DataFrame) -> Codes:
+    """Number the rows that descend from one another, or from one parent that is not listed."""
+    count = samples.height
+    firsts = _first_rows(pl.concat([samples["sample_id"], parent_ids(samples)]))
+    return components(count * 2, np.tile(np.arange(count), 2), firsts)[:count]

@@ -25,6 +25,11 @@ def sample_ids(paths: Iterable[str], rows: Iterable[int | None] | None = None) -
     return ids
 
 
+def holds_ids(column: pl.Series) -> bool:
+    """Whether a column's values can be read as text, and so name groups."""
+    return not (column.dtype.is_nested() or column.dtype == pl.Binary)
+
+
 def known_ids(key: str) -> pl.Expr:
     """The key's ids as text, and null where they are placeholders such as `unknown` or `-1`."""
     ids = pl.col(key).cast(pl.String)
@@ -35,18 +40,34 @@ def known_ids(key: str) -> pl.Expr:
 def loose_ids(key: str) -> pl.Expr:
     """`known_ids`, ignoring case, spaces, Unicode form, leading zeros and a trailing `.0`.
 
-    >>> pl.DataFrame({"id": ["P 007", "p7.0", "0", "-1"]}).select(loose_ids("id"))["id"].to_list()
-    ['p7', 'p7', '0', None]
+    >>> ids = pl.DataFrame({"id": ["P 007", "p7.0", "01_02", "1.05", "0a01", "-1"]})
+    >>> ids.select(loose_ids("id"))["id"].to_list()
+    ['p7', 'p7', '1_2', '1.05', '0a01', None]
     """
-    return (
+    ids = (
         known_ids(key)
         .str.normalize("NFKC")
         .str.to_lowercase()
-        .str.replace_all(r"\s+", "")
+        .str.replace_all(r"[\s\p{Cf}]+", "")
         .str.replace(r"(\d)\.0+$", "$1")
-        # Only in the first number: zeros further inside a hash or a UUID are part of the id.
-        .str.replace(r"^(\D*)0+(\d)", "$1$2")
     )
+    return (
+        # Zeros further inside a hexadecimal number are digits of it, as are a fraction's.
+        pl.when(ids.str.contains("^[0-9a-f]+$"))
+        .then(ids.str.replace(r"^(\D*)0+(\d)", "$1$2"))
+        .otherwise(ids.str.replace_all(r"((?:^|[^\d.])\.?)0+(\d)", "$1$2"))
+    )
+
+
+def group_ids(key: str, *, exact: bool) -> pl.Expr:
+    """What the rows of one group share: the id as it is written if `exact`, else its loose form."""
+    return known_ids(key) if exact else loose_ids(key)
+
+
+def file_ids() -> pl.Expr:
+    """A key that rows share when they list one file, for tables without hashes."""
+    row = ("#" + pl.col("row").cast(pl.String)).fill_null("")
+    return known_ids("path").str.strip_chars().str.normalize("NFC") + row
 
 
 def copy_ids() -> pl.Expr:

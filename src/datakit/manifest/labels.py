@@ -25,10 +25,27 @@ def natural_order(texts: Iterable[str]) -> list[str]:
     return sorted(texts, key=key)
 
 
+def spelled(words: pl.Expr, *, keep_case: bool = False) -> pl.Expr:
+    """Words in the form in which each character is one letter: NFC, lower case, single spaces.
+
+    >>> pl.select(spelled(pl.lit(" New  ZOE\\u0308 "))).item()
+    'new zoë'
+    """
+    # Unicode lowers a Greek sigma in two ways, and the hand has one.
+    words = words if keep_case else words.str.to_lowercase().str.replace_all("ς", "σ", literal=True)
+    return words.str.normalize("NFC").str.replace_all(r"\s+", " ").str.strip_chars()
+
+
+def label_form(labels: pl.Expr) -> pl.Expr:
+    """In NFC and without outer spaces. Two labels with one form look the same to people."""
+    return labels.str.normalize("NFC").str.strip_chars()
+
+
 class LabelMap(Settings):
     """Class `i` is `names[i]`.
 
-    `aliases` translates a publisher's codes to names, as in `{"10": "K"}`.
+    `aliases` translates a publisher's codes to names, as in `{"10": "K"}`. With `sequences` the
+    names are an alphabet: `label` is a word, and `labels` its letters in order.
 
     >>> LabelMap.of(["10", "8", "0"]).names
     ('0', '8', '10')
@@ -36,6 +53,7 @@ class LabelMap(Settings):
 
     names: tuple[str, ...] = ()
     aliases: dict[str, str] = {}
+    sequences: bool = False
 
     @field_validator("names")
     @classmethod
@@ -51,6 +69,9 @@ class LabelMap(Settings):
 
     def extended(self, labels: Iterable[str | None]) -> Self:
         """This map, with new labels after the old ones, so that no class is renumbered."""
+        if self.sequences:
+            words = pl.lit(pl.Series(list(labels), dtype=pl.String))
+            labels = set(pl.select(spelled(words).str.join("")).item())
         new = {label for label in labels if label is not None} - {*self.names, *self.aliases}
         return self.model_copy(update={"names": (*self.names, *natural_order(new))})
 
@@ -59,7 +80,11 @@ class LabelMap(Settings):
         labels = samples["label"].cast(pl.String)
         if self.aliases:
             labels = labels.replace(self.aliases)
-        occurring = set(labels.unique())
+        classes = labels
+        if self.sequences:
+            samples = samples.with_columns(labels=spelled(pl.lit(labels)).str.extract_all("."))
+            classes = labels.clear(len(labels))
+        occurring = set(classes.unique())
         if "labels" in samples:
             occurring |= set(samples["labels"].drop_nulls().explode().unique())
         if unmapped := occurring - {None, *self.names}:
@@ -68,5 +93,5 @@ class LabelMap(Settings):
                 remedy="Add each to the label map, or correct the data.",
                 file=file,
             )
-        indices = labels.cast(pl.Enum(self.names)).to_physical().cast(pl.Int32)
+        indices = classes.cast(pl.Enum(self.names)).to_physical().cast(pl.Int32)
         return samples.with_columns(label=labels, label_index=indices)

@@ -112,7 +112,7 @@ class Manifest:
             f"Its {root} media was not found. Tried: {tried}.",
             remedy="Give the dataset's folder or archive with --media."
             if root == RAW
-            else "Run `datakit augment` again, or `dvc pull`.",
+            else "Run the command that wrote this manifest again, or `dvc pull`.",
             file=self.file or self.info.name,
         )
 

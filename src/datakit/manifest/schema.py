@@ -9,6 +9,11 @@ FORMAT = 1
 RAW = "raw"
 DERIVED = "derived"
 
+# How a source or a person is known. A person is never guessed.
+BASES = {"source_basis": ("recorded", "traced", "similar"), "signer_basis": ("recorded", "traced")}
+# Said in the negative, because Python's `$` also matches before a last line break.
+NOT_SHA256 = "[^0-9a-fA-F]|^.{0,63}$|^.{65}"
+
 COLUMNS = pl.Schema(
     {
         "sample_id": pl.String,
@@ -47,6 +52,13 @@ def conform(samples: pl.DataFrame) -> pl.DataFrame:
     samples = samples.with_columns(absent)
     further = [name for name in samples.columns if name not in COLUMNS]
     return pl.DataFrame([*(_typed(samples[n]) for n in COLUMNS), *(samples[n] for n in further)])
+
+
+def without_empty(samples: pl.DataFrame) -> pl.DataFrame:
+    """Without the core columns that `conform` would add again. Copying nulls is not free."""
+    return samples.drop(
+        name for name in COLUMNS if name != "sample_id" and not samples[name].count()
+    )
 
 
 def _typed(column: pl.Series) -> pl.Series:

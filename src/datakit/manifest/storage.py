@@ -11,12 +11,14 @@ from pydantic import ValidationError
 
 from datakit.errors import InputError
 from datakit.manifest.model import Manifest, ManifestInfo
-from datakit.manifest.schema import FORMAT
+from datakit.manifest.schema import FORMAT, without_empty
 from datakit.runtime import atomic_path, describe_invalid
 
 METADATA_KEY = "datakit"
 # The record that marks a frozen version.
 VERSION_SECTION = "version"
+# Written in parts, which reuse their memory and are read in parallel.
+_ROW_GROUP = 131_072
 
 
 @contextmanager
@@ -108,12 +110,18 @@ def _write_parquet(samples: pl.DataFrame, info: ManifestInfo, path: Path) -> Non
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    table = samples.rechunk().to_arrow()
-    fields = [f.with_type(pa.string()) if f.type == pa.large_string() else f for f in table.schema]
+    stored = samples.clear().to_arrow().schema
+    fields = [f.with_type(pa.string()) if f.type == pa.large_string() else f for f in stored]
     schema = pa.schema(fields, metadata={METADATA_KEY: info.model_dump_json()})
-    pq.write_table(
-        table.cast(schema), path, compression="zstd", use_dictionary=False, write_statistics=False
-    )
+    options = {"compression": "zstd", "use_dictionary": False, "write_statistics": False}
+    with pq.ParquetWriter(path, schema, **options) as writer:
+        for rows in without_empty(samples).iter_slices(_ROW_GROUP):
+            filled = rows.rechunk().to_arrow()
+            columns = [
+                filled[f.name].cast(f.type) if f.name in rows else pa.nulls(rows.height, f.type)
+                for f in fields
+            ]
+            writer.write_table(pa.Table.from_arrays(columns, schema=schema))
 
 
 def _stored_roots(manifest: Manifest, directory: Path) -> dict[str, object]:

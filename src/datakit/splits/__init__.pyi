@@ -20,6 +20,7 @@ from .versions.freezing import settings_for as settings_for
 from .versions.git import altered_since as altered_since
 from .versions.opening import open_manifest as open_manifest
 from .versions.opening import open_table as open_table
+from .versions.opening import read_plain as read_plain
 from .versions.rebasing import RebaseResult as RebaseResult
 from .versions.rebasing import rebase as rebase
 from .versions.record import VersionRecord as VersionRecord

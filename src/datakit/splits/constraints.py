@@ -7,12 +7,12 @@ import polars as pl
 from scipy import sparse
 
 from datakit.errors import InputError
-from datakit.manifest import TRAIN, known_ids, loose_ids
+from datakit.manifest import TRAIN, first_rows, group_ids
 from datakit.runtime import counted, listed
 from datakit.splits.failures import NoHonestSplit
 from datakit.splits.keys import is_unknown, require_column
 from datakit.splits.placement import Scheme, claims_by_group
-from datakit.splits.pool import Pool, first_rows
+from datakit.splits.pool import Pool
 from datakit.splits.search.annealing import FREE, Flags, Floats, Ints
 from datakit.splits.search.balancing import Spread, count_values
 from datakit.splits.settings import SplitSettings
@@ -105,9 +105,7 @@ def pinned_rows(pool: Pool, scheme: Scheme, settings: SplitSettings, *, strict: 
     for split, groups in settings.pin.items():
         for key, ids in groups.items():
             require_column(pool.table, key, purpose="pin by")
-            spelling = (
-                known_ids(key) if key in (*pool.keys.distinct, "sample_id") else loose_ids(key)
-            )
+            spelling = group_ids(key, exact=key in (*pool.keys.distinct, "sample_id"))
             present = pool.select(key).select(spelling).to_series()
             wanted = pl.DataFrame({key: ids}, schema={key: pl.String}).select(spelling).to_series()
             absent = pl.Series(ids).filter(

@@ -2,11 +2,12 @@
 
 import numpy as np
 
+from datakit.manifest import first_rows, join_groups
 from datakit.runtime import counted, listed
 from datakit.splits.dealing import size_spread
 from datakit.splits.keys import shown_names
 from datakit.splits.placement import NOWHERE, Scheme
-from datakit.splits.pool import Pool, first_rows, join_groups
+from datakit.splits.pool import Pool
 from datakit.splits.search.annealing import FREE, Ints
 from datakit.splits.search.balancing import Prices, balance
 from datakit.splits.search.cutting import cut

@@ -6,7 +6,7 @@ from typing import TypeVar
 import polars as pl
 
 from datakit.errors import InputError
-from datakit.manifest import GROUP_KEYS, known_ids
+from datakit.manifest import GROUP_KEYS, group_ids, holds_ids, known_ids
 from datakit.runtime import counted, listed
 from datakit.splits import reasons
 from datakit.splits.failures import NoHonestSplit
@@ -30,8 +30,8 @@ class Keys:
 
 
 def require_column(samples: pl.DataFrame, name: str, *, purpose: str) -> None:
-    if name not in samples or samples[name].dtype.is_nested():
-        filled = (c.name for c in samples if c.null_count() < len(c) and not c.dtype.is_nested())
+    if name not in samples or not holds_ids(samples[name]):
+        filled = (c.name for c in samples if c.count() and holds_ids(c))
         raise InputError(
             f"There is no column {name!r} of single values to {purpose}.",
             remedy=f"Name one of: {listed(filled, most=30)}. For a plain table, --column "
@@ -64,6 +64,14 @@ def is_unknown(ids: pl.Series) -> pl.Series:
     return ids.to_frame().select(known_ids(ids.name).is_null()).to_series()
 
 
+def crosses(samples: pl.DataFrame, key: str, *, exact: bool) -> bool:
+    """Whether a known group of the key lies in two splits."""
+    if not samples[key].count():
+        return False
+    pairs = samples.select(key, "split").unique().with_columns(group_ids(key, exact=exact))
+    return bool(pairs.drop_nulls().unique()[key].is_duplicated().any())
+
+
 def choose_keys(
     samples: pl.DataFrame, settings: KeySettings, *, earlier: Keys | None = None
 ) -> tuple[Keys, pl.DataFrame]:
@@ -76,6 +84,10 @@ def choose_keys(
         require_column(samples, key, purpose="split by")
     for key in settings.distinct:
         require_column(samples, key, purpose="declare distinct")
+    if samples.is_empty():
+        raise NoHonestSplit(
+            "It has no rows, or only withdrawn ones.", remedy="Give a row for each sample."
+        )
     usable = samples["excluded_reason"].is_null()
     if not usable.any():
         raise NoHonestSplit("It has no usable sample.", remedy="See `excluded_reason` in it.")

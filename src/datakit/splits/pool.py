@@ -7,7 +7,8 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from datakit.manifest import components, connected_groups, key_codes
+from datakit.ingest import shared_spans
+from datakit.manifest import connected_groups, family_codes, file_ids, join_groups, key_codes
 from datakit.splits.keys import Keys
 from datakit.splits.ordering import id_order
 from datakit.splits.search.annealing import Flags, Ints
@@ -16,6 +17,7 @@ COPIES = "exact copies"
 CONTENT = ("sha256", "pixel_sha256", "blank")
 PARENTS = "parent_id"
 FILES = "path"
+SPANS = "spans of one recording"
 
 
 @dataclass(frozen=True)
@@ -42,12 +44,15 @@ class Pool:
             pool.links[COPIES] = connected_groups(pool.select(*CONTENT), [])
         # A split by no key is random on purpose, and separates derivatives as a publisher would.
         if keys.names and table[PARENTS].null_count() < table.height:
-            pool.links[PARENTS] = _families(table)[rows]
+            pool.links[PARENTS] = family_codes(table)[rows]
         if table["path"].count() and table["sha256"].has_nulls():
             # Without hashes, a file that is listed twice is known by its name.
-            address = pl.concat_str("path", "row", separator="#", ignore_nulls=True)
-            files = pool.select("path", "row").select(address.str.normalize("NFC"))
+            files = pool.select("path", "row").select(file_ids())
             pool.links[FILES] = key_codes(files, "path", exact=True)
+        if keys.names and (spans := shared_spans(table)) is not None:
+            recording = pl.when(pl.col("video").is_not_null()).then(table["recording_id"])
+            cut = spans.select("video", recording=recording)[rows]
+            pool.links[SPANS] = connected_groups(cut, cut.columns, exact=["video"], copies=False)
         return pool
 
     def __len__(self) -> int:
@@ -94,28 +99,3 @@ def label_pairs(samples: pl.DataFrame) -> pl.DataFrame:
     exploded = samples.filter(several).drop("label").explode("labels").rename({"labels": "label"})
     single = samples.filter(~several).drop("labels")
     return pl.concat([single, exploded.select(single.columns)]).drop_nulls("label")
-
-
-def first_rows(codes: Ints) -> Ints:
-    """For each row, the first row with its code."""
-    firsts = np.full(codes.max(initial=-1) + 1, len(codes))
-    np.minimum.at(firsts, codes, np.arange(len(codes)))
-    return firsts[codes]
-
-
-def join_groups(links: list[Ints]) -> Ints:
-    """Number the connected components of several groupings, in the order of their first rows."""
-    rows = np.arange(len(links[0]))
-    firsts = [each for each in map(first_rows, links) if (each != rows).any()] or [rows]
-    if len(firsts) > 1:
-        return components(len(rows), np.tile(rows, len(firsts)), np.concatenate(firsts))
-    return np.asarray(np.cumsum(firsts[0] == rows) - 1)[firsts[0]]
-
-
-def _families(samples: pl.DataFrame) -> Ints:
-    """Samples with their parents, and with their siblings even where the parent is not usable."""
-    count = samples.height
-    ids = pl.concat([samples["sample_id"], samples[PARENTS]]).to_frame("id")
-    return components(count * 2, np.tile(np.arange(count), 2), key_codes(ids, "id", exact=True))[
-        :count
-    ]

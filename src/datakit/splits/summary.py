@@ -5,8 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from datakit.manifest import GROUP_KEYS, TRAIN, conform, known_ids, loose_ids, split_sizes
+from datakit.manifest import GROUP_KEYS, TRAIN, conform, group_ids, split_sizes
 from datakit.runtime import Settings, counted, listed
+from datakit.splits.keys import crosses
 from datakit.splits.placement import Scheme
 from datakit.splits.pool import label_pairs
 from datakit.splits.versions.record import VersionRecord
@@ -57,7 +58,7 @@ def _imbalance(counts: pl.DataFrame, scheme: Scheme) -> float | None:
 
 
 def summarise(samples: pl.DataFrame, record: VersionRecord) -> SplitSummary:
-    placed = samples.drop_nulls("split")
+    placed = samples.drop_nulls("split") if samples["split"].has_nulls() else samples
     counts = _label_counts(placed)
     groups = {key: _spellings(placed, key, record) for key in (*record.keys, *record.partial_keys)}
     rows = split_sizes(placed)
@@ -88,9 +89,7 @@ def summarise(samples: pl.DataFrame, record: VersionRecord) -> SplitSummary:
 def _spellings(placed: pl.DataFrame, key: str, record: VersionRecord) -> pl.DataFrame:
     """Each known id of a key, with its split and the group that it belongs to."""
     ids = placed.select("split", id=key).unique()
-    return ids.with_columns(
-        group=known_ids("id") if key in record.distinct else loose_ids("id")
-    ).drop_nulls()
+    return ids.with_columns(group=group_ids("id", exact=key in record.distinct)).drop_nulls()
 
 
 def _promise_notes(
@@ -107,9 +106,8 @@ def _promise_notes(
                 f"Ids of {key} that look alike were kept together: "
                 f"{listed(map(repr, alike), most=6)}. If they differ, add --distinct {key}."
             )
-    for key in (key for key in GROUP_KEYS if key not in groups and placed[key].count()):
-        ids = _spellings(placed, key, record)
-        if ids.n_unique(["group", "split"]) > ids["group"].n_unique():
+    for key in GROUP_KEYS:
+        if key not in groups and crosses(placed, key, exact=key in record.distinct):
             yield f"{key} crosses splits, so a score does not stand for a new one."
 
 

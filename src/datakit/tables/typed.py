@@ -1,7 +1,8 @@
 """A table that people filled in, read column by column, with errors that name the row."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Self
 
@@ -87,11 +88,38 @@ class TypedTable:
         self.refuse(wrong, column, "is not a finite number", remedy="Write a number, such as 0.5.")
         return numbers
 
+    def look_up(self, cells: pl.Series, names: Iterable[pl.Series], keys: pl.Series) -> pl.Series:
+        """The key that each cell means, by the first of `names` that has it, or else null.
+
+        A name that is a path also answers to its file name, with or without the suffix.
+        """
+        cells = cells.str.replace_all("\\", "/", literal=True)
+        wholes = [name.cast(pl.String).str.replace_all("\\", "/", literal=True) for name in names]
+        files = (whole.str.replace(r"^.*/", "") for whole in wholes)
+        stems = (whole.str.replace_all(r"^.*/|\.[A-Za-z]\w*$", "") for whole in wholes)
+        found = keys.clear(len(cells))
+        for spelling in chain(wholes, files, stems):
+            known = pl.DataFrame({"name": spelling, "key": keys}).drop_nulls().unique()
+            is_shared = known["name"].is_duplicated()
+            is_unclear = found.is_null() & cells.is_in(known["name"].filter(is_shared).implode())
+            remedy = "Give its whole path, or an id that is its own."
+            self.refuse(is_unclear, cells, "could mean several", remedy=remedy)
+            meant = cells.to_frame("name").join(
+                known.filter(~is_shared), on="name", how="left", maintain_order="left"
+            )
+            if not (found := found.fill_null(meant["key"])).has_nulls():
+                break
+        return found
+
     def refuse(self, rows: pl.Series, cells: pl.Series, problem: str, *, remedy: str) -> None:
         """Stop at the first of `rows`, counted from 1 below the header, and show its cell."""
         if len(wrong := rows.fill_null(False).arg_true()):
             cell = cells[wrong[0]]
             shown = cells.name if cell is None else f"{cells.name} {cell!r}"
-            more = f" So it is in {counted(len(wrong) - 1, 'more row')}." if len(wrong) > 1 else ""
+            more = (
+                f" The same goes for {counted(len(wrong) - 1, 'more row')}."
+                if len(wrong) > 1
+                else ""
+            )
             cause = f"In row {wrong[0] + 1}, {shown} {problem}.{more}"
             raise InputError(cause, remedy=remedy, file=self.file)

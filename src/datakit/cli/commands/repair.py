@@ -58,4 +58,6 @@ def command(
     )
     rows = ([name, f"{n['before']:,}", f"{n['after']:,}"] for name, n in result.sizes.items())
     output.table(["Split", "Before", "After"], rows)
-    output.line(f"To freeze it: datakit split {out} --adopt --by {','.join(result.keys)} --out DIR")
+    same = [f"--by {','.join(result.keys)}", *(f"--distinct {key}" for key in settings.distinct)]
+    same += [f"--unknown {unknown}"] if unknown else []
+    output.line(f"To freeze it: datakit split {out} --adopt {' '.join(same)} --out DIR")

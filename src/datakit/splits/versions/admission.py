@@ -4,9 +4,19 @@ import numpy as np
 import polars as pl
 
 from datakit.errors import InputError
-from datakit.manifest import LabelMap, Manifest, is_augmented
+from datakit.manifest import (
+    BASES,
+    GROUP_KEYS,
+    NOT_SHA256,
+    LabelMap,
+    Manifest,
+    conform,
+    is_augmented,
+    label_form,
+    without_empty,
+)
 from datakit.runtime import counted, listed
-from datakit.splits.keys import shown_names
+from datakit.splits.keys import crosses, shown_names
 from datakit.splits.ordering import id_order
 from datakit.splits.pool import label_pairs
 from datakit.splits.settings import SplitSettings
@@ -19,11 +29,9 @@ _DECISIVE = (
     *("shares", "leave_one_out", "adopt", "seed", "leaky"),
     *("balance", "min_signers", "cover", "complete_signers"),
 )
-_FORMS = {
-    "sha256": "^[0-9a-fA-F]{64}$",
-    "pixel_sha256": "^[0-9a-fA-F]{64}$",
-    "source_basis": "^(recorded|traced|similar)$",
-    "signer_basis": "^(recorded|traced)$",
+_MALFORMED = {
+    **{n: (pl.col(n).str.contains(NOT_SHA256), "SHA-256") for n in ("sha256", "pixel_sha256")},
+    **{n: (~pl.col(n).is_in(words), " or ".join(words)) for n, words in BASES.items()},
 }
 
 
@@ -35,18 +43,18 @@ def freezable(samples: pl.DataFrame) -> pl.DataFrame:
             remedy="Split the manifest that it was made from, and augment the new version.",
         )
     if not samples["sample_id"].is_sorted():
-        samples = samples[id_order(samples["sample_id"])]
+        samples = conform(without_empty(samples)[id_order(samples["sample_id"])])
     ids = samples["sample_id"]
     if ids.has_nulls():
-        cause = f"{counted(ids.null_count(), 'row')} lack a sample_id."
+        cause = f"The sample_id is missing in {counted(ids.null_count(), 'row')}."
         raise InputError(cause, remedy="Give every row an id of its own.")
     if len(repeated := ids.filter(ids == ids.shift()).unique(maintain_order=True)):
         cause = f"Several rows have the same sample_id: {listed(repeated)}."
         raise InputError(cause, remedy="Give every row an id of its own, or remove the repeats.")
-    for column, pattern in _FORMS.items():
-        if len(odd := samples[column].filter(~samples[column].str.contains(pattern))):
+    for column, (is_odd, wanted) in _MALFORMED.items():
+        if len(odd := samples.select(column).filter(is_odd)[column]):
             raise InputError(
-                f"The column {column} holds {odd[0]!r}, which does not match {pattern}.",
+                f"The column {column} holds {odd[0]!r}, which is not {wanted}.",
                 remedy="Correct the values, or rename the column if it means something else.",
             )
     return samples
@@ -54,24 +62,32 @@ def freezable(samples: pl.DataFrame) -> pl.DataFrame:
 
 def labelled(manifest: Manifest, earlier: LabelMap | None) -> Manifest:
     """The manifest with a map of all its labels, in which no earlier class is renumbered."""
-    own = manifest.label_map
-    occurring = label_pairs(manifest.samples.select("label", "labels"))["label"].unique()
-    # Without aliases, which would translate a label that is already translated.
-    names = LabelMap(names=tuple(dict.fromkeys((earlier or own).names + own.names))).extended(
-        occurring
-    )
-    spellings = occurring.to_frame().sort("label")
-    if len(
-        twins := spellings.filter(pl.first().str.normalize("NFC").str.strip_chars().is_duplicated())
-    ):
+    samples, own = manifest.samples, manifest.label_map
+    if own.sequences:
+        letters = dict.fromkeys((*(earlier.names if earlier else ()), *own.names))
+        alphabet = LabelMap(names=tuple(letters), sequences=True)
+        return manifest.with_label_map(alphabet.extended(samples["label"].unique()))
+    occurring = label_pairs(samples.select("label", "labels"))["label"].unique().sort()
+    forms = _forms(occurring)
+    if len(twins := occurring.filter(forms.is_duplicated())):
         raise InputError(
-            f"Labels differ only in Unicode form or outer spaces: "
-            f"{listed(map(ascii, twins['label']))}.",
+            f"Labels differ only in Unicode form or outer spaces: {listed(map(ascii, twins))}.",
             remedy="Spell each label one way.",
         )
+    if not forms.equals(occurring):
+        # Otherwise a table that is saved another way would give every class a new number.
+        several = pl.col("labels").list.eval(label_form(pl.element()))
+        samples = samples.with_columns(label_form(pl.col("label")), several)
+    ordered = (*(earlier.names if earlier else ()), *_forms(pl.Series(own.names, dtype=pl.String)))
+    # Without aliases, which would translate a label that is already translated.
+    names = LabelMap(names=tuple(dict.fromkeys(ordered))).extended(forms)
     label_map = names.model_copy(update={"aliases": own.aliases})
     info = manifest.info.model_copy(update={"label_map": label_map})
-    return Manifest(names.apply(manifest.samples), info, manifest.file, manifest.places)
+    return Manifest(names.apply(samples), info, manifest.file, manifest.places)
+
+
+def _forms(labels: pl.Series) -> pl.Series:
+    return labels.to_frame().select(label_form(pl.first())).to_series()
 
 
 def next_number(latest: VersionRecord | None, settings: SplitSettings) -> tuple[int, int]:
@@ -81,7 +97,7 @@ def next_number(latest: VersionRecord | None, settings: SplitSettings) -> tuple[
     major, minor = number_of(latest.version)
     if settings.major is not None and settings.major > major:
         return settings.major, 0
-    afresh = f"--major {major + 1} (in params.yaml, major: {major + 1})"
+    afresh = _afresh(latest)
     if settings.major is not None and settings.major < major:
         raise InputError(
             f"Major version {settings.major} was followed by v{latest.version}, and is closed.",
@@ -94,6 +110,11 @@ def next_number(latest: VersionRecord | None, settings: SplitSettings) -> tuple[
             "different major versions are not comparable.",
         )
     return major, minor + 1
+
+
+def _afresh(latest: VersionRecord) -> str:
+    major = number_of(latest.version)[0] + 1
+    return f"--major {major} (in params.yaml, major: {major})"
 
 
 def _changed_settings(latest: VersionRecord, settings: SplitSettings) -> list[str]:
@@ -113,6 +134,31 @@ def _shown(value: object) -> str:
             return f"{len(value)} folds"
         value = tuple(f"{name}={number:g}" for name, number in value.items())
     return (",".join(value) or "none") if isinstance(value, tuple) else str(value).lower()
+
+
+def require_columns(latest: Manifest, samples: pl.DataFrame) -> None:
+    """Stop if every label or every hash is gone, as when a --column was left out this time."""
+    for columns in (["label", "labels"], ["sha256"]):
+        had, has = (
+            any(rows[name].count() for name in columns) for rows in (latest.samples, samples)
+        )
+        if had and not has:
+            raise InputError(
+                f"No sample has a {columns[0]}, and those of the version before do.",
+                remedy=f"Name its column with --column {columns[0]}=HEADER, or deal afresh "
+                "without it with --major.",
+            )
+
+
+def require_same_keys(record: VersionRecord, samples: pl.DataFrame) -> None:
+    """Stop if a split by every key with values would leak through one that has gained values."""
+    for key in (k for k in GROUP_KEYS if k not in (*record.keys, *record.partial_keys)):
+        if crosses(samples, key, exact=key in record.distinct):
+            raise InputError(
+                f"{key} had no values when this split was dealt, and its groups cross the splits.",
+                remedy=f"Keep them whole in a new deal with {_afresh(record)}, or keep the "
+                f"old promise with --by {','.join((*record.keys, *record.partial_keys))}.",
+            )
 
 
 def require_present(latest: Manifest, samples: pl.DataFrame, withdrawals: Withdrawals) -> None:

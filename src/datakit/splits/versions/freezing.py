@@ -161,6 +161,7 @@ class _Step:
         ):
             return None
         admission.require_present(latest, everything, self.withdrawals)
+        admission.require_columns(latest, everything)
         pool = make_pool(
             published_only(samples) if self.settings.adopt else samples, self.settings, earlier=keys
         )
@@ -168,6 +169,8 @@ class _Step:
         files = (e.file_name for e in entries if number_of(e.version)[0] == major)
         ledger = Ledger.of((read_manifest(self.directory / name).samples for name in files), keys)
         grown = grow(pool, ledger, self.settings, follow=self.follow)
+        if self.settings.by is None and not self.settings.leaky:
+            admission.require_same_keys(record, grown.samples)
         unchanged = (
             same_labels and grown.keys == keys and same_content(grown.samples, latest.samples)
         )

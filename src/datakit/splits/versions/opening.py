@@ -1,6 +1,6 @@
 """How every command opens its input."""
 
-from dataclasses import replace
+from collections.abc import Mapping
 from pathlib import Path
 
 import polars as pl
@@ -8,6 +8,7 @@ import polars as pl
 from datakit import ingest
 from datakit.errors import InputError
 from datakit.manifest import Manifest, is_manifest, read_manifest
+from datakit.runtime import listed
 from datakit.splits import reasons
 from datakit.splits.versions.verifying import is_frozen, verify_version
 from datakit.splits.versions.withdrawals import find_withdrawals
@@ -32,7 +33,7 @@ def open_table(path: Path | str, *, columns: dict[str, str] | None = None) -> Ma
 
 def read_table_or_manifest(path: Path, columns: dict[str, str]) -> Manifest:
     if not (is_frozen(path) or is_manifest(path)):
-        return replace(ingest.read_annotations(path, columns=columns), file=path)
+        return read_plain(path, columns)
     if columns:
         raise InputError(
             "--column names the fields of a plain table, and this is a manifest.",
@@ -40,6 +41,21 @@ def read_table_or_manifest(path: Path, columns: dict[str, str]) -> Manifest:
             file=path,
         )
     return read_verified(path)
+
+
+def read_plain(path: Path, columns: Mapping[str, str]) -> Manifest:
+    """A table from another tool, or a folder of them, if all of it can be read."""
+    manifest = ingest.read_annotations(path, columns=columns)
+    record = manifest.record(ingest.IngestRecord)
+    if record and record.damaged:
+        # A leak, or a whole split, may be in what was not read.
+        unread = (f"{entry.name} ({entry.reason})" for entry in record.damaged)
+        raise InputError(
+            f"Not all of it can be read: {listed(unread)}.",
+            remedy="Restore each of these, or take it out.",
+            file=path,
+        )
+    return manifest
 
 
 def _without_withdrawn(manifest: Manifest, path: Path) -> Manifest:

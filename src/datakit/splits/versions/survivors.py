@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from datakit import media
 from datakit.manifest import RAW, Manifest
 
 
@@ -17,6 +18,11 @@ _DERIVED = Survivor(
     "Augmented data, reports and models",
     "edited copies, thumbnails, predictions and what was learnt",
     "Run `dvc repro`, or the commands that made them, again. Delete old audit folders and models.",
+)
+_FRAMES = Survivor(
+    "The cache of decoded clips",
+    "frames and features of every clip that a model has read",
+    "Delete `.datakit/clips`, in the project's folder or beside the manifest.",
 )
 _DVC = (
     Survivor(
@@ -69,6 +75,7 @@ def survivors(manifest: Manifest, project: Path | None) -> list[Survivor]:
             "Delete them there and in backups, then ingest again. datakit never alters raw data.",
         ),
         _DERIVED,
+        *([_FRAMES] if media.has_clips(manifest.samples) else ()),
         *(_DVC if any((folder / ".dvc").is_dir() for folder in folders) else ()),
         _VERSIONS,
         *([_GIT] if any((folder / ".git").exists() for folder in folders) else ()),

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from datakit import tables
 from datakit.errors import InputError
-from datakit.manifest import Manifest, conform, known_ids, loose_ids
+from datakit.manifest import Manifest, conform, group_ids, holds_ids, known_ids, parent_ids
 from datakit.runtime import Settings, describe_invalid, project_root
 from datakit.splits.versions.record import VersionRecord
 
@@ -42,6 +42,7 @@ class Withdrawals:
         if not self.entries:
             return found
         samples = conform(samples)
+        samples = samples.with_columns(parent_ids(samples))
         for key, exact in {(entry.key, entry.exact) for entry in self.entries}:
             # Sample ids are matched below, where a row of a table is told from its successor.
             values = [
@@ -70,9 +71,9 @@ class Withdrawals:
 
 def has_id(samples: pl.DataFrame, key: str, values: list[str], *, exact: bool) -> pl.Series:
     """Which rows have one of `values` as their `key`, in any spelling unless `exact`."""
-    if key not in samples or samples[key].dtype.is_nested():
+    if key not in samples or not holds_ids(samples[key]):
         return pl.repeat(False, samples.height, eager=True)
-    spelling = known_ids(key) if exact or key == "sample_id" else loose_ids(key)
+    spelling = group_ids(key, exact=exact or key == "sample_id")
     wanted = pl.Series(key, values, dtype=pl.String).to_frame().select(spelling).to_series()
     spellings = samples.select(pl.col(key).unique()).filter(spelling.is_in(wanted.implode()))
     return samples[key].is_in(spellings[key].implode()).fill_null(False)
