@@ -6,6 +6,7 @@ import pytest
 
 from datakit import splits
 from datakit.checks import check_manifest
+from datakit.checks.verdict import judge
 from datakit.manifest import LabelMap, Manifest
 
 
@@ -40,6 +41,16 @@ def clean():
         return empty.with_samples(pl.DataFrame(columns))
 
     return build
+
+
+@pytest.fixture
+def without_great_expectations(monkeypatch):
+    """Judge files with polars, in tests about something else. `judged` holds the two equal."""
+
+    def judge_in_polars(subject, rules, *, engine, earlier):
+        return judge(subject, rules, engine="polars", earlier=earlier)
+
+    monkeypatch.setattr("datakit.checks.gate.judge", judge_in_polars)
 
 
 @pytest.fixture(scope="session")

@@ -11,6 +11,8 @@ import pytest
 
 from datakit.runtime import read_yaml
 
+pytestmark = pytest.mark.usefixtures("without_great_expectations")
+
 ROOT = Path(__file__).parents[2]
 ACTION = read_yaml(ROOT / "action.yml")
 HOOKS = {hook["id"]: hook for hook in read_yaml(ROOT / ".pre-commit-hooks.yaml")}

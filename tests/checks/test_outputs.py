@@ -7,6 +7,8 @@ from markdown_it import MarkdownIt
 
 from datakit.manifest import write_manifest
 
+pytestmark = pytest.mark.usefixtures("without_great_expectations")
+
 NASTY = [
     "<img src=x onerror=alert(1)>&amp;]]>",
     "[red]a[/red] [link](https://example.invalid) | **b** `c`",

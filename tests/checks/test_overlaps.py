@@ -3,7 +3,7 @@
 from itertools import combinations
 
 import polars as pl
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from datakit.checks import check_manifest, overlap
@@ -42,13 +42,13 @@ def test_overlap_counts_what_sets_count(rows):
     assert found.leaked_rows == sum(person in trained for person in held_out)
 
 
-@settings(max_examples=15)
 @given(rows=ROWS)
-def test_a_table_passes_exactly_when_everyone_is_known_and_stays_in_one_split(judged, rows):
+def test_a_table_passes_exactly_when_everyone_is_known_and_stays_in_one_split(rows):
     known = all(PEOPLE[signer] is not None for signer, _ in rows)
     apart = not any(people_in(rows, a) & people_in(rows, b) for a, b in combinations(SPLITS, 2))
     compared = len({split for _, split in rows}) > 1
-    assert judged(Manifest(frame(rows))).passed == (known and apart and compared)
+    report = check_manifest(Manifest(frame(rows)), engine="polars")
+    assert report.passed == (known and apart and compared)
 
 
 @given(rows=ROWS, random=st.randoms())

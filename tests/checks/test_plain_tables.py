@@ -3,6 +3,8 @@
 import polars as pl
 import pytest
 
+pytestmark = pytest.mark.usefixtures("without_great_expectations")
+
 CLEAN = "id,label,signer_id,split\n1,A,p1,train\n2,B,p1,train\n3,A,p2,test\n4,B,p2,test\n"
 
 

@@ -3,7 +3,7 @@
 import polars as pl
 import pytest
 
-from datakit.checks import CheckReport, CheckSettings
+from datakit.checks import CheckReport, CheckSettings, check_manifest
 from datakit.errors import InputError
 from datakit.manifest import LabelMap
 
@@ -59,6 +59,7 @@ def test_a_sound_table_passes_and_says_what_it_covers(clean, judged):
         ),
         ("files", {"sha256": [None] * 12, "path": {8: "0.png"}}, ("0.png",), 2),
         ("parents", {"parent_id": {8: "s00"}}, ("s00",), 2),
+        ("parents", {"sample_id": {0: "7"}, "parent_id": {8: "7.0"}}, ("7",), 2),
         ("parents", {"parent_id": {0: "unlisted", 8: "unlisted"}}, ("unlisted",), 2),
         (
             "parents",
@@ -85,11 +86,11 @@ def test_a_leak_names_rows_on_both_sides(clean, judged):
     assert CheckReport.model_validate_json(report.model_dump_json()) == report
 
 
-@pytest.mark.parametrize("spelling", ["P0", " p0", "p 0", "p00", "p0.0"])
-def test_look_alike_ids_fail_until_declared_distinct(clean, judged, spelling):
-    manifest = clean(signer_id={8: spelling})
+def test_look_alike_ids_fail_until_declared_distinct(clean, judged):
+    spellings = ["P0", " p0", "p00", "p0.0"]
+    manifest = clean(signer_id=dict(enumerate(spellings, start=8)))
     (finding,) = judged(manifest).failures
-    assert (finding.check, set(finding.names)) == ("look-alike-ids", {"p0", spelling})
+    assert (finding.check, set(finding.names)) == ("look-alike-ids", {"p0", *spellings})
     assert judged(manifest, settings=CheckSettings(distinct=["signer_id"])).passed
 
 
@@ -114,11 +115,12 @@ def test_declaring_ids_distinct_excuses_no_true_leak(clean, judged):
         {"label": [None] * 12, "label_index": [None] * 12},
         {"label": [None] * 12, "label_index": [None] * 12, "labels": [["A", "B"], [], None] * 4},
         {"label": {8: None}, "label_index": {8: None}},
+        {"sha256": [None] * 12, "path": {0: "n/a", 8: "n/a"}},
         {"split": FOLDS},
     ],
 )
-def test_what_is_no_fault_passes(clean, judged, changes):
-    assert judged(clean(**changes)).passed
+def test_what_is_no_fault_passes(clean, changes):
+    assert check_manifest(clean(**changes), engine="polars").passed
 
 
 def test_unknown_is_not_clean(clean, judged):

@@ -14,6 +14,8 @@ from PIL import Image
 from datakit import augment, checks, ingest, splits
 from datakit.manifest import is_augmented, read_manifest, write_manifest
 
+pytestmark = pytest.mark.usefixtures("without_great_expectations")
+
 
 def failed(report):
     return {finding.check for finding in report.failures}

@@ -1,12 +1,11 @@
 """The gate on files: what each path is, and every check that applies to it."""
 
-import fnmatch
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from datakit import ingest, splits
+from datakit import splits
 from datakit.checks import integrity
 from datakit.checks.report import CheckReport, Finding
 from datakit.checks.settings import CheckSettings, project_settings
@@ -14,7 +13,7 @@ from datakit.checks.subject import Subject
 from datakit.checks.verdict import judge, rules_for
 from datakit.errors import CheckFailed, InputError
 from datakit.manifest import Manifest, is_manifest, read_manifest
-from datakit.runtime import listed, refuse_overwrite
+from datakit.runtime import refuse_overwrite
 
 _INDEX_FILES = ("versions.json", "current.json")
 
@@ -94,10 +93,8 @@ def _tables_at(path: Path) -> list[Path]:
 def _split_folders(root: Path) -> Iterator[Path]:
     for name, inner, files in os.walk(root):
         inner[:] = [folder for folder in inner if not folder.startswith(".")]
-        # Other tools write a versions.json too, without fingerprints in it.
-        indices = (Path(name, file).read_bytes() for file in files if file in _INDEX_FILES)
-        marked = fnmatch.filter(files, "v*.parquet") or any(b'"fingerprint"' in i for i in indices)
-        if marked and splits.is_frozen(name):
+        may_be = any(file in _INDEX_FILES or file.endswith(".parquet") for file in files)
+        if may_be and splits.is_split_folder(Path(name)):
             yield Path(name)
 
 
@@ -154,16 +151,7 @@ def _is_frozen(path: Path) -> bool:
 
 
 def _read_plain(path: Path, columns: Mapping[str, str]) -> Manifest:
-    manifest = ingest.read_annotations(path, columns=columns)
-    record = manifest.record(ingest.IngestRecord)
-    if record and record.damaged:
-        # The leak may be in what was not read.
-        unread = (f"{entry.name} ({entry.reason})" for entry in record.damaged)
-        raise InputError(
-            f"Not all of it can be read: {listed(unread)}.",
-            remedy="Restore each of these, or take it out.",
-            file=path,
-        )
+    manifest = splits.read_plain(path, columns)
     samples = manifest.samples
     if samples.height and not samples["split"].count() + samples["excluded_reason"].count():
         raise InputError(

@@ -12,7 +12,7 @@ from datakit.checks.report import COPIES
 from datakit.checks.rules.rule import POSITION, Table
 from datakit.checks.settings import CheckSettings
 from datakit.errors import InputError
-from datakit.manifest import GROUP_KEYS, Manifest, split_sizes
+from datakit.manifest import GROUP_KEYS, Manifest, holds_ids, split_sizes
 from datakit.runtime import listed
 from datakit.tables import find_column
 
@@ -31,7 +31,9 @@ class Subject:
     def version(self) -> "splits.VersionRecord | None":
         """The frozen version that it is, or that it extends with derivatives."""
         augmented = self.manifest.record(augment.AugmentRecord)
-        return augmented.version if augmented else self.manifest.record(splits.VersionRecord)
+        return self.manifest.record(splits.VersionRecord) or (
+            augmented.version if augmented else None
+        )
 
     @property
     def leaky(self) -> bool:
@@ -110,8 +112,7 @@ class Subject:
     def _column(self, key: str) -> str:
         samples = self.manifest.samples
         column = find_column(samples, key)
-        plain = (c.name for c in samples if not (c.dtype.is_nested() or c.dtype == pl.Binary))
-        usable = [name for name in plain if name != "split"]
+        usable = [c.name for c in samples if holds_ids(c) and c.name != "split"]
         if column is None or column not in usable:
             choices = sorted(filter(self.has, usable), key=lambda name: name not in GROUP_KEYS)
             raise InputError(

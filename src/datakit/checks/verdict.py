@@ -13,6 +13,7 @@ from datakit.checks.rules.own import own_rules
 from datakit.checks.rules.parents import parent_rules
 from datakit.checks.rules.rule import Rule
 from datakit.checks.rules.schema import schema_rules, split_rules
+from datakit.checks.rules.spans import span_rules
 from datakit.checks.settings import CheckSettings
 from datakit.checks.subject import Subject
 from datakit.manifest import Manifest, is_augmented
@@ -39,7 +40,7 @@ def check_manifest(
 
 
 def rules_for(subject: Subject) -> list[Rule]:
-    kinds = (schema_rules, split_rules, label_rules, key_rules, parent_rules, own_rules)
+    kinds = (schema_rules, split_rules, label_rules, key_rules, parent_rules, span_rules, own_rules)
     return [rule for kind in kinds for rule in kind(subject)]
 
 

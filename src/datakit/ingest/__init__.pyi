@@ -1,9 +1,13 @@
 from .engine import read_annotations as read_annotations
 from .engine import read_dataset as read_dataset
 from .fields import BOX as BOX
+from .intervals import Bounds as Bounds
+from .intervals import interval_columns as interval_columns
 from .record import Hint as Hint
 from .record import IngestRecord as IngestRecord
 from .record import NotRead as NotRead
 from .record import ObjectClasses as ObjectClasses
+from .segments import VIDEO_HEADERS as VIDEO_HEADERS
+from .segments import shared_spans as shared_spans
 from .settings import IngestSettings as IngestSettings
 from .summary import describe_ingest as describe_ingest

@@ -12,6 +12,7 @@ from datakit.ingest.inventory import Inventory, Reading
 from datakit.ingest.layers import has_label
 from datakit.ingest.names import is_data_file, name_of, split_of, suffix_of, without_suffix, words
 from datakit.ingest.record import IngestRecord
+from datakit.ingest.segments import shared_spans
 from datakit.media import is_video, member_name
 from datakit.runtime import counted, listed
 
@@ -48,6 +49,13 @@ def _why_unused(inventory: Inventory, name: str) -> str:
 def _doubts(inventory: Inventory, samples: pl.DataFrame) -> Iterator[str]:
     """What may have been missed, so that nobody takes the reading for more than it is."""
     yield from _split_doubts(inventory, samples)
+    is_cut = not inventory.has_letters and shared_spans(samples) is not None
+    if (
+        is_cut
+        and inventory.settings.letters is None
+        and 2 * samples["label"].n_unique() > len(samples)
+    ):
+        yield "Few labels repeat. If they are fingerspelled words, add --letters"
     first = samples["path"].first()
     if isinstance(first, str) and not samples["sha256"].count() and (name := member_name(first)):
         table = inventory.store.path

@@ -14,6 +14,8 @@ from datakit.ingest.hub import HubId
 from datakit.ingest.identity import tidied, with_bases, with_media_ids, with_table_ids
 from datakit.ingest.inventory import Inventory, Reading
 from datakit.ingest.labels import (
+    alphabet,
+    as_words,
     found_map,
     given_map,
     settle_labels,
@@ -31,7 +33,9 @@ from datakit.media import open_store
 from datakit.runtime import listed
 from datakit.tables import find_column
 
-_PACKAGING = re.compile(r"(\.(zip|tar|tgz|gz|bz2|xz|csv|tsv|jsonl?|xlsx|parquet|np[yz]))+$", re.I)
+_PACKAGING = re.compile(
+    r"(\.(zip|tar|tgz|gz|bz2|xz|csv|tsv|jsonl?|eaf|xlsx|parquet|np[yz]))+$", re.I
+)
 
 
 def read_dataset(path: Path | str, settings: IngestSettings | None = None) -> Manifest:
@@ -54,7 +58,8 @@ def read_dataset(path: Path | str, settings: IngestSettings | None = None) -> Ma
             remedy="Check that the download is complete.",
             file=location,
         )
-    samples = conform(settle_labels(tidied(reading.samples)))
+    samples = tidied(as_words(reading.samples) if inventory.has_letters else reading.samples)
+    samples = conform(settle_labels(samples))
     samples = with_labels_matched(samples, inventory.notes)
     has_media = samples["path"].count() == samples["sha256"].count() == samples.height
     if has_media and reading.layout != "annotation table":
@@ -64,6 +69,8 @@ def read_dataset(path: Path | str, settings: IngestSettings | None = None) -> Ma
     label_map = found_map(samples, reading.classes)
     if settings.labels is not None:
         label_map = given_map(settings.labels)
+    if inventory.has_letters:
+        label_map = alphabet(label_map, is_given=settings.labels is not None)
     samples = label_map.apply(with_aliases_translated(samples, label_map), file=str(path))
     name = settings.name or _name(hub_id.repository if hub_id else location)
     manifest = Manifest(with_bases(samples), ManifestInfo(name=name, label_map=label_map))
@@ -92,6 +99,8 @@ def read_annotations(path: Path | str, *, columns: Mapping[str, str] = {}) -> Ma
     _refuse_unmet_settings(inventory, reading)
     samples = with_table_ids(conform(settle_labels(reading.samples)), reading.samples.columns)
     label_map = found_map(samples, reading.classes)
+    if inventory.has_letters:
+        label_map = alphabet(label_map, is_given=False)
     if not samples["label_index"].count():
         samples = label_map.apply(samples, file=str(path))
     info = ManifestInfo(name=_name(path), label_map=label_map)
@@ -131,6 +140,9 @@ def _refuse_unmet_settings(inventory: Inventory, reading: Reading) -> None:
                 else "No table describes these samples: try --pattern.",
                 file=inventory.store.path,
             )
+    if (inventory.settings.tiers or inventory.settings.prefix) and not inventory.has_elan:
+        remedy = "Leave out --tier and --prefix."
+        raise InputError("It holds no ELAN file.", remedy=remedy, file=inventory.store.path)
     if inventory.settings.preset not in (None, "none") and reading.preset is None:
         raise InputError(
             f"It does not have the structure of the preset {inventory.settings.preset!r}.",

@@ -15,13 +15,15 @@ from datakit.tables import find_column
 BOX = ("box_left", "box_top", "box_right", "box_bottom")
 # Columns that come from the pixels, and that no table overrules when the pixels are at hand.
 MEASURED = ("row", "sha256", "pixel_sha256", "phash", "dct_hash", "width", "height", "blank")
+# Headers that say that each label is a sequence of letters.
+LETTER_HEADERS = ("letters", "fingerspelling")
 
 # Headers, in order of preference, without case, spaces or punctuation. A person is taken only
 # from a column that says `signer`: others, such as `patient_id`, are suggested and never assumed.
 _HEADERS = {
     "path": "filepath imagepath imgpath videopath filename imagefile videofile file",
     "label": "classname class category gloss target classid categoryid labelid letter sign"
-    " diagnosis dx species breed emotion",
+    " diagnosis dx species breed emotion " + " ".join(LETTER_HEADERS),
     "split": "subset partition usage set datasplit datasetsplit",
     "signer_id": "signer",
 }
@@ -41,6 +43,14 @@ _FLAGS = {
     **dict.fromkeys(("train", "istrain", "istraining", "istrainingimage"), ("train", "test")),
     **dict.fromkeys(("test", "istest"), ("test", "train")),
     **dict.fromkeys(("isval", "isvalid"), ("val", "train")),
+}
+_BARE = pl.first().str.strip_chars().replace("", None)
+_CLEANED = {
+    "path": pl.first().str.replace_all("\\", "/", literal=True),
+    # PowerShell writes digests in upper case.
+    **dict.fromkeys(("sha256", "pixel_sha256"), _BARE.str.to_lowercase()),
+    **dict.fromkeys(("sample_id", "parent_id", "source_basis", "signer_basis"), _BARE),
+    "excluded_reason": _BARE,
 }
 
 
@@ -91,7 +101,9 @@ def choose_headers(
 
 
 def _can_hold(column: pl.Series, field: str) -> bool:
-    return _names_splits(column) if field == "split" else not column.dtype.is_nested()
+    if field == "split":
+        return _names_splits(column)
+    return not column.dtype.is_nested() or plain(column.name) in LETTER_HEADERS
 
 
 def _names_splits(column: pl.Series) -> bool:
@@ -139,6 +151,10 @@ def to_fields(table: pl.DataFrame, headers: Mapping[str, str], *, file: str) -> 
     """The table with its fields named and typed. Every other column is kept, and text as typed."""
     # A table that datakit wrote already has the names that its user chose for the splits.
     own = is_export(table)
+    # A manifest that another tool saved again has these, with nothing in them.
+    idle = [name for name in ("labels", "media_root") if name in table and not table[name].count()]
+    table = table.drop(idle)
+    headers = {field: header for field, header in headers.items() if header not in idle}
     columns = {}
     for field, header in headers.items():
         column = table[header]
@@ -171,7 +187,7 @@ def _typed(column: pl.Series, field: str, file: str) -> pl.Series | None:
         return None
     if dtype == pl.String:
         text = _as_text(column).alias(field)
-        return text.str.replace_all("\\", "/", literal=True) if field == "path" else text
+        return text.to_frame().select(_CLEANED.get(field, pl.first())).to_series()
     if dtype == pl.Boolean:
         text = column.cast(pl.String).str.to_lowercase()
         typed = text.replace_strict(_TRUTHS, default=None, return_dtype=pl.Boolean)
@@ -210,7 +226,10 @@ def _as_labels(column: pl.Series, *, plural: bool, file: str) -> pl.Series:
         )
     text = _as_text(column)
     values = text.drop_nulls().unique()
-    if len(values) and values.str.contains(r"""^\[(\s*("[^"]*"|'[^']*'|\d+)\s*,?)*\]$""").all():
+    if values.str.contains(r"^-?\d+\.0$").all():
+        # Class numbers, which pandas saved as floats because one was missing.
+        return text.str.strip_suffix(".0").alias("label")
+    if values.str.contains(r"""^\[(\s*("[^"]*"|'[^']*'|\d+)\s*,?)*\]$""").all():
         items = text.str.extract_all(r""""[^"]*"|'[^']*'|\d+""")
         return items.list.eval(pl.element().str.strip_chars("\"'")).alias("labels")
     for separator in "|;, " if plural else "|":

@@ -50,7 +50,7 @@ def _by_content(samples: pl.DataFrame, columns: Sequence[str]) -> pl.Series:
     return pl.Series(mixed + again).cast(pl.String)
 
 
-def _publishers(samples: pl.DataFrame) -> pl.Series | None:
+def publishers_ids(samples: pl.DataFrame) -> pl.Series | None:
     """A column such as `id`, if it tells all the rows that have one apart."""
     for column in samples:
         if plain(column.name) in _ID_HEADERS and not column.dtype.is_nested():
@@ -66,7 +66,7 @@ def with_media_ids(samples: pl.DataFrame, notes: list[str]) -> pl.DataFrame:
     if not ids.drop_nulls().is_unique().all():
         notes.append("The table's sample ids repeat. They are kept as table_sample_id.")
         return samples.with_columns(table_sample_id=ids, sample_id=_addressed(samples))
-    if not ids.count() and (others := _publishers(samples)) is not None:
+    if not ids.count() and (others := publishers_ids(samples)) is not None:
         ids = others
     return samples.with_columns(
         sample_id=ids.fill_null(_addressed(samples)) if ids.has_nulls() else ids
@@ -77,7 +77,7 @@ def with_table_ids(samples: pl.DataFrame, content: list[str]) -> pl.DataFrame:
     """Ids for a table without media. Its own stay as they are, repeated or missing."""
     if "sample_id" in content or samples.is_empty():
         return samples
-    if (ids := _publishers(samples)) is not None and not ids.has_nulls():
+    if (ids := publishers_ids(samples)) is not None and not ids.has_nulls():
         return samples.with_columns(sample_id=ids)
     if not samples["path"].has_nulls():
         return samples.with_columns(sample_id=_addressed(samples))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -14,13 +15,30 @@ from datakit.manifest import known_ids
 from datakit.runtime import listed
 from datakit.tables import parse_numbers
 
-_SPAN, _SIGN = ("span_start", "span_end"), ("sign_start", "sign_end")
+SPAN, _SIGN = ("span_start", "span_end"), ("sign_start", "sign_end")
+# In seconds, for spans whose video is not at hand.
+SPAN_TIMES = ("span_start_time", "span_end_time")
 _WORDS = (("begin", "end"), ("start", "end"), ("start", "stop"))
 # What a header may add before or after those words, with the seconds in one unit.
 _FRAMES, _UNSTATED = 0.0, None
 _UNITS = {"frame": _FRAMES, "ms": 1e-3, "timems": 1e-3, "time": 1.0, "seconds": 1.0, "sec": 1.0}
 
 Pair = tuple[str, str]
+
+
+class Bounds(NamedTuple):
+    """Columns of starts and ends, and the `seconds` in their unit: 0 for frames, None if unsaid."""
+
+    headers: Pair
+    seconds: float | None
+
+
+def interval_columns(samples: pl.DataFrame) -> list[Bounds]:
+    """Every such pair that holds a number, the manifest's own first."""
+    own = (Bounds(SPAN, _FRAMES), Bounds(SPAN_TIMES, 1.0))
+    filled = {column.name for column in samples if column.count()}
+    others = (Bounds(*found) for found in _header_pairs(samples, preset=False))
+    return list(dict.fromkeys([*(b for b in own if filled >= set(b.headers)), *others]))
 
 
 def with_intervals(
@@ -31,12 +49,12 @@ def with_intervals(
     Unless the headers say which they are, several intervals in one video are spans.
     """
     paths = samples["path"] if videos else pl.Series("path", [None] * samples.height, pl.String)
-    found = {kind: (kind, _given_unit(inventory, kind)) for kind in (_SPAN, _SIGN)}
+    found = {kind: (kind, _given_unit(inventory, kind)) for kind in (SPAN, _SIGN)}
     found = {kind: where for kind, where in found.items() if set(kind) <= set(samples.columns)}
     if not found and (unnamed := next(_header_pairs(samples, preset=preset), None)):
         located = samples.select(paths, *unnamed[0]).drop_nulls("path")
         several = located.n_unique(["path", *unnamed[0]]) > located["path"].n_unique()
-        found[_SPAN if several else _SIGN] = unnamed
+        found[SPAN if several or inventory.has_segments else _SIGN] = unnamed
     for kind, (headers, unit) in found.items():
         values = pl.DataFrame([_numbers(inventory, samples[name]) for name in headers])
         unit = _unit(values, paths, videos) if unit is _UNSTATED else unit
@@ -47,7 +65,7 @@ def with_intervals(
         bounds = (pl.when(is_given).then(bound) for bound in (start, end))
         samples = samples.with_columns(numbers.select(**dict(zip(kind, bounds, strict=True))))
         if headers != kind and not preset:
-            meaning = "spans, each a sample" if kind == _SPAN else "sign intervals"
+            meaning = "spans, each a sample" if kind == SPAN else "sign intervals"
             units = "times" if unit else "frame numbers"
             inventory.notes.append(f"{' and '.join(headers)} are read as the {units} of {meaning}.")
     return samples

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
+from datakit.ingest.fields import LETTER_HEADERS, plain
 from datakit.ingest.presets import Preset
 from datakit.ingest.record import NotRead, ObjectClasses
 from datakit.ingest.selection import given_folders, given_splits, select_files
@@ -53,6 +54,27 @@ class Inventory:
         # Every header of the tables in use, to tell a mistyped --column from one that applies.
         self.headers: dict[str, None] = {}
         self._waiting = dict.fromkeys(store.names)
+
+    @property
+    def has_letters(self) -> bool:
+        """Whether the labels are letter sequences, as the user or their header says."""
+        if self.settings.letters is not None:
+            return self.settings.letters
+        given = self.settings.columns.get("label")
+        headers = set(map(plain, self.headers))
+        # Beside images, a column of `letters` holds classes.
+        is_timed = any("start" in name or "begin" in name for name in headers)
+        label = {plain(given)} if given else headers & {"label"} or headers
+        return is_timed and not label.isdisjoint(LETTER_HEADERS)
+
+    @property
+    def has_segments(self) -> bool:
+        """Whether an interval is a sample even where it is its video's only one."""
+        return self.has_letters or self.has_elan
+
+    @property
+    def has_elan(self) -> bool:
+        return any(name.lower().endswith(".eaf") for name in self.tables)
 
     def waiting(self, is_wanted: Callable[[str], object] = bool) -> list[str]:
         """The files that are not yet accounted for."""

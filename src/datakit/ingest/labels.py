@@ -15,6 +15,10 @@ def settle_labels(samples: pl.DataFrame) -> pl.DataFrame:
     """Fill `label` or, if any sample has several, `labels`: never some of each."""
     samples = with_label_columns(samples)
     if not samples["labels"].count():
+        if "label_index" in samples and not samples["label"].count():
+            # Classes that have numbers and no names.
+            index = pl.col("label_index")
+            return samples.with_columns(label=pl.when(index >= 0).then(index).cast(pl.String))
         return samples
     single = pl.when(pl.col("label").is_not_null()).then(pl.concat_list("label"))
     lists = samples.select(pl.coalesce("labels", single)).to_series()
@@ -56,6 +60,26 @@ def given_map(labels: tuple[str, ...] | Mapping[str, str]) -> LabelMap:
     if isinstance(labels, Mapping):
         return LabelMap(names=tuple(dict.fromkeys(labels.values())), aliases=dict(labels))
     return LabelMap(names=labels)
+
+
+def as_words(samples: pl.DataFrame) -> pl.DataFrame:
+    """A list of letters as one word, before `settle_labels` takes it for a set of classes."""
+    samples = with_label_columns(samples)
+    words = pl.coalesce("label", pl.col("labels").list.join(""))
+    return samples.with_columns(label=words).drop("labels", "label_index", strict=False)
+
+
+def alphabet(labels: LabelMap, *, is_given: bool) -> LabelMap:
+    """The letters of the words in `labels`, or in their order the letters that the user listed."""
+    letters = LabelMap(sequences=True)
+    if not is_given:
+        return letters.extended(labels.names)
+    for letter in labels.names:
+        letters = letters.extended([letter])
+    # Whoever lists an alphabet does not think of the space between two words.
+    return (
+        letters.extended([f"{letters.names[0]} {letters.names[0]}"]) if letters.names else letters
+    )
 
 
 def found_map(samples: pl.DataFrame, declared: LabelMap) -> LabelMap:

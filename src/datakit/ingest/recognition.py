@@ -19,6 +19,7 @@ from datakit.ingest.readers.image_files import read_image_files
 from datakit.ingest.readers.pixel_tables import read_pixel_tables
 from datakit.ingest.readers.videos import VIDEOS_WITH_A_TABLE, with_videos
 from datakit.ingest.recordings import with_named_recordings
+from datakit.ingest.segments import with_table_spans
 from datakit.ingest.sheets import open_sheets
 from datakit.media import is_image, is_video
 from datakit.runtime import counted, listed
@@ -57,6 +58,8 @@ def _with_frames(inventory: Inventory, reading: Reading) -> Reading:
         return replace(reading, samples=with_clips(inventory, samples, preset))
     if isinstance(preset, TablePreset):
         return replace(reading, samples=with_intervals(inventory, samples, {}, preset=True))
+    if reading.layout == "annotation table":
+        return replace(reading, samples=with_table_spans(inventory, samples))
     return reading
 
 
@@ -100,6 +103,7 @@ def _annotations(inventory: Inventory, images: Sequence[str]) -> list[Annotation
         index = FileIndex(videos)
         is_named = any(t.preset or file_columns(t.sheet.table, index) for t in tables)
         # A table of the people, say, beside folders of videos.
+        is_named = is_named or any(suffix_of(t.sheet.name) == ".eaf" for t in tables)
         if not is_named and all(t.sheet.table.height < len(videos) for t in tables):
             return []
     if images:

@@ -27,3 +27,9 @@ class IngestSettings(Settings):
     """Which config of a Hugging Face dataset to read."""
     labels: tuple[str, ...] | dict[str, str] | None = None
     """The label map: names in class order, or each of the publisher's codes with its name."""
+    letters: bool | None = None
+    """Whether each label is a sequence of letters. By default, if its header or tier says so."""
+    tiers: tuple[str, ...] = ()
+    """The tiers of ELAN files to read, as names or globs."""
+    prefix: str | None = None
+    """Read only the ELAN annotations that start with this, such as `FS:`, and drop it."""

@@ -66,7 +66,8 @@ def open_sheets(inventory: Inventory) -> tuple[list[Sheet], dict[str, InputError
         store.path.is_file() and not is_archive(store.path.name) and len(store.names) == 1
     )
     sheets, failures = [], {}
-    for name in names:
+    elan = [name for name in names if suffix_of(name) == ".eaf"]
+    for name in (name for name in names if suffix_of(name) != ".eaf"):
         is_text = suffix_of(name) in (".txt", ".lst", ".list")
         is_chosen = name in inventory.given_tables or is_given_alone
         if not is_chosen and not (is_text and name in inventory.given_splits):
@@ -83,7 +84,19 @@ def open_sheets(inventory: Inventory) -> tuple[list[Sheet], dict[str, InputError
             if is_chosen or name in inventory.given_splits:
                 raise
             failures[name] = error
+    is_asked = inventory.settings.tiers or inventory.settings.prefix
+    if elan and (is_asked or not sheets):
+        return [_elan_sheet(inventory, elan)], {}
     return sheets, failures
+
+
+def _elan_sheet(inventory: Inventory, names: list[str]) -> Sheet:
+    from datakit.ingest.elan import read_elan
+
+    table = read_elan(inventory, names)
+    for name in names[1:]:
+        inventory.take_table(name)
+    return Sheet(names[0], table)
 
 
 def open_sheet(inventory: Inventory, name: str, *, as_list: bool = False) -> Sheet:

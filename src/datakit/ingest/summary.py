@@ -12,7 +12,8 @@ _MOST_REASONS = 8
 def describe_ingest(manifest: Manifest) -> list[str]:
     """Plain lines: the layout, the samples, the files not read, then notes and hints."""
     record = manifest.record(IngestRecord) or IngestRecord(layout="unknown")
-    contents = [counted(len(manifest), "sample"), counted(len(manifest.label_map.names), "label")]
+    noun = "letter" if manifest.label_map.sequences else "label"
+    contents = [counted(len(manifest), "sample"), counted(len(manifest.label_map.names), noun)]
     if signers := manifest.samples["signer_id"].drop_nulls().n_unique():
         contents.append(counted(signers, "signer"))
     if record.companions:

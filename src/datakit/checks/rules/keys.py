@@ -10,7 +10,7 @@ from datakit.checks.overlaps import Grouping, may_repeat
 from datakit.checks.report import COPIES
 from datakit.checks.rules.rule import POSITION, Blame, Rule, Table, narrowed
 from datakit.checks.subject import Subject
-from datakit.manifest import known_ids, loose_ids
+from datakit.manifest import file_ids, known_ids, loose_ids
 
 _WRITTEN = "datakit_id"
 
@@ -26,7 +26,7 @@ def key_rules(subject: Subject) -> Iterator[Rule]:
         if key not in subject.distinct:
             yield _look_alike_rule(grouping)
     # Where there is a hash, a file that is listed twice is an exact copy.
-    files = subject.placed.lazy().filter(pl.col("path").is_not_null(), pl.col("sha256").is_null())
+    files = subject.placed.lazy().filter(pl.col("sha256").is_null(), file_ids().is_not_null())
     if subject.has("path") and not files.head(1).collect().is_empty():
         yield _file_rule(files)
 
@@ -143,8 +143,7 @@ def _look_alike_rule(grouping: Grouping) -> Rule:
 
 
 def _file_rule(files: pl.LazyFrame) -> Rule:
-    address = pl.concat_str("path", "row", separator="#", ignore_nulls=True).str.normalize("NFC")
-    files = files.with_columns(id=address)
+    files = files.with_columns(id=file_ids())
     listed = narrowed(files.select("id", "split").collect(), may_repeat(pl.col("id")))
     cases = listed.unique(maintain_order=True)
     return Rule(

@@ -8,7 +8,7 @@ from datakit.checks import expectations as expect
 from datakit.checks.overlaps import in_a_split
 from datakit.checks.rules.rule import Blame, Rule, Table
 from datakit.checks.subject import Subject
-from datakit.manifest import TRAIN
+from datakit.manifest import TRAIN, label_form
 from datakit.runtime import listed
 
 # Great Expectations copies an expectation's arguments about a hundred times as it runs.
@@ -32,7 +32,10 @@ def label_rules(subject: Subject) -> Iterator[Rule]:
 def _one_row_per_label(subject: Subject) -> pl.LazyFrame:
     samples = subject.samples.lazy()
     if subject.has("labels"):
-        labels = pl.concat_list("label", pl.col("labels").fill_null([]))
+        labels = pl.col("labels").fill_null([])
+        # The classes of a word are its letters.
+        if not subject.manifest.label_map.sequences:
+            labels = pl.concat_list("label", labels)
         samples = samples.with_columns(label=labels.list.unique(maintain_order=True))
         samples = samples.explode("label")
     return samples.drop_nulls("label")
@@ -87,7 +90,8 @@ def _index_rules(subject: Subject, label_map: pl.DataFrame, labels: pl.Series) -
 
 
 def _index_pairs(subject: Subject) -> pl.DataFrame:
-    return subject.samples.select("label", "label_index").unique().sort("label_index", "label")
+    label = pl.when(not subject.manifest.label_map.sequences).then("label")
+    return subject.samples.select(label, "label_index").unique().sort("label_index", "label")
 
 
 def _describe_shift(pairs: pl.DataFrame) -> str:
@@ -133,7 +137,7 @@ def _own_index_rules(subject: Subject) -> Iterator[Rule]:
 
 
 def _spelling_rules(samples: pl.LazyFrame, uses: pl.DataFrame) -> Iterator[Rule]:
-    form = pl.col("label").str.normalize("NFC").str.strip_chars()
+    form = label_form(pl.col("label"))
     folded = form.str.to_lowercase().str.replace_all(r"\s+", "")
     samples = samples.with_columns(form=form, folded=folded)
     labels = uses.select("label").unique().sort("label").with_columns(form=form, folded=folded)

@@ -2,20 +2,20 @@
 
 from collections.abc import Iterator
 
-import numpy as np
 import polars as pl
 
 from datakit.checks import expectations as expect
 from datakit.checks.overlaps import in_a_split, may_repeat
 from datakit.checks.rules.rule import Blame, Rule, Table, narrowed
 from datakit.checks.subject import Subject
-from datakit.manifest import components, is_augmented, known_ids
+from datakit.manifest import family_codes, is_augmented, parent_ids
 
 
 def parent_rules(subject: Subject) -> Iterator[Rule]:
     samples = subject.samples
     if subject.has("parent_id"):
-        frozen = samples.filter(~is_augmented()).with_columns(known_ids("parent_id"))
+        frozen = samples.filter(~is_augmented())
+        frozen = frozen.with_columns(parent_ids(frozen))
         if frozen["parent_id"].is_not_null().any():
             yield _family_rule(frozen)
     if subject.placed.select(is_augmented().any()).item():
@@ -24,21 +24,16 @@ def parent_rules(subject: Subject) -> Iterator[Rule]:
 
 def _family_rule(samples: pl.DataFrame) -> Rule:
     """For derivatives that came with the data. Their parent may be set aside, or not listed."""
-    links = samples.select("sample_id", "parent_id").drop_nulls()
-    members = pl.concat(links).unique().sort()
-    child, parent = (members.search_sorted(ids).to_numpy() for ids in links)
-    families = pl.DataFrame(
-        {
-            "sample_id": members,
-            "component": components(len(members), child, parent),
-            "derived": np.isin(np.arange(len(members)), child),
-        }
-    ).select(
-        "sample_id",
-        family=pl.col("sample_id").sort_by("derived", "sample_id").first().over("component"),
+    parent, family = pl.col("parent_id"), pl.col("family")
+    ancestor = pl.coalesce(parent, "sample_id")
+    has_listed_parent = parent.is_in(samples["sample_id"].implode()).fill_null(False)
+    related = (
+        samples.lazy()
+        .with_columns(family=pl.Series(family_codes(samples)))
+        .filter(parent.is_not_null().any().over(family))
+        .with_columns(family=ancestor.sort_by(has_listed_parent, ancestor).first().over(family))
+        .filter(in_a_split())
     )
-    related = samples.lazy().filter(in_a_split()).drop("family", strict=False)
-    related = related.join(families.lazy(), "sample_id", maintain_order="left")
     pairs = related.select("family", "split").unique(maintain_order=True).collect()
     cases = narrowed(pairs, may_repeat(pl.col("family")))
     return Rule(

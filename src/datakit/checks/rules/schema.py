@@ -9,11 +9,8 @@ from datakit.checks import expectations as expect
 from datakit.checks.overlaps import may_repeat
 from datakit.checks.rules.rule import Blame, Rule, Table, narrowed
 from datakit.checks.subject import Subject
+from datakit.manifest import BASES, NOT_SHA256
 from datakit.runtime import listed
-
-# Said in the negative, because Python's `$` also matches before a last line break.
-_NOT_SHA256 = "[^0-9a-fA-F]|^.{0,63}$|^.{65}"
-_BASES = {"source_basis": ("recorded", "traced", "similar"), "signer_basis": ("recorded", "traced")}
 
 
 def schema_rules(subject: Subject) -> Iterator[Rule]:
@@ -28,12 +25,12 @@ def schema_rules(subject: Subject) -> Iterator[Rule]:
     yield from _id_rules(subject)
     for column in filter(subject.has, ("sha256", "pixel_sha256")):
         yield _hash_rule(subject, column)
-    for column in filter(subject.has, _BASES):
+    for column in filter(subject.has, BASES):
         yield Rule(
             check="basis",
-            title=f"{column} is one of {', '.join(_BASES[column])}",
+            title=f"{column} is one of {', '.join(BASES[column])}",
             table=subject.digest(subject.samples.select(column).unique()),
-            expect=expect.one_of(column, _BASES[column]),
+            expect=expect.one_of(column, BASES[column]),
             blame=Blame(subject.samples.lazy(), (column,), column, "value"),
             problem="It holds something else:",
             remedy="Correct the values, or rename the column if it means something else.",
@@ -64,12 +61,12 @@ def _id_rules(subject: Subject) -> Iterator[Rule]:
 
 
 def _hash_rule(subject: Subject, column: str) -> Rule:
-    hashes = narrowed(subject.samples.select(column), pl.col(column).str.contains(_NOT_SHA256))
+    hashes = narrowed(subject.samples.select(column), pl.col(column).str.contains(NOT_SHA256))
     return Rule(
         check="hash-format",
         title=f"{column} holds SHA-256 digests",
         table=subject.digest(hashes),
-        expect=expect.never_matches(column, _NOT_SHA256),
+        expect=expect.never_matches(column, NOT_SHA256),
         blame=Blame(subject.samples.lazy(), (column,), column, "value"),
         problem="Not 64 hexadecimal digits, so copies cannot be compared:",
         remedy="Compute the hashes again, or rename the column if it means something else.",

@@ -18,6 +18,16 @@ def command(
         str | None,
         typer.Option(help="The label map, as 'cat,dog' or '0=cat,1=dog'. Others are an error."),
     ] = None,
+    letters: Annotated[
+        bool | None, typer.Option(help="Each label is a fingerspelled word.", show_default=False)
+    ] = None,
+    tiers: Annotated[
+        list[str] | None,
+        typer.Option("--tier", metavar="NAME", help="A tier of ELAN files, or a glob. Repeatable."),
+    ] = None,
+    prefix: Annotated[
+        str | None, typer.Option(help="Read only ELAN annotations that start so, as in 'FS:'.")
+    ] = None,
     preset: options.Preset = None,
     config: options.Config = None,
     name: Annotated[str | None, typer.Option(help="The dataset's name.")] = None,
@@ -32,6 +42,9 @@ def command(
         splits=options.assignments(splits, option="--split"),
         tables=tuple(tables or ()),
         labels=None if labels is None else _label_map(labels),
+        letters=letters,
+        tiers=tuple(tiers or ()),
+        prefix=prefix,
         preset=preset,
         config=config,
     )

@@ -9,6 +9,7 @@ from datakit.publish.datasheet.page import Page
 from datakit.publish.datasheet.plots import Bar, bar_chart
 from datakit.runtime import counted
 
+CLASSES = pl.coalesce("labels", pl.concat_list("label")).alias("name")
 _MOST_BARS = 40
 _BASES = {
     "recorded": "recorded by the dataset's makers",
@@ -64,13 +65,16 @@ def describe_labels(page: Page, evidence: Evidence) -> None:
     if not evidence.classes:
         page.say("The samples have no labels.")
         return
-    every = pl.coalesce("labels", pl.concat_list("label")).alias("name")
-    occurring = evidence.samples.select(every, known_ids("signer_id")).explode("name")
+    occurring = evidence.samples.select(CLASSES, known_ids("signer_id")).explode("name")
     found = occurring.group_by("name").agg(pl.len(), pl.col("signer_id").drop_nulls().n_unique())
     counts = {name: (rows, signers) for name, rows, signers in found.iter_rows()}
     tallies = [counts.get(name, (0, 0)) for name in evidence.manifest.label_map.names]
     sizes = [rows for rows, _ in tallies]
-    page.say(f"{counted(len(sizes), 'class', 'classes')}, {_spread(sizes)}.")
+    page.say(
+        "Each label is a word, and the classes are its alphabet. A letter is counted wherever it "
+        "occurs." * evidence.manifest.label_map.sequences,
+        f"{counted(len(sizes), 'class', 'classes')}, {_spread(sizes)}.",
+    )
     if len(sizes) <= _MOST_BARS:
         bars = [
             Bar(name, size, f"{size:,}") for name, size in zip(evidence.classes, sizes, strict=True)

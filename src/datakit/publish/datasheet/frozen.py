@@ -6,7 +6,7 @@ from datakit.augment import AugmentSettings
 from datakit.checks import Finding, key_title
 from datakit.manifest import ordered_splits
 from datakit.publish.datasheet.claims import claims_for
-from datakit.publish.datasheet.composition import groups_of
+from datakit.publish.datasheet.composition import CLASSES, groups_of
 from datakit.publish.datasheet.evidence import Evidence, SplitEvidence
 from datakit.publish.datasheet.page import Page
 from datakit.publish.datasheet.plots import bar_chart
@@ -56,7 +56,7 @@ def describe_sizes(page: Page, splits: Sequence[SplitEvidence]) -> None:
                     split.name,
                     name,
                     f"{part.height:,}",
-                    part["label"].drop_nulls().n_unique(),
+                    part.select(CLASSES.explode().drop_nulls().n_unique()).item(),
                     signers,
                 ]
             )

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from datakit.ingest import IngestRecord
-from datakit.publish.datasheet import composition, frozen, funnel, results
+from datakit.publish.datasheet import composition, frozen, funnel, results, words
 from datakit.publish.datasheet.evidence import Evidence
 from datakit.publish.datasheet.page import Page
 from datakit.runtime import counted
@@ -37,6 +37,7 @@ def compose(
     composition.describe_people(page, evidence)
     composition.describe_ids(page, evidence)
     frozen.describe_sizes(page, evidence.splits)
+    words.describe_words(page, evidence.splits)
 
     page.heading(2, "Collection process")
     page.ask("collection", "consent", "compensation", "community", "ethics")

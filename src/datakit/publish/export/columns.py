@@ -102,6 +102,8 @@ def label_columns(manifest: Manifest) -> dict[str, pl.Expr]:
             pl.element().cast(classes).to_physical().cast(pl.Int64)
         ),
     }
+    if manifest.label_map.sequences:
+        return {"word": pl.col("label"), "labels": columns["labels"]}
     return {n: e for n, e in columns.items() if manifest.samples[n].null_count() < len(manifest)}
 
 
@@ -114,7 +116,7 @@ def _without_people(
         if len(same) and same.all():
             names = pl.Series(key, label_map.names, dtype=pl.String)
             return LabelMap(names=tuple(pseudonyms.column(names)))
-    return LabelMap(names=label_map.names)
+    return LabelMap(names=label_map.names, sequences=label_map.sequences)
 
 
 def _plain_transform(hidden: Sequence[str]) -> pl.Expr:

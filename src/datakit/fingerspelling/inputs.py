@@ -1,0 +1,140 @@
+"""The truth and the predictions, opened and joined by name."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import polars as pl
+
+from datakit import ingest, splits
+from datakit.errors import InputError
+from datakit.fingerspelling.settings import ScoreSettings
+from datakit.manifest import TEST, Manifest, is_augmented, is_manifest, ordered_splits, spelled
+from datakit.runtime import counted, listed
+from datakit.tables import TypedTable
+
+Source = Manifest | pl.DataFrame | Path | str
+
+ID = ("sample_id", "id")
+LABEL = ("label", "letters", "fingerspelling", "word")
+# Never `label` or `text`: a table of predictions often carries the truth along.
+PREDICTION = ("prediction", "predicted", "pred", "hypothesis")
+
+
+@dataclass(frozen=True)
+class Truth:
+    """Every row of the truth, so that errors name the file's own rows, and which are `scored`."""
+
+    table: TypedTable
+    scored: pl.Series
+    notes: list[str] = field(default_factory=list)
+
+    def words(self, settings: ScoreSettings, *, among: pl.Series | bool = True) -> pl.Series:
+        """Each row's letters, which no scored row `among` these may lack."""
+        typed = self.table.text(*LABEL, required=False)
+        words = letters_of(typed, settings)
+        remedy = "Letter accuracy divides by its length. Fill it in, or remove the row."
+        is_empty = self.scored & among & (words.fill_null("") == "")
+        self.table.refuse(is_empty, typed, "has no letter", remedy=remedy)
+        return words
+
+    def signers(self) -> pl.Series:
+        if header := self.table.find("signer_id", "signer"):
+            return self.table.text(header, required=False)
+        return pl.Series(dtype=pl.String).clear(self.table.frame.height)
+
+    def rows(self, among: pl.Series | bool = True) -> pl.DataFrame:
+        """The scored rows, with the columns that a CSV file can hold."""
+        frame = self.table.frame.drop(self.table.find("signer_id", "signer") or ())
+        frame = frame.with_columns(signer_id=self.signers()).filter(self.scored & among)
+        plain = (c for c in frame if not (c.dtype.is_nested() or c.dtype == pl.Binary))
+        return pl.DataFrame([c for c in plain if c.count() or c.name == "signer_id"])
+
+    def keys_named(
+        self, predictions: TypedTable, cells: pl.Series, keys: pl.Series, headers: Sequence[str]
+    ) -> pl.Series:
+        """The key that each prediction names in one of the truth's columns. Null if not scored."""
+        names = [self.table.text(h, required=False) for h in headers if self.table.find(h)]
+        found = predictions.look_up(cells, names, keys)
+        example = keys.filter(self.scored).drop_nulls().first()
+        remedy = f"Use the truth's own ids, such as {example!r}, with any leading zeros."
+        predictions.refuse(found.is_null(), cells, f"is not in {self.table.file}", remedy=remedy)
+        is_scored = found.is_in(keys.filter(self.scored).implode())
+        if others := int((~is_scored).sum()):
+            self.notes.append(f"Ignored: {counted(others, 'prediction')} for rows left out.")
+        return found.set(~is_scored, None)
+
+
+def letters_of(text: pl.Series, settings: ScoreSettings) -> pl.Series:
+    words = spelled(pl.first(), keep_case=settings.keep_case)
+    if settings.ignore:
+        flags = "" if settings.keep_case else "(?i)"
+        ignored = flags + "|".join(map(re.escape, settings.ignore))
+        words = spelled(words.str.replace_all(ignored, ""), keep_case=settings.keep_case)
+    return text.to_frame().select(words).to_series()
+
+
+def refuse_repeats(
+    table: TypedTable, keys: pl.Series, cells: pl.Series, problem: str = "comes a second time"
+) -> None:
+    is_repeat = ~keys.is_first_distinct() & keys.is_not_null()
+    table.refuse(is_repeat, cells, problem, remedy="Keep one row for each.")
+
+
+def open_predictions(source: pl.DataFrame | Path | str) -> TypedTable:
+    return TypedTable.of(source, name="the predictions")
+
+
+def open_truth(source: Source, settings: ScoreSettings) -> Truth:
+    """A frozen version is verified, and what was withdrawn or set aside is not scored."""
+    if isinstance(source, Path | str):
+        source = _opened(Path(source))
+    if isinstance(source, Manifest):
+        samples = source.samples.filter(~is_augmented())
+        table = TypedTable(samples, str(source.file or source.info.name))
+    else:
+        table = TypedTable.of(source, name="the truth")
+    scored, notes = pl.repeat(True, table.frame.height, eager=True), []
+    if table.find("excluded_reason"):
+        scored = table.text("excluded_reason", required=False).is_null()
+    parts = table.text("split", required=False) if table.find("split") else None
+    names = ordered_splits(() if parts is None else parts.unique())
+    chosen = settings.split or next((name for name in names if name.lower() == TEST), "all")
+    if chosen not in (*names, "all"):
+        remedy = f"Choose from {listed([*names, 'all'], most=20)}."
+        raise InputError(f"It has no split {chosen!r}.", remedy=remedy, file=table.file)
+    if parts is not None and chosen != "all":
+        scored &= parts.eq_missing(chosen)
+        notes.append(f"Only the split {chosen!r} is scored.")
+    if not scored.any():
+        raise InputError("It has no row to score.", remedy="Add some.", file=table.file)
+    return Truth(table, scored, notes)
+
+
+def _opened(path: Path) -> Manifest | Path:
+    if is_manifest(path) or splits.is_frozen(path):
+        return splits.open_manifest(path)
+    if path.suffix.lower() == ".eaf":
+        return replace(ingest.read_dataset(path, ingest.IngestSettings(letters=True)), file=path)
+    return path
+
+
+def answers_for(
+    truth: Truth,
+    predictions: TypedTable,
+    keys: pl.Series,
+    headers: Sequence[str],
+    settings: ScoreSettings,
+) -> pl.Series:
+    """For each scored row the one prediction for its key, which `headers` spell, or null."""
+    cells = predictions.text(*headers, *ID)
+    named = truth.keys_named(predictions, cells, keys, headers)
+    refuse_repeats(predictions, named, cells)
+    said = letters_of(predictions.text(*PREDICTION, required=False), settings).fill_null("")
+    given = pl.DataFrame({"key": named, "prediction": said})
+    wanted = keys.filter(truth.scored).to_frame("key")
+    answers = wanted.join(given, on="key", how="left", maintain_order="left")["prediction"]
+    if missing := answers.null_count():
+        truth.notes.append(f"Without a prediction, and so wrong: {counted(missing, 'row')}.")
+    return answers

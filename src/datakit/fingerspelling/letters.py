@@ -1,0 +1,68 @@
+"""Letter accuracy: 1 − edit distance / reference length."""
+
+from collections import Counter
+
+import numpy as np
+import polars as pl
+from rapidfuzz import process
+from rapidfuzz.distance import Levenshtein
+
+from datakit.evaluation import Floats
+from datakit.fingerspelling.reports import LetterScore
+from datakit.fingerspelling.uncertainty import Groups
+
+_CONFUSION = pl.Schema({"label": pl.String, "prediction": pl.String, "count": pl.Int64})
+
+
+def accuracies(references: pl.Series, predictions: pl.Series) -> Floats:
+    """Each pair's letter accuracy, which insertions can take below 0."""
+    said = predictions.fill_null("").to_list()
+    distances = process.cpdist(references.to_list(), said, scorer=Levenshtein.distance)
+    lengths = references.str.len_chars().to_numpy().astype(np.float64)
+    return np.asarray((lengths - distances) / lengths)
+
+
+def _confusion(rows: pl.DataFrame) -> pl.DataFrame:
+    counts: Counter[tuple[str | None, str | None]] = Counter()
+    pairs = rows.group_by("label", pl.col("prediction").fill_null("")).len()
+    for word, said, times in pairs.filter(pl.col("label") != pl.col("prediction")).iter_rows():
+        for edit in Levenshtein.editops(word, said):
+            true = None if edit.tag == "insert" else word[edit.src_pos]
+            counts[true, None if edit.tag == "delete" else said[edit.dest_pos]] += times
+    right = Counter(rows["label"].str.join("").item())
+    for (true, _), times in counts.items():
+        right[true] -= times
+    cells = [(*pair, n) for pair, n in counts.items()] + [(a, a, n) for a, n in (+right).items()]
+    return pl.DataFrame(cells, _CONFUSION, orient="row").sort("label", "prediction")
+
+
+def score_letters(task: str, rows: pl.DataFrame, groups: Groups, notes: list[str]) -> LetterScore:
+    """`rows` has `label`, and `prediction`, which is null where it is missing."""
+    scores, lengths = accuracies(rows["label"], rows["prediction"]), rows["label"].str.len_chars()
+    confusion = _confusion(rows)
+    true, said, count = pl.col("label"), pl.col("prediction"), pl.col("count")
+    edits = confusion.select(
+        substitutions=count.filter(true != said).sum(),
+        deletions=count.filter(said.is_null()).sum(),
+        insertions=count.filter(true.is_null()).sum(),
+    ).row(0, named=True)
+    letters, is_right, ones = int(lengths.sum()), 1.0 * (scores == 1), np.ones(len(scores))
+    return LetterScore(
+        task=task,
+        references=rows.height,
+        letter_accuracy=(letters - sum(edits.values())) / letters,
+        clip_accuracy=float(scores.mean()),
+        word_accuracy=float(is_right.mean()),
+        letters=letters,
+        **edits,
+        missing=rows["prediction"].null_count(),
+        resampled=groups.name,
+        intervals={
+            "letter_accuracy": groups.mean(scores, lengths.to_numpy().astype(np.float64)),
+            "clip_accuracy": groups.mean(scores, ones),
+            "word_accuracy": groups.mean(is_right, ones),
+        },
+        notes=tuple(notes),
+        samples=rows.with_columns(score=pl.Series(scores), weight=lengths),
+        confusion=confusion,
+    )

@@ -1,0 +1,124 @@
+"""ELAN files as one table, with a row for each annotation of the chosen tiers."""
+
+import posixpath
+import re
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
+from urllib.parse import unquote
+
+import polars as pl
+from pympi.Elan import Eaf
+
+from datakit.errors import InputError
+from datakit.ingest.inventory import Inventory
+from datakit.ingest.names import folder_of, name_of, split_of, without_suffix
+from datakit.media import is_video, member_name
+from datakit.runtime import listed
+
+_SPELLED = re.compile(r"finger.?spell|dactyl|(?<![a-z])(fs|letters)(?![a-z])", re.IGNORECASE)
+_COLUMNS = pl.Schema(
+    dict.fromkeys(("eaf", "path", "split", "tier", "signer_id", "label"), pl.String())
+    | dict.fromkeys(("start_time", "end_time"), pl.Float64())
+)
+
+Row = tuple[str | float | None, ...]
+
+
+def read_elan(inventory: Inventory, names: Sequence[str]) -> pl.DataFrame:
+    """The labels are called `letters` where the tiers' names say that they are fingerspelled."""
+    rows = [row for name in names for row in _rows(inventory, name)]
+    table = pl.DataFrame(rows, _COLUMNS, orient="row")
+    tiers = _chosen_tiers(inventory, table["tier"].unique().sort().to_list())
+    inventory.notes.append(f"The tiers read are {listed(tiers)}.")
+    table = table.filter(pl.col("tier").is_in(tiers))
+    if prefix := inventory.settings.prefix:
+        table = table.filter(pl.col("label").str.starts_with(prefix))
+        table = table.with_columns(pl.col("label").str.strip_prefix(prefix))
+    is_timed = (pl.col("start_time") < pl.col("end_time")).fill_null(False)
+    untimed = table.filter(~is_timed).select(pl.format("{}, {}: {}", "eaf", "tier", "label"))
+    inventory.skip(untimed.to_series(), "an annotation without a length in time", damaged=True)
+    table = table.filter(is_timed).with_columns(
+        recording_id=pl.col("path").str.replace(r"\.\w+$", "")
+    )
+    if prefix or all(map(_SPELLED.search, tiers)):
+        table = table.rename({"label": "letters"})
+    return table if table["split"].count() else table.drop("split")
+
+
+def _chosen_tiers(inventory: Inventory, tiers: list[str]) -> list[str]:
+    wanted = inventory.settings.tiers
+    matches = {w: [t for t in tiers if t == w or fnmatchcase(t, w)] for w in wanted}
+    if unmet := [name for name, found in matches.items() if not found]:
+        cause = f"No tier called {unmet[0]!r} holds an annotation."
+    elif wanted:
+        return sorted({tier for found in matches.values() for tier in found})
+    elif not tiers:
+        raise InputError("It holds no annotation.", remedy="Add some.", file=inventory.store.path)
+    elif len(tiers) == 1 or inventory.settings.prefix:
+        return tiers
+    elif spelled := list(filter(_SPELLED.search, tiers)):
+        return spelled
+    else:
+        cause = "Several tiers could hold the samples."
+    remedy = f"Choose with --tier, from {listed(map(repr, tiers), most=20) or 'none'}."
+    raise InputError(cause, remedy=remedy, file=inventory.store.path)
+
+
+def _rows(inventory: Inventory, name: str) -> list[Row]:
+    with tempfile.TemporaryDirectory() as folder:
+        # pympi opens paths alone, and the file may lie in an archive.
+        copy = Path(folder, "copy.eaf")
+        copy.write_bytes(inventory.store.read(name))
+        try:
+            document = Eaf(copy, suppress_version_warning=True)
+            video, origin = _video(inventory, name, document)
+            split = next(filter(None, map(split_of, folder_of(name).split("/"))), None)
+            return [(name, video, split, *row) for row in _annotations(document, origin)]
+        # pympi raises a bare Exception for bad XML, and a KeyError for whatever is missing.
+        except Exception as error:
+            raise InputError(
+                f"This is not a readable ELAN file ({error}).",
+                remedy="Open it in ELAN and save it again.",
+                file=inventory.where(name),
+            ) from error
+
+
+def _video(inventory: Inventory, name: str, document: Eaf) -> tuple[str, int]:
+    """The first linked video, and the millisecond of it at which the annotations' time starts."""
+    for linked in document.media_descriptors:
+        urls = (linked.get(key) for key in ("RELATIVE_MEDIA_URL", "MEDIA_URL"))
+        url = unquote(next(filter(None, urls), "")).removeprefix("file:").replace("\\", "/")
+        if is_video(url):
+            near = (posixpath.join(folder_of(name), part) for part in (url, name_of(url)))
+            places = (member_name(posixpath.normpath(place)) for place in near)
+            found = next((place for place in places if place and place in inventory.store), None)
+            return found or name_of(url), int(linked.get("TIME_ORIGIN", 0))
+    return without_suffix(name), 0
+
+
+def _annotations(document: Eaf, origin: int) -> Iterator[Row]:
+    """A tier that divides an annotation into parts without times gives one row for them all."""
+    for tier, (aligned, referring, attributes, _) in document.tiers.items():
+        parts = defaultdict(list, {name: [entry[2]] for name, entry in aligned.items()})
+        for name, entry in referring.items():
+            parts[_timed_ancestor(document, name)].append(entry[1])
+        for name, texts in parts.items():
+            holder = document.tiers[document.annotations[name]]
+            person = attributes.get("PARTICIPANT") or holder[2].get("PARTICIPANT")
+            label = ("" if max(map(len, texts)) <= 1 else " ").join(texts).strip()
+            slots = (document.timeslots[slot] for slot in holder[0][name][:2])
+            times = (None if slot is None else (slot + origin) / 1000 for slot in slots)
+            yield tier, person or None, label, *times
+
+
+def _timed_ancestor(document: Eaf, name: str) -> str:
+    # pympi's own search fails where a timed tier has a parent.
+    for _ in document.tiers:
+        aligned, referring, *_ = document.tiers[document.annotations[name]]
+        if name in aligned:
+            return name
+        name = referring[name][0]
+    raise ValueError("its annotations refer to each other in a circle")
