@@ -56,7 +56,8 @@ def test_a_size_that_few_groups_reach_draws_the_large_ones_and_says_so():
 @pytest.mark.parametrize(("personal", "advice"), [(3, "Record more signers"), (0, "More samples")])
 def test_the_advice_follows_how_much_people_differ(draw_dataset, tmp_path, small, personal, advice):
     data = draw_dataset(tmp_path, signers=20, photos=8, copies=1, personal=personal)
-    report = ablate(data, AblationSettings(models=("pixel-svm",), model=small, folds=4, draws=5))
+    asked = AblationSettings(models=("pixel-svm",), model=small, samples=(30, 120), folds=4)
+    report = ablate(data, asked)
     assert report.advice["pixel-svm"].startswith(advice)
     assert [point.groups for point in curve(report, "groups")] == [4, 8, 15]
     assert all(p.macro_f1.low < p.macro_f1.estimate < p.macro_f1.high for p in report.points[:2])

@@ -89,3 +89,12 @@ def show(table: "evaluation.Table") -> None:
     output.line()
     for note in table.notes:
         output.line(note)
+
+
+def side_table(text: str) -> dict[str, str | None]:
+    """Parse `--join TABLE[:KEY[=THEIRS]]`."""
+    table, colon, keys = text.rpartition(":")
+    if not colon or Path(text).exists():
+        return {"table": text}
+    key, _, theirs = keys.partition("=")
+    return {"table": table, "key": key or None, "theirs": theirs or None}

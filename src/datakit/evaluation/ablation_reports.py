@@ -31,7 +31,7 @@ class AblationSettings(FitSettings, SplitChoice):
 class Point(Result):
     """One model on one kind of training set, over all folds and draws. `groups` is their mean.
 
-    `gain` is the macro F1 gained over the curve's first point.
+    `gain` is the macro F1 gained over the curve's first point, and `step` over the one before.
     """
 
     model: str
@@ -41,6 +41,7 @@ class Point(Result):
     macro_f1: Interval
     accuracy: float
     gain: Interval | None
+    step: Interval | None
 
 
 class AblationReport(Result):

@@ -31,6 +31,8 @@ from datakit.manifest import Manifest, is_augmented, keys_with_values, known_ids
 from datakit.runtime import counted, listed
 
 _FEWEST_GROUPS = 3
+# All draws' answers together, and each draw's macro F1.
+_Scored = tuple[Outcomes, Floats]
 
 
 def ablate(manifest: Manifest, settings: AblationSettings | None = None) -> AblationReport:
@@ -124,15 +126,14 @@ def _points(
     groups: Indices,
 ) -> Iterator[Point]:
     units = np.unique_inverse(test_groups).inverse_indices
-    firsts: dict[str, tuple[Outcomes, Floats]] = {}
+    curves: dict[str, list[_Scored]] = {}
     for trial in trials:
         by_draw = [np.concatenate([said[_key(each)] for each in draw]) for draw in trial.draws]
         scores = np.array([macro_f1(truth, predicted) for predicted in by_draw])
         pooled = Outcomes(
             np.tile(truth, len(by_draw)), np.concatenate(by_draw), np.tile(units, len(by_draw))
         )
-        first, first_scores = firsts.setdefault(trial.curve, (pooled, scores))
-        gain = _with_draws(bootstrap_difference(pooled, first), scores - first_scores, floor=-1)
+        before = curves.setdefault(trial.curve, [])
         counts = [len(np.unique(groups[each.train])) for draw in trial.draws for each in draw]
         yield Point(
             model=model,
@@ -141,8 +142,15 @@ def _points(
             groups=round(float(np.mean(counts)), 1),
             macro_f1=_with_draws(bootstrap_f1(pooled), scores, floor=0),
             accuracy=rounded(np.mean(pooled.truth == pooled.predicted)),
-            gain=None if first is pooled else gain,
+            gain=_gain((pooled, scores), before[0]) if before else None,
+            step=_gain((pooled, scores), before[-1]) if before else None,
         )
+        before.append((pooled, scores))
+
+
+def _gain(larger: _Scored, smaller: _Scored) -> Interval:
+    interval = bootstrap_difference(larger[0], smaller[0])
+    return _with_draws(interval, larger[1] - smaller[1], floor=-1)
 
 
 def _with_draws(interval: Interval, by_draw: Floats, *, floor: float) -> Interval:
@@ -157,17 +165,24 @@ def _with_draws(interval: Interval, by_draw: Floats, *, floor: float) -> Interva
 
 
 def _advice(points: Sequence[Point], noun: str) -> str:
-    """From the end of each curve. A gain counts only if its whole interval lies above zero."""
-    gains = {point.curve: point.gain for point in points}
-    samples, groups = (
-        bool(gain and gain.low is not None and gain.low > 0)
-        for gain in (gains["samples"], gains["groups"])
-    )
-    if groups:
-        return f"Record more {noun}s: as many samples score higher when more {noun}s give them."
-    if samples:
-        return f"More samples help. That they should come from new {noun}s is not shown."
-    return f"Neither more samples nor more {noun}s is shown to help."
+    """More takes would continue the last step of the samples' curve, so only that step counts."""
+    last = {point.curve: point for point in points}
+    takes, people = last["samples"].step, last["groups"].gain
+    figures = [
+        f"The last step in samples gained {takes.as_points()} points." if takes else "",
+        f"More {noun}s at equal samples gained {people.as_points()}." if people else "",
+    ]
+    if _is_gain(people):
+        verdict = f"Record more {noun}s."
+    elif _is_gain(takes):
+        verdict = f"More samples help; that they should come from new {noun}s is not shown."
+    else:
+        verdict = f"Neither more takes nor more {noun}s is shown to help."
+    return " ".join(filter(None, [verdict, *figures]))
+
+
+def _is_gain(gain: Interval | None) -> bool:
+    return gain is not None and gain.low is not None and gain.low > 0
 
 
 def _warnings(

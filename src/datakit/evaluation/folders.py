@@ -99,7 +99,9 @@ def read_evaluation(folder: Path) -> Evaluation:
     try:
         report = ScoreReport.model_validate_json(files[0].read_bytes())
         columns = ["model", "fold", "sample_id", "signer_id", "group", "label", "prediction"]
-        predictions = pl.read_parquet(files[1], columns=[*columns, "confidence", "rank"], glob=False)
+        predictions = pl.read_parquet(
+            files[1], columns=[*columns, "confidence", "rank"], glob=False
+        )
     except ValidationError as error:
         raise InputError(describe_invalid(error), remedy=remedy, file=files[0]) from error
     except pl.exceptions.PolarsError as error:

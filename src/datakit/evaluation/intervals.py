@@ -1,6 +1,6 @@
 """95% intervals: a bootstrap that resamples whole groups, and Wilson's for independent units."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +14,8 @@ FEWEST_GROUPS = 3
 ENOUGH_GROUPS = 20
 _QUANTILE = 0.975
 _WEIGHTS_AT_ONCE = 2_000_000
+
+Statistic = Callable[[Floats], Floats]
 
 
 @dataclass(frozen=True)
@@ -54,10 +56,18 @@ def wilson(successes: int, trials: int) -> Interval:
     )
 
 
+def bootstrap(statistic: Statistic, groups: int, *, floor: float = 0.0, seed: int = 0) -> Interval:
+    """Any score up to 1, from a function that gives it for each column of weights on the groups."""
+    return _never_certain(_spread(statistic, groups, groups, cells=1000, floor=floor, seed=seed))
+
+
 def bootstrap_f1(outcomes: Outcomes, *, seed: int = 0) -> Interval:
     """Macro F1, with the interval from resampling groups."""
-    interval = _bootstrap([outcomes], signs=[1.0], floor=0.0, seed=seed)
-    if interval.low is None or interval.estimate not in (0, 1):
+    return _never_certain(_bootstrap([outcomes], signs=[1.0], floor=0.0, seed=seed))
+
+
+def _never_certain(interval: Interval) -> Interval:
+    if interval.low is None or interval.low != interval.high or interval.estimate not in (0, 1):
         return interval
     # Every resample of all-right or all-wrong answers is the same, yet the next group may differ.
     limits = wilson(int(interval.estimate) * interval.groups, interval.groups)
@@ -79,6 +89,14 @@ def _bootstrap(
     def statistic(weights: Floats) -> Floats:
         return np.asarray(np.dot(signs, [_weighted_f1(side, weights) for side in counts]))
 
+    cells = max(side.shape[0] for side in counts)
+    return _spread(statistic, total, groups, cells=cells, floor=floor, seed=seed)
+
+
+def _spread(
+    statistic: Statistic, total: int, groups: int, *, cells: int, floor: float, seed: int
+) -> Interval:
+    """`groups` of the `total` have rows. `statistic` holds about `cells` numbers a resample."""
     estimate = statistic(np.ones((total, 1)))[0]
     if groups < FEWEST_GROUPS:
         caveat = f"only {groups} independent group{'s' * (groups > 1)}: too few for an interval"
@@ -86,7 +104,7 @@ def _bootstrap(
             estimate=rounded(estimate), low=None, high=None, groups=groups, caveat=caveat
         )
     random = np.random.default_rng(seed)
-    step = max(1, _WEIGHTS_AT_ONCE // max(total, *(side.shape[0] for side in counts)))
+    step = max(1, _WEIGHTS_AT_ONCE // max(total, cells))
     sizes = np.diff([*range(0, RESAMPLES, step), RESAMPLES])
     resampled = np.concatenate([statistic(_draw(random, total, size)) for size in sizes])
     # Percentiles of the resamples cover far less than 95% with a handful of signers, and miss the

@@ -29,6 +29,8 @@ def svg_axes(path: Path, *, height: float) -> Iterator["Axes"]:
         }
     ):
         figure = Figure(figsize=(7, height), layout="constrained")
-        yield figure.add_subplot()
-        figure.legend(loc="outside upper center", ncols=3, frameon=False)
+        axes = figure.add_subplot()
+        yield axes
+        if axes.get_legend_handles_labels()[0]:
+            figure.legend(loc="outside upper center", ncols=3, frameon=False)
         figure.savefig(path, format="svg", metadata={"Date": None, "Creator": None})

@@ -1,0 +1,5 @@
+"""Changes to the training rows that may close a gap between groups, and their comparison."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

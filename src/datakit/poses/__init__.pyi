@@ -1,0 +1,16 @@
+from .attaching import POSE_PATH as POSE_PATH
+from .attaching import attach_poses as attach_poses
+from .attaching import read_poses as read_poses
+from .extracting import extract_poses as extract_poses
+from .formats import read_pose as read_pose
+from .skeleton import BONES as BONES
+from .skeleton import EYES as EYES
+from .skeleton import HANDS as HANDS
+from .skeleton import MAX_FRAMES as MAX_FRAMES
+from .skeleton import NOSE as NOSE
+from .skeleton import POINTS as POINTS
+from .skeleton import Points as Points
+from .skeleton import Pose as Pose
+from .skeleton import capped as capped
+from .skeleton import normalised as normalised
+from .skeleton import sheared_and_rotated as sheared_and_rotated

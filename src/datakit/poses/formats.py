@@ -1,0 +1,105 @@
+"""Keypoint files: `.pose`, `.npy` and `.npz`, as MediaPipe Holistic's users save them."""
+
+import io
+import struct
+import zipfile
+import zlib
+from typing import NamedTuple
+
+import numpy as np
+
+from datakit.errors import InputError
+from datakit.poses.skeleton import BODY_SUBSET, HAND_SUBSET, POINTS, Points, Pose
+from datakit.runtime import listed, require_extra
+
+SUFFIXES = (".pose", ".npy", ".npz")
+_KEYS = ("keypoints", "landmarks", "pose", "poses", "data")
+_COMPONENTS = ("POSE_LANDMARKS", "LEFT_HAND_LANDMARKS", "RIGHT_HAND_LANDMARKS")
+_BODY_WRISTS = (15, 16)
+_UNREADABLE = (ValueError, TypeError, EOFError, OSError, NotImplementedError)
+
+
+class _Order(NamedTuple):
+    """Where each part starts among a frame's points."""
+
+    body: int
+    left: int
+    right: int
+
+
+# An array does not say in which order it holds the parts, and all of these circulate.
+_ORDERS = {
+    75: (_Order(0, 33, 54), _Order(0, 54, 33)),
+    543: (_Order(0, 54, 33), _Order(0, 33, 54), _Order(0, 501, 522), _Order(489, 468, 522)),
+    553: (_Order(0, 511, 532), _Order(0, 54, 33), _Order(0, 33, 54)),
+}
+
+
+def read_pose(data: bytes, name: str) -> Pose:
+    """The 27 points in a file, whose `name` gives its format. Pickled arrays are refused."""
+    try:
+        return _pose_file(data, name) if name.lower().endswith(".pose") else _array_file(data, name)
+    except (*_UNREADABLE, struct.error, zipfile.BadZipFile, zlib.error) as error:
+        remedy = "Save the keypoints again, as one array of numbers."
+        raise InputError(f"It cannot be read ({error}).", remedy=remedy, file=name) from error
+
+
+def _pose_file(data: bytes, name: str) -> Pose:
+    require_extra("pose_format", extra="features", needed_by="Reading a .pose file")
+    import pose_format
+
+    pose = pose_format.Pose.read(data)
+    parts = pose.header.components
+    starts = np.cumsum([0, *(len(part.points) for part in parts)])
+    found = {p.name: (int(at), len(p.points)) for p, at in zip(parts, starts, strict=False)}
+    if [found.get(part, (0, 0))[1] for part in _COMPONENTS] != [33, 21, 21]:
+        raise InputError(
+            f"It holds {listed(f'{part} ({size} points)' for part, (_, size) in found.items())}.",
+            remedy="Give MediaPipe Holistic's 33 body points and 21 points of each hand.",
+            file=name,
+        )
+    if 0 in pose.body.data.shape:
+        raise ValueError("it has no frame with a person")
+    points = pose.body.data[:, 0, :, :2].astype(np.float32).filled(np.nan)
+    order = _Order(*(found[part][0] for part in _COMPONENTS))
+    return Pose(_subset(points, order), float(pose.body.fps) or None)
+
+
+def _array_file(data: bytes, name: str) -> Pose:
+    array, fps = np.load(io.BytesIO(data), allow_pickle=False), None
+    if not isinstance(array, np.ndarray):
+        fps = float(array["fps"].item()) if "fps" in array else None
+        keys = [key for key in _KEYS if key in array] or [key for key in array if key != "fps"]
+        if len(keys) != 1:
+            cause = f"It holds {listed(array) or 'no array'}, and the keypoints must be one array."
+            raise InputError(cause, remedy="Name that array `keypoints`.", file=name)
+        array = array[keys[0]]
+    if array.ndim == 4 and array.shape[1] == 1:
+        array = array[:, 0]
+    counts = (POINTS, *_ORDERS)
+    if array.ndim != 3 or not len(array) or array.shape[1] not in counts or array.shape[2] < 2:
+        raise InputError(
+            f"Its shape is {array.shape}.",
+            remedy=f"Give (frames, points, coordinates), with {listed(counts)} points.",
+            file=name,
+        )
+    points = array[..., :2].astype(np.float32)
+    points[(points == 0).all(axis=2) | ~np.isfinite(points).all(axis=2)] = np.nan
+    if points.shape[1] != POINTS:
+        points = _subset(points, min(_ORDERS[points.shape[1]], key=lambda o: _misfit(points, o)))
+    return Pose(points, fps)
+
+
+def _misfit(points: Points, order: _Order) -> float:
+    """How far the hands' wrists lie from the body's, in shoulder widths, if this is the order."""
+    body = points[:, order.body :]
+    wrists = np.linalg.norm(body[:, _BODY_WRISTS] - points[:, [order.left, order.right]], axis=2)
+    widths = np.linalg.norm(body[:, 11] - body[:, 12], axis=1)
+    seen = (widths > 0)[:, None] & ~np.isnan(wrists)
+    # An order that finds no hands beats one that finds them far from the arms.
+    return float(np.median(wrists[seen]) / np.nanmean(widths)) if seen.any() else 0.5
+
+
+def _subset(points: Points, order: _Order) -> Points:
+    subsets = (BODY_SUBSET, HAND_SUBSET, HAND_SUBSET)
+    return points[:, [at + i for at, part in zip(order, subsets, strict=True) for i in part]]

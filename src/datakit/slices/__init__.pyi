@@ -1,0 +1,12 @@
+from .contrasts import holm as holm
+from .joining import join_tables as join_tables
+from .output import slice_tables as slice_tables
+from .output import write_slices as write_slices
+from .plots import slice_plot as slice_plot
+from .reading import read_rows as read_rows
+from .reports import Gap as Gap
+from .reports import SliceReport as SliceReport
+from .settings import Join as Join
+from .settings import SliceSettings as SliceSettings
+from .slicing import slice_file as slice_file
+from .slicing import slice_rows as slice_rows

@@ -1,0 +1,117 @@
+"""What a feature says about success: rank correlation, and mutual information beyond chance."""
+
+from collections.abc import Callable
+
+import numpy as np
+import polars as pl
+
+from datakit.evaluation import Floats, Indices, rounded
+from datakit.slices.answers import Answers, codes_of
+from datakit.slices.contrasts import ALPHA, significant_digits
+from datakit.slices.gaps import is_constant_within, units_for
+from datakit.slices.means import t_quantile, t_test
+from datakit.slices.reports import Correlation, Information
+from datakit.slices.scores import interval, too_few
+from datakit.slices.settings import SliceSettings
+
+_BINS = 10
+_SHUFFLES = 199
+
+
+def _ranks(values: Floats) -> Floats:
+    """Mean ranks, centred on zero."""
+    return np.asarray(pl.Series(values).rank().to_numpy() - (len(values) + 1) / 2)
+
+
+def correlation(answers: Answers, feature: pl.Series, settings: SliceSettings) -> list[Correlation]:
+    """Spearman's rho, or nothing when the feature or the score is constant."""
+    rows = np.flatnonzero(feature.is_not_null().to_numpy())
+    x, y = _ranks(feature.to_numpy()[rows]), _ranks(answers.scores[rows])
+    if not (x.any() and y.any()):
+        return []
+    rho, signers = float(x @ y / np.sqrt((x @ x) * (y @ y))), answers.signer_count(rows)
+    units = {n: u[rows] for n, u in units_for(answers, codes_of(feature)[rows], rows).items()}
+    counts = {noun: len(np.unique(codes)) for noun, codes in units.items()} | {"signer": signers}
+    noun = min(counts, key=counts.__getitem__)
+    found = Correlation(
+        model=answers.model,
+        feature=feature.name,
+        rows=len(rows),
+        signers=signers,
+        rho=too_few(rho, counts[noun], noun),
+    )
+    if counts[noun] < settings.min_signers:
+        return [found]
+    errors = [_jackknife(x, y, codes) for codes in units.values()]
+    margin = max(t_quantile(freedom) * np.sqrt(variance) for variance, freedom in errors)
+    limits = max(-1, rho - margin), min(1, rho + margin)
+    p = significant_digits(max(t_test(rho, *error) for error in errors))
+    return [found.model_copy(update={"rho": interval(rho, limits, signers), "p_value": p})]
+
+
+def _jackknife(x: Floats, y: Floats, units: Indices) -> tuple[float, float]:
+    """The correlation's variance on leaving out each unit, and its degrees of freedom."""
+    terms = np.ones(len(x)), x, y, x * x, y * y, x * y
+    own = np.stack([np.bincount(units, term) for term in terms])
+    own = own[:, own[0] > 0]
+    n, sx, sy, xx, yy, xy = own.sum(axis=1, keepdims=True) - own
+    scale = np.sqrt(np.maximum(xx - sx**2 / n, 0) * np.maximum(yy - sy**2 / n, 0))
+    without = np.divide(xy - sx * sy / n, scale, out=np.zeros_like(scale), where=scale > 1e-9)
+    variance = max(without.var() * (len(without) - 1), 1 / (len(x) - 1))
+    return float(variance), max(1.0, float(own[3].sum() ** 2 / (own[3] @ own[3]) - 1))
+
+
+def _binned(values: Floats) -> Indices:
+    """A bin for each value if they are few, or else deciles."""
+    distinct = np.unique(values)
+    edges = distinct if len(distinct) <= _BINS else np.quantile(values, np.arange(1, _BINS) / _BINS)
+    return np.searchsorted(edges, values)
+
+
+def _mutual_information(first: Indices, second: Indices) -> float:
+    width = second.max() + 1
+    joint = np.bincount(first * width + second, minlength=(first.max() + 1) * width)
+    shares = joint.reshape(-1, width) / len(first)
+    expected = np.outer(shares.sum(axis=1), shares.sum(axis=0))
+    return float(shares[shares > 0] @ np.log(shares[shares > 0] / expected[shares > 0]))
+
+
+def _shuffler(
+    values: Indices, units: Indices, random: np.random.Generator
+) -> Callable[[], Indices]:
+    """Deal the units' values to other units: a row takes one at random from its new unit's."""
+    units = np.unique(units, return_inverse=True)[1]
+    sizes = np.bincount(units)
+    starts, by_unit = sizes.cumsum() - sizes, values[np.argsort(units, kind="stable")]
+
+    def shuffled() -> Indices:
+        donors = random.permutation(len(sizes))[units]
+        return by_unit[starts[donors] + (random.random(len(units)) * sizes[donors]).astype(np.intp)]
+
+    return shuffled
+
+
+def information(answers: Answers, feature: pl.Series, seed: int) -> list[Information]:
+    """Chance is what the feature gives when dealt to other signers, or to other labels."""
+    rows = np.flatnonzero(feature.is_not_null().to_numpy())
+    if not len(rows):
+        return []
+    codes, outcome = codes_of(feature)[rows], _binned(answers.scores[rows])
+    values = _binned(feature.to_numpy()[rows]) if feature.dtype.is_float() else codes
+    units = list(units_for(answers, codes, rows).values())[-1][rows]
+    if is_constant_within(units, codes) and not feature.dtype.is_float():
+        # The feature names the units, so dealing it among them would change nothing.
+        units = rows
+    shuffled = _shuffler(values, units, np.random.default_rng(seed))
+    raw = _mutual_information(values, outcome)
+    by_chance = np.array([_mutual_information(shuffled(), outcome) for _ in range(_SHUFFLES)])
+    beyond = (np.count_nonzero(by_chance >= raw - 1e-12) + 1) / (_SHUFFLES + 1) <= ALPHA
+    found = Information(
+        model=answers.model,
+        feature=feature.name,
+        rows=len(rows),
+        information=rounded(max(0, raw - by_chance.mean()) * beyond),
+        raw=rounded(raw),
+        chance=rounded(by_chance.mean()),
+    )
+    return [found]

@@ -1,0 +1,129 @@
+"""The difference between two means over signers: its interval, and its test."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+
+from datakit.evaluation import Floats
+from datakit.slices.means import Mean, t_quantile, t_test
+
+ALPHA = 0.05
+_PERMUTATIONS = 5000
+_PERMUTATIONS_A_TEST = 200
+_CELLS_AT_ONCE = 2_000_000
+# Past this, Student's t is as good as permuting.
+_AMPLE_FREEDOM = 100
+
+
+@dataclass(frozen=True)
+class Contrast:
+    estimate: float
+    variance: float
+    freedom: float
+
+    @property
+    def margin(self) -> float:
+        return t_quantile(self.freedom) * math.sqrt(self.variance)
+
+
+def _share_units(first: Mean, second: Mean) -> bool:
+    return bool((first.shares * second.shares).any())
+
+
+def contrast(first: Mean, second: Mean, *, logs: bool = False) -> Contrast:
+    """`first` less `second`, or the log of their ratio. A unit in both is left out of both."""
+    scale_a, scale_b = (1 / first.value, 1 / second.value) if logs else (1.0, 1.0)
+    influences = scale_a * first.influences - scale_b * second.influences
+    shares = scale_a**2 * first.row_share, scale_b**2 * second.row_share
+    # A few signers may agree by luck, but never more surely than independent rows would.
+    variance = max(float(influences @ influences), _row_variance(first, second) * sum(shares))
+    own_a, own_b = scale_a**2 * first.variance, scale_b**2 * second.variance
+    freedom = min(first.freedom, second.freedom)
+    if own_a + own_b > 0 and not _share_units(first, second):
+        variance = max(variance, own_a + own_b)
+        freedom = (own_a + own_b) ** 2 / (own_a**2 / first.freedom + own_b**2 / second.freedom)
+    estimate = math.log(first.value / second.value) if logs else first.value - second.value
+    return Contrast(estimate, variance, freedom)
+
+
+def _row_variance(first: Mean, second: Mean) -> float:
+    """Within the two slices, plus one row's worth of their difference, so never zero by luck."""
+    sides = first.cells, second.cells
+    within = sum(side.spread * side.rows.sum() for side in sides)
+    apart = (first.value - second.value) ** 2 / 4
+    return float((within + apart) / (sum(side.rows.sum() for side in sides) - 2))
+
+
+def p_value(first: Mean, second: Mean, *, tests: int, seed: int) -> tuple[float, float]:
+    """The larger of Student's p and that from permuting units, and the least that it could be.
+
+    Permuting is exact where the groups are alike, and Student's t holds where one varies more.
+    Units that are in both slices cannot be permuted.
+    """
+    found = contrast(first, second)
+    p = t_test(found.estimate, found.variance, found.freedom)
+    if _share_units(first, second) or found.freedom >= _AMPLE_FREEDOM:
+        return p, 0.0
+    sizes = [int(np.count_nonzero(side.shares)) for side in (first, second)]
+    draws = max(_PERMUTATIONS, _PERMUTATIONS_A_TEST * tests * (p * tests < 1))
+    ways = math.comb(sum(sizes), sizes[0])
+    terms = np.concatenate([_terms(first), _terms(second)])
+    observed = _studentised(terms[: sizes[0]].sum(axis=0, keepdims=True), terms, sizes)
+    extreme = sum(
+        int(np.count_nonzero(_studentised(chosen @ terms, terms, sizes) >= observed * (1 - 1e-9)))
+        for chosen in _assignments(sizes, min(ways, draws), seed)
+    )
+    permuted = extreme / ways if ways <= draws else (extreme + 1) / (draws + 1)
+    return max(p, permuted), (1 + (sizes[0] == sizes[1])) / ways
+
+
+def _terms(mean: Mean) -> Floats:
+    """A row for each unit, whose sums over any group give that group's mean and variance."""
+    present = mean.shares > 0
+    weights, values = mean.worth[present], mean.cells.means[present]
+    squares = weights**2
+    return np.stack([weights, weights * values, squares, squares * values, squares * values**2], 1)
+
+
+def _assignments(sizes: Sequence[int], count: int, seed: int) -> Iterator[Floats]:
+    """Rows of ones for the units dealt to the first group: every way, or `count` random ones."""
+    units = sum(sizes)
+    if count == math.comb(units, sizes[0]):
+        chosen = np.zeros((count, units))
+        np.put_along_axis(chosen, np.array(list(combinations(range(units), sizes[0]))), 1, axis=1)
+        yield chosen
+        return
+    random, step = np.random.default_rng(seed), max(1, _CELLS_AT_ONCE // units)
+    given = np.repeat([1.0, 0.0], sizes)
+    for start in range(0, count, step):
+        yield random.permuted(np.tile(given, (min(step, count - start), 1)), axis=1)
+
+
+def _studentised(sums: Floats, terms: Floats, sizes: Sequence[int]) -> Floats:
+    means, variance = [], np.full(len(sums), 1e-12)
+    for side, size in zip((sums, terms.sum(axis=0) - sums), sizes, strict=True):
+        weight, total, square, cross, last = side.T
+        means.append(total / weight)
+        residual = np.maximum(last - 2 * means[-1] * cross + means[-1] ** 2 * square, 0)
+        variance += residual / weight**2 * size / (size - 1)
+    return np.asarray(np.abs(means[0] - means[1]) / np.sqrt(variance))
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Adjusted so that the chance of any false claim among them all is at most the level.
+
+    >>> holm([0.01, 0.04, 0.03])
+    [0.03, 0.06, 0.06]
+    """
+    order = np.argsort(p_values, kind="stable")
+    steps = np.asarray(p_values, np.float64)[order] * np.arange(len(order), 0, -1)
+    return [
+        significant_digits(p) for p in np.maximum.accumulate(steps).clip(max=1)[order.argsort()]
+    ]
+
+
+def significant_digits(p: float) -> float:
+    return float(f"{p:.4g}")

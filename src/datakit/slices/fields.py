@@ -1,0 +1,102 @@
+"""Finding columns in anybody's table, and reading them as text or as numbers."""
+
+from collections.abc import Mapping
+from difflib import get_close_matches
+
+import polars as pl
+
+from datakit.errors import InputError
+from datakit.manifest import known_ids
+from datakit.runtime import listed
+from datakit.slices.settings import FieldName
+from datakit.tables import find_column
+
+_ALIASES: dict[str, tuple[str, ...]] = {
+    "sample_id": ("video_id", "image_id", "clip_id"),
+    "signer_id": (
+        *("signer", "participant_id", "participant", "user_id", "user", "subject_id", "subject"),
+        *("person_id", "patient_id", "speaker_id", "writer_id"),
+    ),
+    "label": ("true_label", "true_gloss", "y_true", "ground_truth", "gloss", "target", "entry_id"),
+    "prediction": (
+        *("predicted", "pred", "y_pred", "pred_label", "predicted_label", "pred_gloss"),
+        *("predicted_gloss", "top1", "prediction_1"),
+    ),
+    "rank": ("true_rank", "label_rank"),
+    "model": (),
+}
+# As an id these mean unknown, but as a property they are answers: no movement, one below zero.
+_REAL_VALUES = ("none", "-1", "-1.0")
+
+
+def find_field(table: pl.DataFrame, field: str) -> str | None:
+    """The column of this name, or of a name that other tools give the same field."""
+    found = (find_column(table, name) for name in (field, *_ALIASES.get(field, ())))
+    return next(filter(None, found), None)
+
+
+def with_fields(table: pl.DataFrame, columns: Mapping[FieldName, str]) -> pl.DataFrame:
+    """Add each field that the table has, as text under its usual name."""
+    headers = {field: find_field(table, field) for field in _ALIASES}
+    headers |= {field: find_column(table, header) for field, header in columns.items()}
+    return table.with_columns(
+        as_text(table[header]).alias(field)
+        for field, header in headers.items()
+        if header and not table[header].dtype.is_nested()
+    )
+
+
+def require_column(table: pl.DataFrame, name: str) -> pl.Series:
+    header = find_column(table, name)
+    if header is None:
+        near = get_close_matches(name, table.columns)
+        hint = (
+            f"Did you mean {listed(near)}?" if near else f"It has {listed(table.columns, most=20)}."
+        )
+        remedy = f"{hint} --join adds the columns of another table."
+        raise InputError(f"It has no column {name!r}.", remedy=remedy)
+    if table[header].dtype.is_nested() or table[header].dtype == pl.Binary:
+        cause = f"The column {header!r} holds {table[header].dtype}."
+        raise InputError(cause, remedy="Choose a column with one text or number in each row.")
+    return table[header]
+
+
+def as_text(column: pl.Series) -> pl.Series:
+    """Without the spaces that people type, or the `.0` that pandas adds. Empty is null.
+
+    >>> as_text(pl.Series([" a", "3.0", "3.05", ""])).to_list()
+    ['a', '3', '3.05', None]
+    """
+    column = column.fill_nan(None) if column.dtype.is_float() else column
+    text = column.cast(pl.String)
+    values = text.unique().drop_nulls().rename("")
+    tidy = values.str.strip_chars().str.normalize("NFC").str.replace(r"^(-?\d+)\.0$", "$1")
+    return text.replace(values, tidy).replace("", None)
+
+
+def is_unknown(text: pl.Series) -> pl.Series:
+    """Where a property is missing, or is a placeholder such as `NA` or `unknown`."""
+    real = pl.col("text").str.to_lowercase().is_in(_REAL_VALUES).fill_null(False)
+    return text.to_frame("text").select(known_ids("text").is_null() & ~real).to_series()
+
+
+def as_numbers(column: pl.Series) -> pl.Series | None:
+    """Finite floats with nulls for the unknown, or None if the column holds other text."""
+    if column.dtype.is_numeric():
+        numbers = column.cast(pl.Float64)
+    else:
+        text = as_text(column).str.to_lowercase().replace({"true": "1", "false": "0"})
+        numbers = text.cast(pl.Float64, strict=False)
+        if not is_unknown(text.filter(numbers.is_null()).unique()).all():
+            return None
+    return numbers.set(~numbers.is_finite().fill_null(True), None)
+
+
+def require_numbers(table: pl.DataFrame, name: str) -> pl.Series:
+    column = require_column(table, name)
+    if (numbers := as_numbers(column)) is None:
+        text = as_text(column).unique(maintain_order=True)
+        words = text.filter(text.cast(pl.Float64, strict=False).is_null() & ~is_unknown(text))
+        cause = f"The column {column.name!r} holds {listed(map(repr, words), most=3)}."
+        raise InputError(cause, remedy="Give plain numbers, with a point for decimals.")
+    return numbers

@@ -1,0 +1,158 @@
+"""A slice report in words and tables."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from datakit import evaluation
+from datakit.evaluation import Interval, Table
+from datakit.runtime import counted, listed, markdown_text, write_json, write_text
+from datakit.slices.answers import TOP1
+from datakit.slices.plots import slice_plot
+from datakit.slices.reports import JoinReport, Slice, SliceReport
+
+Row = list[str]
+Format = Callable[[Interval], str]
+
+
+def plain(interval: Interval, *, times: int = 1, decimals: int = 3) -> str:
+    """An estimate with its limits, where it has any."""
+    estimate, low, high = (
+        f"{times * (value or 0):.{decimals}f}"
+        for value in (interval.estimate, interval.low, interval.high)
+    )
+    return estimate if interval.low is None else f"{estimate} ({low} to {high})"
+
+
+def points(interval: Interval) -> str:
+    return plain(interval, times=100, decimals=1)
+
+
+def _p(value: float | None) -> str:
+    return "" if value is None else f"{value:.2g}"
+
+
+def slice_tables(report: SliceReport, *, most: int | None = None) -> dict[str, Table]:
+    """Tables by title, each of at most `most` rows. Only "Signers" names a signer unasked."""
+    shown = points if report.measure == TOP1 else plain
+    notes = [*report.notes, *(line for join in report.joins for line in _join_lines(join))]
+    by_score = sorted(report.signers, key=lambda signer: signer.score.estimate)
+    method = "In brackets: 95% intervals, with the signer as the unit."
+    found = {
+        "Composition": _composition(report, notes),
+        "Scores": _scores(report, [*report.overall, *report.slices], shown, [method, *notes]),
+        "Gaps": _gaps(report, shown),
+        "Correlations": _correlations(report),
+        "Information": _information(report),
+        "Signers": _signers(report, by_score, shown),
+    }
+    return {title: _trimmed(table, most) for title, table in found.items() if table.rows}
+
+
+def _trimmed(table: Table, most: int | None) -> Table:
+    """Without empty columns, or the rows past `most`."""
+    rows = table.rows[:most]
+    kept = [at for at in range(len(table.header)) if any(row[at] for row in rows)]
+    more = [f"{len(table.rows) - len(rows):,} more rows are in the JSON."] * (rows != table.rows)
+    cells = [[row[at] for at in kept] for row in rows]
+    return Table([table.header[at] for at in kept], cells, [*more, *table.notes])
+
+
+def _scores(report: SliceReport, slices: Sequence[Slice], shown: Format, notes: Row) -> Table:
+    measure = "Top-1, %" if report.measure == TOP1 else str(report.measure)
+    header = ["Model", "Column", "Value", "Rows", "Signers", measure, "Top-5", "Top-10", "Macro F1"]
+    rows = [
+        [
+            *(s.model or "", s.column, s.value or "unknown", f"{s.rows:,}", f"{s.signers:,}"),
+            *(shown(each) if each else "" for each in (s.score, s.top5, s.top10, s.macro_f1)),
+            "cannot tell" * (s.score.low is None),
+        ]
+        for s in slices
+    ]
+    return Table([*header, "Interval"], rows, notes)
+
+
+def _signers(report: SliceReport, signers: Sequence[Slice], shown: Format) -> Table:
+    table = _scores(report, signers, shown, [])
+    model, _, _, rows, _, *scores, _ = table.header
+    cells = [[row[0], row[2], row[3], *row[5:-1]] for row in table.rows]
+    return Table([model, "Signer", rows, *scores], cells, [])
+
+
+def _gaps(report: SliceReport, shown: Format) -> Table:
+    header = ["Model", "Column", "Compared", "Rows", "Signers", "Parity", "Gap by rows"]
+    rows = [
+        [
+            *(gap.model or "", gap.column, f"{gap.value} against {gap.against or 'the rest'}"),
+            *("{:,} and {:,}".format(*counts) for counts in (gap.rows, gap.signers)),
+            plain(gap.parity, decimals=2) if gap.parity else "",
+            *(shown(gap.difference), shown(gap.signer_difference), _p(gap.adjusted_p)),
+            gap.verdict + (f": {gap.reason}" if gap.reason else ""),
+        ]
+        for gap in sorted(report.gaps, key=lambda gap: (not gap.significant, gap.p_value is None))
+    ]
+    tests = sum(each.p_value is not None for each in (*report.gaps, *report.correlations))
+    notes = [
+        f"p is for the gap by signers, corrected for {counted(tests, 'test')}. No clear gap is not "
+        "parity: the interval shows how large a gap could be."
+    ]
+    return Table([*header, "Gap by signers", "p", "Verdict"], rows, notes if tests else [])
+
+
+def _correlations(report: SliceReport) -> Table:
+    rows = [
+        [
+            *(c.model or "", c.feature, f"{c.rows:,}", f"{c.signers:,}", plain(c.rho)),
+            _p(c.adjusted_p),
+            c.rho.caveat or ("correlated" if c.significant else "no clear correlation"),
+        ]
+        for c in report.correlations
+    ]
+    return Table(["Model", "Feature", "Rows", "Signers", "Spearman", "p", "Verdict"], rows, [])
+
+
+def _information(report: SliceReport) -> Table:
+    rows = [
+        [i.model or "", i.feature, *(f"{nats:.4f}" for nats in (i.information, i.raw, i.chance))]
+        for i in report.information
+    ]
+    return Table(["Model", "Feature", "Beyond chance, nats", "Raw", "By chance"], rows, [])
+
+
+def _composition(report: SliceReport, notes: Row) -> Table:
+    parts = report.composition
+    rows = []
+    for part in parts:
+        sizes = [part.rows_by_label.get(label, 0) for label in parts[0].rows_by_label]
+        rows.append(
+            [
+                *(part.column, part.value or "unknown", f"{part.rows:,}"),
+                *(f"{100 * part.rows / parts[0].rows:.1f}", f"{part.signers:,}"),
+                ", ".join(f"{split} {count}" for split, count in part.signers_by_split.items()),
+                f"{len(part.rows_by_label):,}" if sizes else "",
+                f"{min(sizes):,} to {max(sizes):,}" if sizes else "",
+                *("" if mean is None else f"{mean:.4g}" for mean in part.means.values()),
+            ]
+        )
+    header = ["Column", "Value", "Rows", "%", "Signers", "By split", "Labels", "Rows a label"]
+    return Table([*header, *(f"Mean {n}" for part in parts[:1] for n in part.means)], rows, notes)
+
+
+def _join_lines(join: JoinReport) -> Row:
+    lines = [f"{join.table}: {join.matched_rows:,} of {join.rows:,} rows joined on {join.key}."]
+    for verb, found in (("matched despite", join.respelled), ("unmatched,", join.unmatched)):
+        lines += [
+            f"{join.table}: {counted(each.keys, 'key')} ({counted(each.rows, 'row')}) {verb} "
+            f"{each.cause}" + f", such as {listed(each.examples)}" * bool(each.examples) + "."
+            for each in found
+        ]
+    return lines
+
+
+def write_slices(report: SliceReport, folder: Path) -> None:
+    """Write slices.json, slices.md and slices.svg."""
+    tables = slice_tables(report).items()
+    page = "\n".join(f"## {markdown_text(title)}\n\n{table.markdown()}" for title, table in tables)
+    with evaluation.results_folder(folder) as draft:
+        write_json(draft / "slices.json", report.model_dump(mode="json"))
+        write_text(draft / "slices.md", page)
+        write_text(draft / "slices.svg", slice_plot(report))

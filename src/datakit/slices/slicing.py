@@ -1,0 +1,163 @@
+"""From a table of predictions to its report."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+import polars as pl
+
+from datakit.errors import InputError
+from datakit.evaluation import Indices
+from datakit.manifest import natural_order
+from datakit.runtime import listed
+from datakit.slices.answers import (
+    TOP1,
+    Answers,
+    ranked_guesses,
+    read_answers,
+    scorable,
+    with_signers,
+)
+from datakit.slices.associations import correlation, information
+from datakit.slices.composition import composition
+from datakit.slices.contrasts import ALPHA, holm
+from datakit.slices.fields import as_numbers, as_text, is_unknown, require_column
+from datakit.slices.gaps import Comparison, comparisons
+from datakit.slices.groupings import Grouping, groupings, is_identifier, members
+from datakit.slices.joining import join_tables
+from datakit.slices.reading import read_rows
+from datakit.slices.reports import Correlation, Gap, SliceReport
+from datakit.slices.scores import parity_of, score_slice, score_slices
+from datakit.slices.settings import SliceSettings
+
+Claim = TypeVar("Claim", Gap, Correlation)
+
+
+def slice_file(path: Path, settings: SliceSettings | None = None) -> SliceReport:
+    """`slice_rows` of a table, a results folder or a manifest."""
+    try:
+        return slice_rows(read_rows(path), settings)
+    except InputError as error:
+        raise InputError(error.cause, remedy=error.remedy, file=error.file or path) from error
+
+
+def slice_rows(rows: pl.DataFrame, settings: SliceSettings | None = None) -> SliceReport:
+    """Score each slice and test each gap, or without predictions describe the slices.
+
+    >>> columns = {"signer_id": "aabb", "hand": "LLRR", "label": "xyxy", "prediction": "xyxx"}
+    >>> rows = pl.DataFrame({name: list(values) for name, values in columns.items()})
+    >>> (gap,) = slice_rows(rows, SliceSettings(by=["hand"])).gaps
+    >>> gap.verdict, gap.reason
+    ('cannot tell', '1 signer on one side')
+    """
+    settings = settings or SliceSettings()
+    if rows.is_empty():
+        raise InputError("It has no rows.", remedy="Give a table with a row for each sample.")
+    notes: list[str] = []
+    rows, joins = join_tables(rows, settings.join, columns=settings.columns)
+    rows = with_signers(rows, notes)
+    if settings.score or ranked_guesses(rows):
+        report = _scored(scorable(rows, settings, notes), settings, notes)
+    else:
+        notes.append(
+            "No column holds predictions, so this describes the data. "
+            "--column prediction=HEADER names one."
+        )
+        numbers = [each for each in _features(rows, settings) if each.dtype.is_float()]
+        parts = composition(rows, groupings(rows, settings, notes), numbers)
+        report = SliceReport(measure=None, composition=tuple(parts))
+    return report.model_copy(update={"joins": tuple(joins), "notes": tuple(dict.fromkeys(notes))})
+
+
+def _features(rows: pl.DataFrame, settings: SliceSettings) -> list[pl.Series]:
+    """Each as floats if it holds numbers, else as text, and null where unknown."""
+    features = []
+    for column in {
+        c.name: c for c in (require_column(rows, n) for n in settings.features)
+    }.values():
+        if is_identifier(column.name):
+            features.append(as_text(column))
+        elif (numbers := as_numbers(column)) is not None:
+            features.append(numbers)
+        else:
+            text = as_text(column).str.to_lowercase()
+            features.append(text.set(is_unknown(text), None))
+    return features
+
+
+def _models(rows: pl.DataFrame, sliced: Sequence[Grouping]) -> dict[str | None, Indices]:
+    """The rows of each model, and of each rung of a ladder, unless the slices compare those."""
+    compared = {name for each in sliced for name in each.column.split(" + ")}
+    keys = [name for name in ("model", "rung") if name in rows and name not in compared]
+    if not keys:
+        return {None: np.arange(len(rows))}
+    names = rows.select(pl.concat_str(keys, separator=", ", ignore_nulls=True)).to_series()
+    return {name: names.eq(name).arg_true().to_numpy() for name in natural_order(names.unique())}
+
+
+def _scored(rows: pl.DataFrame, settings: SliceSettings, notes: list[str]) -> SliceReport:
+    sliced, features = groupings(rows, settings, notes), _features(rows, settings)
+    reports, compared = [], []
+    for model, own in _models(rows, sliced).items():
+        answers = read_answers(model, rows[own], settings, notes)
+        theirs = [each.within(own) for each in sliced]
+        reports.append(_untested(answers, theirs, [each[own] for each in features], settings))
+        compared += [found for each in theirs for found in comparisons(answers, each, settings)]
+    merged = {
+        name: tuple(entry for report in reports for entry in getattr(report, name))
+        for name in ("overall", "slices", "parity", "signers", "correlations", "information")
+    }
+    if single := [g.column for g in sliced if all(c.gap.column != g.column for c in compared)]:
+        notes.append(f"Nothing to compare, with fewer than two known values: {listed(single)}.")
+    if any(not g.known[code] for g in sliced for code in np.unique(g.codes)):
+        notes.append("Rows with an unknown value are scored, but compared with none.")
+    tested = _tested(compared, merged["correlations"], settings.seed)
+    return reports[0].model_copy(update=merged | tested)
+
+
+def _untested(
+    answers: Answers,
+    sliced: Sequence[Grouping],
+    features: Sequence[pl.Series],
+    settings: SliceSettings,
+) -> SliceReport:
+    slices = [score_slices(answers, each, settings) for each in sliced]
+    signers = dict(zip(answers.signer_names, members(answers.signers).values(), strict=False))
+    informative = [
+        found for each in features for found in information(answers, each, settings.seed)
+    ]
+    numeric = [each for each in features if each.dtype.is_float()]
+    return SliceReport(
+        measure=settings.score or TOP1,
+        overall=(score_slice(answers, np.arange(len(answers.scores)), "all", "all", settings),),
+        slices=tuple(each for found in slices for each in found),
+        parity=tuple(p for pair in zip(slices, sliced, strict=True) for p in parity_of(*pair)),
+        signers=tuple(
+            score_slice(answers, signers[name], "signer_id", name, settings)
+            for name in natural_order(signers)
+        ),
+        correlations=tuple(c for each in numeric for c in correlation(answers, each, settings)),
+        information=tuple(sorted(informative, key=lambda each: -each.information)),
+    )
+
+
+def _tested(
+    compared: Sequence[Comparison], correlations: Sequence[Correlation], seed: int
+) -> dict[str, object]:
+    """Every test of a report is one family, for Holm's correction."""
+    tests = sum(bool(c.sides) for c in compared) + sum(c.p_value is not None for c in correlations)
+    gaps = [each.tested(tests=tests, seed=seed) for each in compared]
+    claims: list[Gap | Correlation] = [*gaps, *correlations]
+    adjusted = iter(holm([each.p_value for each in claims if each.p_value is not None]))
+
+    def judged(claim: Claim) -> Claim:
+        if claim.p_value is None:
+            return claim
+        p = next(adjusted)
+        update: dict[str, object] = {"adjusted_p": p, "significant": p <= ALPHA}
+        if p <= ALPHA and isinstance(claim, Gap):
+            update |= {"verdict": "gap", "reason": None}
+        return claim.model_copy(update=update)
+
+    return {"gaps": tuple(map(judged, gaps)), "correlations": tuple(map(judged, correlations))}
