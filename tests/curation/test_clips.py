@@ -1,9 +1,11 @@
 import shutil
 
+import av
+import numpy as np
 import polars as pl
 import pytest
 
-from datakit import checks, ingest, project, publish, splits
+from datakit import checks, ingest, media, project, publish, splits
 from datakit.manifest import read_manifest, write_manifest
 
 PATTERN = "{label}/{signer_id}.mp4"
@@ -123,3 +125,34 @@ def test_the_real_second_takes_that_are_copies(real_data, run, rejected):
     assert by_rule["duplicates"] == 8
     pairs = manifest.samples.n_unique(["signer_id", "label"])
     assert len(manifest) - len(rejected(curated)) == pairs
+
+
+def test_an_uneven_rate_goes_by_timestamps(run, shown, tmp_path):
+    """Ten frames at 10 fps, then ten at 30."""
+    (tmp_path / "raw").mkdir()
+    with av.open(tmp_path / "raw/a.mp4", "w") as container:
+        stream = container.add_stream("libx264", 30, options={"crf": "5", "bf": "0"})
+        stream.width = stream.height = 32
+        for number in range(20):
+            frame = av.VideoFrame.from_ndarray(np.full((32, 32, 3), 5 * number, np.uint8), "rgb24")
+            frame.pts = min(3 * number, 20 + number)
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+    marks = "video,worker,start_time,end_time\na,1,0.8,1.1"
+    manifest = ingest.read_dataset(tmp_path / "raw")
+    curated = run(manifest, intervals=marks, min_annotators=1, trim=True, fps=30)
+    assert list(shown(curated.manifest).values()) == [[8, 8, 8, 9, 9, 9, 10, 11, 12]]
+
+
+def test_a_real_clip_that_was_uploaded_again_at_another_size(real_data, run, rejected, tmp_path):
+    folder = tmp_path / "raw/help"
+    folder.mkdir(parents=True)
+    first, *others = sorted((real_data / "isl-emergency/help").iterdir())[:6:2]
+    for name, path in zip("abc", (first, *others), strict=True):
+        shutil.copy(path, folder / f"{name}.mp4")
+    frames = (frame.pixels for frame in media.read_frames(first, max_side=200))
+    media.write_clip(folder / "d.mp4", frames, fps=5)
+    manifest = ingest.read_dataset(folder.parent)
+    assert not rejected(run(manifest))
+    again = manifest.samples.filter(pl.col("path").str.ends_with("d.mp4"))["sample_id"]
+    assert list(rejected(run(manifest, near_duplicates=True))) == again.to_list()

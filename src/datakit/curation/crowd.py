@@ -28,18 +28,8 @@ def people(table: TypedTable) -> pl.Series:
 
 def clips_named(funnel: Funnel, table: TypedTable, *, noun: str) -> pl.Series:
     """The sample that each row means by its id, path or file name, or null for none."""
-    typed = table.text(*_CLIP_HEADERS.split()).str.replace_all("\\", "/", literal=True)
-    ids = pl.repeat(None, len(typed), dtype=pl.String, eager=True)
-    name = pl.col("path").str.split("/").list.last()
-    for spelling in (pl.col("sample_id"), pl.col("path"), name, name.str.replace(r"\.\w+$", "")):
-        known = funnel.manifest.samples.select("sample_id", name=spelling).drop_nulls()
-        is_shared = known["name"].is_duplicated()
-        is_unclear = ids.is_null() & typed.is_in(known["name"].filter(is_shared).implode())
-        remedy = "Name each clip by its sample_id, or by its whole path."
-        table.refuse(is_unclear, typed, "could be several clips", remedy=remedy)
-        known = known.filter(~is_shared)
-        found = typed.replace_strict(known["name"], known["sample_id"], default=None)
-        ids = ids.fill_null(found.cast(pl.String))
+    typed, samples = table.text(*_CLIP_HEADERS.split()), funnel.manifest.samples
+    ids = table.look_up(typed, samples["sample_id", "path"], samples["sample_id"])
     if not ids.count():
         raise InputError(
             f"It names no clip of the manifest{': it has ' * bool(len(typed))}"

@@ -89,7 +89,8 @@ def _labelled(manifest: Manifest) -> Manifest:
     """Without aliases while labels are numbered, as those are translated already."""
     own = manifest.label_map
     several = manifest.samples["labels"].drop_nulls().explode()
-    names = LabelMap(names=own.names).extended(pl.concat([manifest.samples["label"], several]))
+    names = LabelMap(names=own.names, sequences=own.sequences)
+    names = names.extended(pl.concat([manifest.samples["label"], several]).unique())
     numbered = names.apply(manifest.samples)
     label_map = own.model_copy(update={"names": names.names})
     info = manifest.info.model_copy(update={"label_map": label_map})

@@ -36,8 +36,8 @@ class Backbone(nn.Module):
     def forward(self, clips: Tensor) -> Tensor:
         pixels = clips.flatten(0, 1) / 255
         pixels = (pixels - pixels.new_tensor(self._mean)) / pixels.new_tensor(self._deviation)
-        features: Tensor = self.network(pixels.permute(0, 3, 1, 2))
-        return features.unflatten(0, clips.shape[:2])
+        features: Tensor = self.network(pixels.permute(0, 3, 1, 2)).unflatten(0, clips.shape[:2])
+        return features
 
 
 def _timm_network(name: str, pretrained: bool | Path) -> nn.Module:

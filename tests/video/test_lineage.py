@@ -1,0 +1,82 @@
+import cv2
+import numpy as np
+import polars as pl
+import pytest
+
+from datakit import ingest, lineage, media
+from datakit.errors import InputError
+
+EDITS = {
+    "resized": lambda frames: [cv2.resize(f, (96, 60), interpolation=3) for f in frames],
+    "cropped": lambda frames: [f[4:88, 14:120] for f in frames],
+    "mirrored": lambda frames: [f[:, ::-1] for f in frames],
+    "trimmed": lambda frames: frames[6:17],
+    "faster": lambda frames: frames[::2],
+    "slower": lambda frames: [f for f in frames for _ in range(3)],
+    "letterboxed": lambda frames: [np.pad(f, ((16, 16), (0, 0), (0, 0))) for f in frames],
+}
+
+
+@pytest.fixture(scope="module")
+def clips(tmp_path_factory, take):
+    """Two takes before each of two walls, and every edit of the first take."""
+    folder = tmp_path_factory.mktemp("copies")
+    for wall in (1, 2):
+        media.write_clip(folder / f"{wall}-second-original.mp4", take(wall, 1), fps=10)
+        for name, edit in {"original": list, **EDITS}.items():
+            media.write_clip(folder / f"{wall}-first-{name}.mp4", edit(take(wall)), fps=10, crf=26)
+    return ingest.read_dataset(folder, ingest.IngestSettings(pattern="{wall}-{take}-{edit}.mp4"))
+
+
+def groups(samples, *keys):
+    return sorted(samples.group_by(keys).agg(pl.col("path").sort())["path"].to_list())
+
+
+def test_copies_are_one_source_and_second_takes_are_not(clips):
+    result = lineage.link(clips)
+    assert groups(result.manifest.samples, "source_id") == groups(clips.samples, "wall", "take")
+    assert "mirror" in result.links["transform"].to_list()
+    backwards = lineage.link(clips.with_samples(clips.samples.reverse())).manifest.samples
+    assert backwards.reverse().equals(result.manifest.samples)
+
+
+def test_a_copy_is_traced_to_its_own_take(clips):
+    is_original = pl.col("edit") == "original"
+    originals = clips.filter(is_original, (pl.col("wall") == "1") | (pl.col("take") == "second"))
+    originals = originals.with_samples(originals.samples.with_columns(source_id="path"))
+    traced = lineage.trace(clips.filter(~is_original), originals).manifest.samples
+    assert set(traced.select("wall", "source_id").rows()) == {
+        ("1", "1-first-original.mp4"),
+        ("2", None),
+    }
+
+
+def test_clips_are_not_traced_to_images(clips, demo_folder):
+    with pytest.raises(InputError, match="traced only to clips"):
+        lineage.trace(clips, ingest.read_dataset(demo_folder))
+
+
+def test_calibration_scores_made_copies_of_clips(clips):
+    originals = clips.filter(pl.col("edit") == "original")
+    made = lineage.calibrate(originals, lineage.CalibrateSettings(copies=3)).made
+    align = next(score for score in made if score.rule == "align")
+    assert (align.sources, align.precision) == (4, 1)
+    assert align.sensitivity > 0.8
+
+
+def test_clips_with_nothing_to_compare_stay_alone(lay_out, take):
+    files = {
+        "blank.mp4": [np.zeros((32, 32, 3), np.uint8)] * 3,
+        "single.mp4": take(count=1),
+        "tiny.mp4": [frame[:6, :6] for frame in take()],
+    }
+    manifest = ingest.read_dataset(lay_out(files))
+    for some in (manifest, *(manifest.filter(pl.col("path") == name) for name in files)):
+        assert lineage.link(some).record.families == len(some)
+
+
+def test_real_second_takes_are_linked_only_where_they_are_the_same_file(real_data, tmp_path):
+    # Signs that are held nearly still, which makes two takes most alike.
+    manifest = ingest.read_dataset(real_data / "isl-emergency" / "doctor")
+    linked = lineage.link(manifest).manifest.samples
+    assert groups(linked, "source_id") == groups(linked, "sha256")
