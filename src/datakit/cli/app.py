@@ -88,7 +88,9 @@ def _explaining_failures(command: Callable[..., None]) -> Callable[..., None]:
 
 for _name in _COMMANDS:
     _command = importlib.import_module(f"datakit.cli.commands.{_name}").command
-    app.command(_name)(_explaining_failures(_command))
+    # Given whole, or the list of commands would cut it short.
+    _summary = (_command.__doc__ or "").partition("\n")[0]
+    app.command(_name, short_help=_summary)(_explaining_failures(_command))
 
 
 def main() -> None:
