@@ -1,4 +1,5 @@
 from .calibration import calibrate as calibrate
+from .clips.moments import same_moment as same_moment
 from .decisions import DECISIONS_FILE as DECISIONS_FILE
 from .decisions import DECISIONS_TEMPLATE as DECISIONS_TEMPLATE
 from .difference import aligned_difference as aligned_difference

@@ -12,6 +12,7 @@ from datakit import augment, media
 from datakit.errors import InputError
 from datakit.lineage.aligning import SOURCE_HINT, pixel_evidence
 from datakit.lineage.arrays import Bytes, Integers
+from datakit.lineage.clips import calibration as clips
 from datakit.lineage.hashes import hash_groups
 from datakit.lineage.linking import link
 from datakit.lineage.pictures import READ_SIDE, Pictures, shrink_all
@@ -35,8 +36,14 @@ def calibrate(manifest: Manifest, settings: CalibrateSettings | None = None) -> 
     if has_copies or record is None or record.rule != ALIGN or linked["lineage_id"].has_nulls():
         hidden = linked.drop(SOURCE_HINT, "source_id", "source_basis", strict=False)
         linked = link(manifest.with_samples(hidden)).manifest.samples
-    originals = _originals(manifest, linked["lineage_id"], settings)
-    made, already_linked = _score_made(originals, settings)
+    if media.has_clips(manifest.samples):
+        filmed = manifest.filter(media.is_clip())
+        originals = _originals(filmed, clips.takes(filmed.samples), clips.fewer(settings))
+        groups = clips.made_groups(originals, settings)
+    else:
+        originals = _originals(manifest, linked["lineage_id"], settings)
+        groups = _made_groups(originals, settings)
+    made, already_linked = _score_made(originals, settings, *groups)
     real: tuple[RuleScore, ...] = ()
     if has_copies:
         known = linked.with_columns(source=recorded).filter(recorded.is_not_null())
@@ -93,10 +100,10 @@ def _with_derivatives(
     return media.describe_images(made), shrink_all(made)
 
 
-def _score_made(
+def _made_groups(
     originals: Manifest, settings: CalibrateSettings
-) -> tuple[tuple[RuleScore, ...], int]:
-    """The scores, and how many originals `align` puts in one source with another."""
+) -> tuple[pl.DataFrame, Integers, Integers]:
+    """The hashes, sources and families of each original, followed by its derivatives."""
     derive = partial(
         _with_derivatives, augment.AugmentSettings(copies=settings.copies, seed=settings.seed)
     )
@@ -110,13 +117,23 @@ def _score_made(
             yield from batch
 
     families, sources = pixel_evidence(Pictures.of(greys()))
+    return pl.concat(described), sources.roots(), families.forest.roots()
+
+
+def _score_made(
+    originals: Manifest,
+    settings: CalibrateSettings,
+    hashes: pl.DataFrame,
+    sources: Integers,
+    families: Integers,
+) -> tuple[tuple[RuleScore, ...], int]:
+    """The scores, and how many originals `align` puts in one source with another."""
     origin = np.arange(len(originals)).repeat(settings.copies + 1)
-    rows = pl.concat(described).with_columns(
+    rows = hashes.with_columns(
         source=pl.Series(origin), label=originals.samples["label"].gather(origin)
     )
-    of_originals = pl.Series(sources.roots()[:: settings.copies + 1])
-    scores = _scores(rows, sources.roots(), families.forest.roots())
-    return scores, int(of_originals.is_duplicated().sum())
+    of_originals = pl.Series(sources[:: settings.copies + 1])
+    return _scores(rows, sources, families), int(of_originals.is_duplicated().sum())
 
 
 def _scores(

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import polars as pl
 
+from datakit import media
 from datakit.lineage import review
 from datakit.lineage.arrays import Integers
 from datakit.lineage.contents import Contents
@@ -88,6 +89,10 @@ def _evidence(manifest: Manifest, contents: Contents, rule: str, apart: Sequence
     # Here, so that a hash rule does not wait for Numba.
     from datakit.lineage.aligning import align_evidence
 
+    if media.has_clips(manifest.samples):
+        from datakit.lineage.clips.linking import clip_evidence
+
+        return clip_evidence(manifest, contents, apart)
     return align_evidence(manifest, contents, apart)
 
 

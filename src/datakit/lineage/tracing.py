@@ -90,6 +90,10 @@ def _crops(boxed: Manifest) -> Iterator[Bytes]:
 
 def _candidates(manifest: Manifest, sources: Manifest) -> pl.DataFrame:
     """Each sample with every original that fits it, best first."""
+    if media.has_clips(manifest.samples) or media.has_clips(sources.samples):
+        from datakit.lineage.clips.linking import clip_candidates
+
+        return clip_candidates(manifest, sources)
     contents, known = Contents.of(manifest), Contents.of(sources)
     images, places = contents.images(manifest)
     ordered = sources.samples.with_columns(_node=pl.Series(known.nodes))
