@@ -5,7 +5,7 @@ export PATH := $(VENV)/bin:$(PATH)
 export PIP_CONSTRAINT := constraints.txt
 BIN := "$(VENV)/bin"
 
-.PHONY: all test lint study bench browser
+.PHONY: all test lint study bench peers browser
 .NOTPARALLEL:
 
 all: .venv/.installed .dvc/config.local
@@ -29,6 +29,18 @@ study: .venv/.installed-dev
 		ln -sfn "$$(cd "$(DATAKIT_DATA)" && pwd)/$$dataset" "studies/$(NAME)/data/$$link"; \
 	done < "studies/$(NAME)/links.txt"
 	cd "studies/$(NAME)" && $(BIN)/dvc repro && $(BIN)/datakit results
+
+# Every speed benchmark, or those named, as in: make bench ONLY="ingest splits"
+bench: .venv/.installed-dev peers
+	@$(BIN)/python -m benchmarks $(ONLY)
+
+peers: .venv-peers/.installed
+
+.venv-peers/.installed: benchmarks/peers.txt constraints.txt
+	$(PYTHON) -m venv .venv-peers
+	echo '*' > .venv-peers/.gitignore
+	.venv-peers/bin/pip install --quiet --requirement benchmarks/peers.txt
+	touch $@
 
 # The report's tests drive the system's Chromium, or else Playwright's own.
 browser: .venv/.installed-dev

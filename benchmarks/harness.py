@@ -4,11 +4,14 @@ import compileall
 import os
 import subprocess
 import sys
+import tempfile
+import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from unittest import mock
 
 import psutil
 
@@ -16,6 +19,9 @@ import datakit
 from datakit.runtime import markdown_table
 
 DATAKIT = [sys.executable, "-m", "datakit"]
+# BENCH_SMOKE=1 shows that a benchmark runs. Its figures mean nothing.
+SMOKE = bool(os.environ.get("BENCH_SMOKE"))
+_HERE = Path(__file__).resolve().parent
 
 Command = Sequence[str | Path]
 # Commands are run one after another, start-up included. A function runs in this process.
@@ -26,6 +32,20 @@ Contender = Sequence[Command] | Callable[[], object]
 class Timing:
     seconds: float
     peak_megabytes: float | None
+    cpu_seconds: float | None = None
+
+
+def sized(count: int) -> int:
+    return max(count // 50, 2) if SMOKE else count
+
+
+def peer(script: str, *arguments: str | Path) -> Command:
+    """The command that runs `peers/<script>.py` in the peers' own environment."""
+    python = _HERE.parent / ".venv-peers" / "bin" / "python"
+    if not python.exists():
+        sys.exit("Run `make peers` first.")
+    # -P, so that a script may have the name of the package that it imports.
+    return [python, "-P", _HERE / "peers" / f"{script}.py", *arguments]
 
 
 def data_folder() -> Path:
@@ -36,42 +56,66 @@ def data_folder() -> Path:
 
 def _peak_bytes(command: Command) -> int:
     """Run a command, and return the most memory that it and its children held at once."""
-    process = psutil.Popen([str(part) for part in command], stdout=subprocess.DEVNULL)
-    peak = 0
-    while process.poll() is None:
-        with suppress(psutil.NoSuchProcess):
-            family = [process, *process.children(recursive=True)]
-            peak = max(peak, sum(member.memory_info().rss for member in family))
-        time.sleep(0.02)
-    # 1 is a verdict on the data, and a traceback shows on stderr.
-    if process.returncode not in (0, 1):
-        raise subprocess.CalledProcessError(process.returncode, process.args)
+    process = subprocess.Popen([str(part) for part in command], stdout=subprocess.DEVNULL)
+    parent, finished, peak = psutil.Process(process.pid), threading.Event(), 0
+
+    def watch() -> None:
+        nonlocal peak
+        family, turn = [parent], 0
+        while not finished.wait(0.02):
+            turn += 1
+            with suppress(psutil.NoSuchProcess):
+                # Finding children reads every process's entry, which would take from the cores.
+                if turn % 10 == 0:
+                    family = [parent, *parent.children(recursive=True)]
+                peak = max(peak, sum(member.memory_info().rss for member in family))
+
+    threading.Thread(target=watch).start()
+    try:
+        # 1 is a verdict on the data, which only datakit gives.
+        if process.wait() not in ((0, 1) if list(command[:3]) == DATAKIT else (0,)):
+            raise subprocess.CalledProcessError(process.returncode, process.args)
+    finally:
+        finished.set()
     return peak
 
 
 def measure(contender: Contender) -> Timing:
-    started = time.perf_counter()
+    started, before, peak = time.perf_counter(), os.times(), None
     if callable(contender):
         contender()
-        return Timing(time.perf_counter() - started, None)
-    peak = max(_peak_bytes(command) for command in contender)
-    return Timing(time.perf_counter() - started, peak / 1e6)
+    else:
+        peak = max(_peak_bytes(command) for command in contender) / 1e6
+    return Timing(time.perf_counter() - started, peak, sum(os.times()[:4]) - sum(before[:4]))
+
+
+@contextmanager
+def empty_cache() -> Iterator[Path]:
+    """Commands that start in this block share a cache that nothing else has filled."""
+    with tempfile.TemporaryDirectory() as folder, mock.patch.dict(os.environ, DATAKIT_CACHE=folder):
+        yield Path(folder)
 
 
 def race(
     contenders: Mapping[str, Contender],
     *,
     rounds: int = 3,
+    once: Collection[str] = (),
     before_each: Callable[[], object] = lambda: None,
 ) -> dict[str, Timing]:
-    """Each contender's best timing. `before_each` runs untimed, to clear outputs and caches."""
+    """Each contender's best timing, always from an empty cache.
+
+    Those named in `once` are too slow to repeat. `before_each` runs untimed, to clear outputs.
+    """
     # pip compiles the peers when it installs them, but not an editable install.
     compileall.compile_dir(Path(datakit.__file__).parent, quiet=1)
     timings: dict[str, list[Timing]] = {name: [] for name in contenders}
-    for _ in range(rounds):
+    for turn in range(1 if SMOKE else rounds):
         for name, contender in contenders.items():
-            before_each()
-            timings[name].append(measure(contender))
+            if not (turn and name in once):
+                before_each()
+                with empty_cache():
+                    timings[name].append(measure(contender))
     return {name: min(runs, key=lambda run: run.seconds) for name, runs in timings.items()}
 
 
@@ -79,7 +123,17 @@ def report(work: str, timings: Mapping[str, Timing]) -> None:
     """Print a table, with each time as a multiple of the first contender's."""
     ours = next(iter(timings.values())).seconds
     rows = [
-        [name, f"{t.seconds:.2f}", f"{t.peak_megabytes or 0:.0f}", f"{t.seconds / ours:.1f}×"]
-        for name, t in timings.items()
+        [
+            name,
+            f"{timing.seconds:.2f}",
+            f"{timing.cpu_seconds:.2f}" if timing.cpu_seconds else "",
+            f"{timing.peak_megabytes:.0f}" if timing.peak_megabytes else "",
+            f"{timing.seconds / ours:.1f}×",
+        ]
+        for name, timing in timings.items()
     ]
-    print(f"\n{work}\n\n{markdown_table(['', 'Seconds', 'Peak MB', 'Ratio'], rows)}", flush=True)
+    print_table(work, ["", "Seconds", "CPU seconds", "Peak MB", "Ratio"], rows)
+
+
+def print_table(work: str, header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    print(f"\n{work}\n\n{markdown_table(header, rows)}", flush=True)

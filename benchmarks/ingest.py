@@ -5,18 +5,16 @@ peers only compute the two perceptual hashes.
 """
 
 import shutil
-import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
-from benchmarks.harness import DATAKIT, data_folder, race, report
+from benchmarks.harness import DATAKIT, data_folder, peer, race, report, sized
 from datakit import ingest, media
 
-PEER = [sys.executable, "-m", "benchmarks.ingest_peers"]
-PHOTOS = 60
+PHOTOS = sized(60)
 
 
 def write_small_pngs(folder: Path, pixels: np.ndarray, count: int) -> Path:
@@ -41,8 +39,9 @@ def write_phone_jpegs(folder: Path, sources: list[Path]) -> Path:
 
 def compare(work: str, dataset: Path, peers: dict[str, str], out: Path) -> None:
     contenders = {"datakit ingest": [[*DATAKIT, "ingest", dataset, "--out", out / "m.parquet"]]}
-    contenders |= {name: [[*PEER, mode, dataset]] for name, mode in peers.items()}
-    report(work, race(contenders, before_each=lambda: shutil.rmtree(out, ignore_errors=True)))
+    contenders |= {name: [peer("hashing", mode, dataset)] for name, mode in peers.items()}
+    timings = race(contenders, rounds=2, before_each=lambda: shutil.rmtree(out, ignore_errors=True))
+    report(work, timings)
 
 
 def main() -> None:
@@ -52,7 +51,7 @@ def main() -> None:
     loops = {"ImageHash, two processes": "hash", "Pillow decoding only, two processes": "decode"}
     with tempfile.TemporaryDirectory() as name:
         scratch, out = Path(name), Path(name, "out")
-        for count in (24, 10_080, 100_800):
+        for count in (24, sized(10_080), sized(100_800)):
             folder = write_small_pngs(scratch / str(count), pixels, count)
             compare(f"Ingest {count:,} PNGs of 28 × 28", folder, loops, out)
         folder = write_phone_jpegs(scratch / "phone", photos)

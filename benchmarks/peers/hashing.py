@@ -1,6 +1,6 @@
 """What people write today to hash a dataset. It imports nothing of datakit's.
 
-python -m benchmarks.ingest_peers hash|decode|csv FOLDER
+Arguments: hash|decode|csv FOLDER
 """
 
 import sys
