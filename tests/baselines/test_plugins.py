@@ -9,11 +9,34 @@ from datakit.errors import InputError
 
 OWN_MODELS = """
 import numpy as np
+from sklearn.linear_model import SGDClassifier
 from sklearn.svm import SVC
 from datakit.baselines import Model
 
 def kernel_svm(settings):
     return SVC(C=settings.c)
+
+SHARED = SGDClassifier(warm_start=True, max_iter=1, tol=None)
+
+def shared():
+    return SHARED
+
+class Mean:
+    def fit(self, features, targets):
+        self.mean = targets.mean()
+
+    def predict(self, features):
+        return np.full(len(features), self.mean)
+
+class Labels(Model):
+    def learn(self, features, targets, groups): ...
+
+    def infer(self, features):
+        return np.zeros(len(features))
+
+class Diverged(Labels):
+    def infer(self, features):
+        return np.full((len(features), len(self.classes)), np.nan)
 
 class Centroids(Model):
     def learn(self, features, targets, groups):
@@ -65,7 +88,9 @@ def test_an_unseeded_estimator_is_seeded(drawn):
         ("missing_models:make", "No module named 'missing_models'"),
         ("own_models:absent", "absent"),
         ("own_models:", "not callable|not a callable"),
-        ("fractions:Fraction", "not a model"),
+        ("fractions:Fraction", "not a classifier"),
+        ("sklearn.cluster:KMeans", "not a classifier"),
+        ("sklearn.linear_model:Ridge", "not a classifier"),
     ],
 )
 def test_a_wrong_path_is_explained(path, cause):
@@ -87,3 +112,27 @@ def test_an_estimators_refusal_is_explained(drawn):
         pytest.raises(InputError, match="refused to fit"),
     ):
         model.fit(*drawn([1, 1]))
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [("Mean", "not its labels"), ("Labels", r"shape \(6,\)"), ("Diverged", "NaN")],
+)
+def test_answers_that_name_no_class_are_refused_and_not_scored(drawn, name, cause):
+    pixels, labels = drawn([3, 3])
+    model = make_model(f"own_models:{name}", ModelSettings(size=8)).fit(pixels, labels)
+    with pytest.raises(InputError, match=cause):
+        model.predict(pixels)
+
+
+def test_a_fit_remembers_nothing_of_an_earlier_one(drawn):
+    pixels, labels = drawn([30] * 3, noise=150)
+    first, second = (make_model("own_models:shared", ModelSettings(size=8)) for _ in range(2))
+    expected = first.fit(pixels[:20], labels[:20]).predict(pixels)
+    second.fit(pixels, labels).fit(pixels[:20], labels[:20])
+    np.testing.assert_array_equal(second.predict(pixels), expected)
+
+
+def test_an_estimator_without_probabilities_only_votes():
+    assert make_model("sklearn.svm:SVC").votes
+    assert not make_model("sklearn.naive_bayes:GaussianNB").votes

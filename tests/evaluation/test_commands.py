@@ -1,7 +1,9 @@
 import json
 
+import numpy as np
 import polars as pl
 import pytest
+from safetensors.numpy import save_file
 
 from datakit import baselines, media
 from datakit.evaluation import ScoreReport, read_evaluation
@@ -55,6 +57,17 @@ def test_earlier_results_are_replaced_and_other_files_never(datakit, stored, by_
     assert (refused.exit_code, "notes.txt" in refused.stderr) == (2, True)
     assert (out / "notes.txt").read_text() == "mine"
     assert datakit("evaluate", path, "--out", tmp_path).exit_code == 2
+
+
+def test_someones_own_weights_are_not_taken_for_earlier_results(
+    datakit, stored, by_signer, tmp_path
+):
+    flags = stored(by_signer), "--model", "knn", "--save-models", "--out", tmp_path / "out"
+    assert [datakit("evaluate", *flags).exit_code for _ in range(2)] == [0, 0]
+    weights = tmp_path / "out" / "models" / "best.safetensors"
+    save_file({"weight": np.ones(3)}, weights)
+    assert "best.safetensors" in datakit("evaluate", *flags).stderr
+    assert weights.is_file()
 
 
 def test_flags_override_a_parameter_file(datakit, stored, by_signer, tmp_path):

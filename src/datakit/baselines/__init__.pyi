@@ -19,6 +19,7 @@ from .registry import tunable_settings as tunable_settings
 from .settings import BACKBONES as BACKBONES
 from .settings import ModelSettings as ModelSettings
 from .storage import SavedModel as SavedModel
+from .storage import is_saved_model as is_saved_model
 from .storage import load_model as load_model
 from .storage import save_model as save_model
 from .video.clips import ClipFrames as ClipFrames

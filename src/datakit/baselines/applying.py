@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from PIL import Image
 
 from datakit import ingest, manifest, media, runtime, splits
 from datakit.baselines.arrays import Array, Pixels, row_slices
@@ -123,7 +122,7 @@ def _squares(size: int, paths: list[Path]) -> Pixels:
             image = media.decode_image(path.read_bytes())
         except media.UnreadableMedia as problem:
             raise media.UnreadableMedia(problem.reason, file=str(path)) from problem
-        squares[at] = np.asarray(image.convert("L").resize((size, size), Image.Resampling.LANCZOS))
+        squares[at] = media.grey_squares([image], size)[0]
     return squares
 
 

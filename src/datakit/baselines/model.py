@@ -43,7 +43,7 @@ class Model(ABC):
 
     tunable: ClassVar[tuple[str, ...]] = ()
     """The settings, beside `size`, that change the fit."""
-    votes: ClassVar[bool] = False
+    votes: bool = False
     """Whether the probabilities are only shares of a vote, and so no measure of confidence."""
 
     def __init__(self, settings: ModelSettings) -> None:
@@ -101,7 +101,15 @@ class Model(ABC):
 
     def predict_features(self, features: Array) -> Prediction:
         self.require_fit()
-        probabilities = self.infer(features)
+        probabilities = np.asarray(self.infer(features))
+        wanted = len(features), len(self.classes)
+        # Either fault would otherwise pass as a vote for some class.
+        if probabilities.shape != wanted or np.isnan(probabilities).any():
+            found = "NaN" if probabilities.shape == wanted else f"the shape {probabilities.shape}"
+            raise InputError(
+                f"The probabilities of {type(self).__name__} have {found}.",
+                remedy=f"Return a number for each row and each class: the shape {wanted}.",
+            )
         return Prediction(self.classes[probabilities.argmax(axis=1)], probabilities)
 
     def require_fit(self) -> None:

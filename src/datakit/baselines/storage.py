@@ -84,6 +84,15 @@ def load_model(path: Path) -> SavedModel:
     return SavedModel(header.name, model, header.labels)
 
 
+def is_saved_model(path: Path) -> bool:
+    """Whether datakit wrote these weights. Only the file's header is read."""
+    try:
+        with safe_open(path, framework="numpy") as file:
+            return _HEADER_KEY in (file.metadata() or {})
+    except SafetensorError:
+        return False
+
+
 def _read(path: Path) -> tuple[_Header, dict[str, Array]]:
     if not path.is_file():
         cause = "This is a folder, not a model." if path.is_dir() else "There is no such file."

@@ -12,9 +12,10 @@ from numpy.typing import NDArray
 from pydantic import JsonValue
 
 from datakit import splits
-from datakit.baselines import Inputs, Model, ModelSettings, make_model
+from datakit.baselines import MODEL_NAMES, Inputs, Model, ModelSettings, make_model
 from datakit.errors import InputError
-from datakit.evaluation.metrics import Indices, macro_f1
+from datakit.evaluation.metrics import Floats, Indices, macro_f1
+from datakit.evaluation.own_features import require_shareable
 from datakit.evaluation.protocols import Round, label_codes, not_scorable
 from datakit.evaluation.scoring import Answer
 from datakit.evaluation.settings import FitSettings
@@ -48,12 +49,16 @@ def unfitted_models(settings: FitSettings) -> dict[str, Model]:
     return models
 
 
+def confidence_of(probabilities: Features) -> Floats:
+    return np.asarray(probabilities.max(axis=1), np.float64)
+
+
 def answer(model: Model, features: Features, truth: Indices | None = None) -> Answer:
     """The model's answers, with the rank of each true label if `truth` is given."""
     if not len(features):
         return Answer(np.empty(0, np.intp), np.empty(0))
     said = model.predict_features(features)
-    given = Answer(said.labels, said.probabilities.max(axis=1).astype(np.float64), said.seeds)
+    given = Answer(said.labels, confidence_of(said.probabilities), said.seeds)
     if truth is None or model.votes:
         return given
     order = model.classes[np.argsort(-said.probabilities, axis=1, kind="stable")]
@@ -88,6 +93,8 @@ def fit_rounds(
     with progress("Fitting", total=len(models) * len(rounds)) as advance:
         for name, unfitted in models.items():
             features = unfitted.features(decoded(unfitted.inputs))
+            if name not in MODEL_NAMES:
+                require_shareable(name, decoded(unfitted.inputs), features, settings)
             for each, units in zip(rounds, groups, strict=True):
                 train, test = needed.searchsorted(each.train), needed.searchsorted(each.test)
                 rows = _Rows(features[train], labels[each.train], units, original[each.train])

@@ -10,7 +10,7 @@ from pathlib import Path
 import polars as pl
 from pydantic import ValidationError
 
-from datakit.baselines import save_model
+from datakit.baselines import is_saved_model, save_model
 from datakit.errors import InputError
 from datakit.evaluation.reports import ScoreReport
 from datakit.evaluation.results import Evaluation
@@ -37,7 +37,9 @@ def require_replaceable(folder: Path) -> None:
     for path in folder.rglob("*"):
         name = path.relative_to(folder).as_posix()
         ours = path.name in _CARRIED_OVER or any(fnmatch(name, own) for own in _RESULTS)
-        if not ours and not path.is_dir():
+        if path.is_dir():
+            continue
+        if not ours or (path.suffix == ".safetensors" and not is_saved_model(path)):
             raise InputError(
                 f"It holds {name}, which is not one of datakit's results.",
                 remedy="Results replace their whole folder. Choose a new or an empty one.",
