@@ -15,10 +15,16 @@ from datakit.baselines import Model, Prediction, SeedPrediction
 from datakit.errors import InputError
 from datakit.evaluation import (
     EvaluateSettings,
+    LadderSettings,
     NotScorable,
+    TransferSettings,
     compare,
     evaluate,
+    ladder,
+    ladder_table,
     score_table,
+    transfer,
+    transfer_table,
     write_evaluation,
 )
 from datakit.evaluation.protocols import Round, plan_splits
@@ -196,9 +202,19 @@ class Ensemble(Spy):
         return Prediction(said.labels, said.probabilities, (good, bad))
 
 
+class Peeking(Spy):
+    def extract(self, pixels):
+        return pixels - pixels.mean(axis=0)
+
+
+class Cut(Spy):
+    def extract(self, pixels):
+        return pixels > 100 * self.settings.c
+
+
 @pytest.fixture
 def spies(monkeypatch):
-    module = SimpleNamespace(fits=[], Spy=Spy, Ensemble=Ensemble)
+    module = SimpleNamespace(fits=[], Spy=Spy, Ensemble=Ensemble, Peeking=Peeking, Cut=Cut)
     monkeypatch.setitem(sys.modules, "spies", module)
     return module
 
@@ -217,6 +233,25 @@ def test_each_seed_is_shown_and_a_collapsed_one_is_flagged(by_copy, spies, small
     assert (good.macro_f1, good.collapsed, bad.macro_f1, bad.collapsed) == (1, (), 0.1, ("test",))
     assert "10.00 collapsed" in score_table(result).markdown()
     assert "seed 37 collapsed in test" in result.notes[-1]
+
+
+def test_the_ladder_and_a_transfer_show_each_seed_too(by_copy, spies, small):
+    given = {"models": ("spies:Ensemble",), "model": small.model_copy(update={"c": 1})}
+    climbed = ladder(by_copy, LadderSettings(rungs=("published",), **given))
+    assert "| 10.00 collapsed |" in ladder_table(climbed).markdown()
+    moved = transfer(by_copy, by_copy, TransferSettings(crops=("full",), control=None, **given))
+    assert "| 25.00 collapsed |" in transfer_table(moved).markdown()
+
+
+def test_features_that_look_at_other_rows_are_refused(by_signer, spies, small):
+    with pytest.raises(InputError, match="test rows would shape"):
+        evaluate(by_signer, EvaluateSettings(models=("spies:Peeking",), model=small))
+
+
+def test_a_setting_that_would_change_the_features_cannot_be_selected(by_signer, spies, small):
+    settings = EvaluateSettings(models=("spies:Cut",), model=small, select={"c": (0.1, 1)})
+    with pytest.raises(InputError, match="select varies c, which changes the features"):
+        evaluate(by_signer, settings)
 
 
 def test_a_setting_that_no_model_reads_is_refused(by_signer):

@@ -121,3 +121,23 @@ def test_the_hash_rung_gets_no_help_from_recorded_parents(drawn, edit):
     manifest = edit(drawn, parent_id=parents, dct_hash=weak_hash)
     (rung,) = ladder(manifest, LadderSettings(rungs=("hash",))).rungs
     assert 0.5 < rung.design.shared["source_id"] <= 2 / 3 + 1e-6
+
+
+def test_a_fold_that_holds_out_one_signer_is_named_and_shown(datakit, stored, drawn, tmp_path):
+    flags = "--rung", "signer", "--folds", 6, "--model", "knn", "--model", "pixel-svm"
+    flags += "--select", "c=0.1,1", "--max-train", 60
+    text = datakit("ladder", stored(drawn), *flags, "--out", tmp_path / "out").stdout
+    rows = pl.read_parquet(tmp_path / "out" / "predictions.parquet")
+    assert rows["fold"].equals(rows["signer_id"])
+    (rung,) = LadderReport.model_validate_json((tmp_path / "out/ladder.json").read_text()).rungs
+    score = rung.scores["knn"]
+    assert f"knn on each alone: s0: {100 * score.folds[0].macro_f1:.2f}, s1: " in text
+    assert f"{100 * score.fold_mean:.2f} ± {100 * score.fold_sd:.2f}" in text
+    assert rung.differences[0].interval.as_points() in text
+    assert "pixel-svm: inner folds chose c=" in text
+
+
+def test_an_external_set_that_holds_training_images_is_found_out(drawn):
+    copied = drawn.filter(pl.col("signer_id") == "s0")
+    result = ladder(drawn, LadderSettings(rungs=("published",)), external=copied)
+    assert "Exact copies of training images: 36 test rows." in result.rungs[-1].notes

@@ -144,3 +144,9 @@ def test_massey_transfers_to_pugeault_with_its_depth_maps(datakit, real_data, tm
     assert [score["crop"] for score in report["scores"]] == ["full", "centre", "depth"]
     assert (report["frames"], report["subjects"], report["controls"]) == (96, 1, [])
     assert [check["passed"] for check in report["audit"]] == [True] * 3
+
+
+def test_frames_that_are_copies_of_training_images_are_counted(home, edit):
+    split = edit(home, split=pl.col("signer_id").replace_strict({"s0": "train"}, default="test"))
+    notes = transfer(split, home, SETTINGS.model_copy(update={"control": None})).notes
+    assert notes == ("Exact copies of training images: 72 test rows.",)

@@ -31,6 +31,10 @@ Train = Annotated[
     list[str] | None, typer.Option(metavar="SPLIT", help="A split to fit on. Repeatable.")
 ]
 Test = Annotated[str | None, typer.Option(metavar="SPLIT", help="The split to score.")]
+Select = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME=A,B", help="Choose a setting on inner folds, as in c=0.01,0.1,1."),
+]
 MaxTrain = Annotated[int | None, typer.Option(metavar="N", help="Fit on at most N rows.")]
 Seed = Annotated[int | None, typer.Option(min=0, help="For drawing training rows and folds.")]
 ExternalMedia = Annotated[
@@ -45,6 +49,11 @@ SkipLabels = Annotated[
     list[str] | None,
     typer.Option("--skip-label", metavar="LABEL", help="Leave an external label out. Repeatable."),
 ]
+
+
+def candidates(select: list[str] | None) -> dict[str, list[str]] | None:
+    given = options.assignments(select, option="--select")
+    return {name: values.split(",") for name, values in given.items()} or None
 
 
 def label_join(

@@ -1,5 +1,6 @@
 """The ladder as one table and one plot."""
 
+from collections.abc import Sequence
 from itertools import cycle
 from pathlib import Path
 
@@ -7,37 +8,47 @@ import numpy as np
 
 from datakit.evaluation.folders import results_folder
 from datakit.evaluation.plots import svg_axes
-from datakit.evaluation.reports import LadderReport
+from datakit.evaluation.protocols import FOLD_NAME
+from datakit.evaluation.reports import Difference, LadderReport, Rung
 from datakit.evaluation.results import Ladder, Table
-from datakit.runtime import write_json, write_text
+from datakit.evaluation.score_output import fold_spread, model_sentences, percent, seed_cells
+from datakit.runtime import listed, write_json, write_text
 
 
 def ladder_table(report: LadderReport) -> Table:
-    header = ("Model", "Protocol", "Macro F1, % (95%)", "Drop, points (95%)", "Groups")
-    rows = [
-        (
-            model,
-            rung.title,
-            rung.scores[model].interval.as_points(),
-            rung.drops[model].as_points() if rung.drops else "",
-            f"{rung.scores[model].interval.groups:,}",
-        )
-        for model in report.models
-        for rung in report.rungs
-    ]
+    """A row for each model and rung, and under it one for each seed of an ensemble."""
+    header = ("Model", "Protocol", "Macro F1, % (95%)", "Drop, points (95%)", "Fold mean ± SD")
+    rows = [row for model in report.models for rung in report.rungs for row in _rows(model, rung)]
     drops = f" Drops are from {report.rungs[0].name}." if len(report.rungs) > 1 else ""
+    last = report.rungs[-1]
     notes = (
         f"Every fit trained on {report.train_rows:,} rows.{drops}",
-        *(
-            f"{rung.name}: no group key is known, so its interval may be too narrow."
-            for rung in report.rungs
-            if not rung.design.unit
-        ),
         *report.notes,
-        *(f"{rung.name}: {note}" for rung in report.rungs for note in rung.notes),
+        *(
+            f"{rung.name}: {note}"
+            for rung in report.rungs
+            for note in _notes(rung, rung.differences if rung is last else ())
+        ),
         *(f"{name} was skipped: {reason}" for name, reason in report.skipped.items()),
     )
-    return Table(header, rows, notes)
+    return Table((*header, "Groups"), rows, notes)
+
+
+def _rows(model: str, rung: Rung) -> list[tuple[str, ...]]:
+    score = rung.scores[model]
+    drop = rung.drops[model].as_points() if rung.drops else ""
+    cells = score.interval.as_points(), drop, fold_spread(score), f"{score.interval.groups:,}"
+    seeds = ((seed, "", alone, "", "", "") for seed, alone in seed_cells(score.seeds))
+    return [(model, rung.title, *cells), *seeds]
+
+
+def _notes(rung: Rung, differences: Sequence[Difference]) -> list[str]:
+    notes = [] if rung.design.unit else ["No group key is known: the interval may be too narrow."]
+    for model, score in rung.scores.items():
+        if len(score.folds) > 1 and not FOLD_NAME.fullmatch(score.folds[0].name):
+            alone = (f"{fold.name}: {percent(fold.macro_f1)}" for fold in score.folds)
+            notes.append(f"{model} on each alone: {listed(alone, most=12)}.")
+    return [*notes, *model_sentences(rung.scores, differences), *rung.notes]
 
 
 def plot_ladder(report: LadderReport, path: Path) -> None:

@@ -26,7 +26,7 @@ from datakit.evaluation.results import Evaluation, Ladder
 from datakit.evaluation.rungs import Protocol, dealt_rows, equalised, plan_rungs, with_hash_groups
 from datakit.evaluation.scoring import compare, score_answers
 from datakit.evaluation.settings import LadderSettings
-from datakit.evaluation.units import unit_keys
+from datakit.evaluation.units import copy_notes, unit_keys
 from datakit.manifest import COLUMNS, Manifest, is_augmented, keys_with_values
 
 
@@ -83,7 +83,7 @@ def _evaluations(
             own.rounds,
             {model: given[part] for model, given in answers.items()},
             design=own.design,
-            notes=label_notes(manifest, own.rounds),
+            notes=[*label_notes(manifest, own.rounds), *copy_notes(manifest.samples, own.rounds)],
         )
     return evaluations
 

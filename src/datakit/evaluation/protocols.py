@@ -15,7 +15,7 @@ from datakit.manifest import TEST, TRAIN, Manifest, is_augmented, ordered_splits
 from datakit.runtime import counted, listed
 
 EVERY_ROW = pl.repeat(True, pl.len())
-_FOLD_NAME = re.compile(r"fold\d+")
+FOLD_NAME = re.compile(r"fold\d+")
 
 
 class NotScorable(InputError):
@@ -81,7 +81,7 @@ def training_splits(manifest: Manifest, chosen: Sequence[str]) -> tuple[str, ...
     """The chosen splits, else the training split, else the folds."""
     require_splits(manifest, chosen)
     names = split_names(manifest)
-    folds = tuple(filter(_FOLD_NAME.fullmatch, names))
+    folds = tuple(filter(FOLD_NAME.fullmatch, names))
     return tuple(chosen) or tuple(n for n in names if n.lower() == TRAIN) or folds
 
 
@@ -102,7 +102,7 @@ def find_roles(manifest: Manifest, choice: SplitChoice, *, fitting: bool = True)
             )
         train = tuple(name for name in train if name != choice.test)
         test: tuple[str, ...] = (choice.test,)
-    elif len(train) > 1 and all(map(_FOLD_NAME.fullmatch, train)):
+    elif len(train) > 1 and all(map(FOLD_NAME.fullmatch, train)):
         test = train
     else:
         test = tuple(n for n in names if n.lower() == TEST and n not in train)

@@ -46,6 +46,10 @@ class SeedScore(Result):
     by_fold: dict[str, float]
     collapsed: tuple[str, ...]
 
+    @property
+    def score(self) -> float:
+        return self.macro_f1
+
 
 class LabelScore(Result):
     label: str
@@ -189,6 +193,14 @@ class AuditCheck(Result):
     detail: str
 
 
+class SeedVotes(Result):
+    """The share of units that one member of an ensemble gets right alone."""
+
+    seed: int
+    score: float
+    collapsed: bool
+
+
 class TransferScore(Result):
     """`units` is the share of subject-label units whose majority vote is right, with Wilson's
     interval. `right_by_label` counts those units.
@@ -198,6 +210,7 @@ class TransferScore(Result):
     crop: str
     units: Interval
     frame_accuracy: float
+    seeds: tuple[SeedVotes, ...]
     right_by_label: dict[str, int]
     index_shift: IndexShift
 

@@ -23,7 +23,7 @@ from datakit.evaluation.protocols import (
 from datakit.evaluation.reports import Design
 from datakit.evaluation.settings import LadderSettings, RungName
 from datakit.evaluation.units import shared_groups, unit_keys
-from datakit.manifest import Manifest, connected_groups, known_ids
+from datakit.manifest import Manifest, connected_groups, known_ids, natural_order
 from datakit.splits import NoHonestSplit
 
 HASH_KEY = "hash_group"
@@ -121,7 +121,17 @@ def _folds(manifest: Manifest, key: str | None, settings: LadderSettings) -> lis
         raise not_scorable(manifest, cause, "Add data from more groups.")
     labels = label_codes(samples)[rows]
     folds = group_folds(labels, groups, min(settings.folds, count), seed=settings.seed)
-    return [Round(f"fold{n}", rows[kept], rows[held]) for n, (kept, held) in enumerate(folds)]
+    rounds = [Round(f"fold{n}", rows[kept], rows[held]) for n, (kept, held) in enumerate(folds)]
+    return _named_after_groups(rounds, samples[key]) if key and key != HASH_KEY else rounds
+
+
+def _named_after_groups(rounds: list[Round], ids: pl.Series) -> list[Round]:
+    """Where each fold holds out one signer or other group, it takes that one's name."""
+    held = [ids.gather(each.test).unique() for each in rounds]
+    if any(len(values) > 1 for values in held):
+        return rounds
+    named = {str(values.item()): each for values, each in zip(held, rounds, strict=True)}
+    return [replace(named[name], name=name) for name in natural_order(named)]
 
 
 def _basis(manifest: Manifest, name: RungName) -> str | None:

@@ -1,14 +1,27 @@
 """An evaluation in words and tables."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from datakit.evaluation.reports import Drop, ScoreReport
+from datakit.evaluation.reports import Difference, Drop, ScoreReport, Scores, SeedScore, SeedVotes
 from datakit.evaluation.results import Table
 from datakit.runtime import counted, listed
 
 
-def _percent(share: float) -> str:
+def percent(share: float) -> str:
     return f"{100 * share:.2f}"
+
+
+def fold_spread(score: Scores) -> str:
+    return "" if score.fold_sd is None else f"{percent(score.fold_mean)} ± {percent(score.fold_sd)}"
+
+
+def seed_cells(seeds: Sequence[SeedScore] | Sequence[SeedVotes]) -> list[tuple[str, str]]:
+    """Each seed's name and score. A lone sound seed would only repeat its model's row."""
+    return [
+        (f"  seed {seed.seed}", percent(seed.score) + " collapsed" * bool(seed.collapsed))
+        for seed in seeds
+        if len(seeds) > 1 or seed.collapsed
+    ]
 
 
 def score_table(report: ScoreReport) -> Table:
@@ -17,12 +30,9 @@ def score_table(report: ScoreReport) -> Table:
     header = ["Model", "Macro F1, % (95%)", "Accuracy", "Precision", "Recall", "Fold mean ± SD"]
     rows = []
     for model, score in report.scores.items():
-        shares = map(_percent, (score.accuracy, score.macro_precision, score.macro_recall))
-        spread = f"{_percent(score.fold_mean)} ± {_percent(score.fold_sd or 0)}"
-        rows.append([model, score.interval.as_points(), *shares, spread])
-        for seed in score.seeds:
-            alone = _percent(seed.macro_f1) + " collapsed" * bool(seed.collapsed)
-            rows.append([f"  seed {seed.seed}", alone, "", "", "", ""])
+        shares = map(percent, (score.accuracy, score.macro_precision, score.macro_recall))
+        rows.append([model, score.interval.as_points(), *shares, fold_spread(score)])
+        rows += [[*cells, "", "", "", ""] for cells in seed_cells(score.seeds)]
     width = len(header) - (len(folds) == 1)
     return Table(
         header[:width], [row[:width] for row in rows], [*_sentences(report), *report.notes]
@@ -49,11 +59,16 @@ def _sentences(report: ScoreReport) -> list[str]:
             "No group key is known: test rows may resemble training rows, and the intervals may "
             "be too narrow. `datakit link` finds such families."
         )
-    sentences += [
+    return sentences + model_sentences(report.scores, report.differences)
+
+
+def model_sentences(scores: Mapping[str, Scores], differences: Sequence[Difference]) -> list[str]:
+    """The paired differences between models, and the settings that inner folds chose."""
+    sentences = [
         f"{each.first} minus {each.second}: {each.interval.as_points()} points."
-        for each in report.differences
+        for each in differences
     ]
-    for model, score in report.scores.items():
+    for model, score in scores.items():
         if any(fold.selected for fold in score.folds):
             chosen = (" ".join(f"{k}={v}" for k, v in f.selected.items()) for f in score.folds)
             sentences.append(f"{model}: inner folds chose {listed(chosen, most=10)}.")
@@ -63,7 +78,7 @@ def _sentences(report: ScoreReport) -> list[str]:
 def fold_table(report: ScoreReport) -> Table:
     """Each model's macro F1 in each fold."""
     rows = [
-        [model, f.name, f"{f.train_rows:,}", f"{f.test_rows:,}", _percent(f.macro_f1)]
+        [model, f.name, f"{f.train_rows:,}", f"{f.test_rows:,}", percent(f.macro_f1)]
         for model, score in report.scores.items()
         for f in score.folds
     ]
@@ -73,7 +88,7 @@ def fold_table(report: ScoreReport) -> Table:
 def label_table(report: ScoreReport) -> Table:
     """Each model's errors by label, the worst first."""
     rows = [
-        [model, s.label, f"{s.rows:,}", f"{s.errors:,}", _percent(s.f1), s.mistaken_for or ""]
+        [model, s.label, f"{s.rows:,}", f"{s.errors:,}", percent(s.f1), s.mistaken_for or ""]
         for model, score in report.scores.items()
         for s in sorted(score.labels, key=lambda label: label.f1)
     ]
@@ -81,6 +96,6 @@ def label_table(report: ScoreReport) -> Table:
 
 
 def drop_table(drops: Sequence[Drop]) -> Table:
-    rows = [[d.model, _percent(d.first), _percent(d.second), d.interval.as_points()] for d in drops]
+    rows = [[d.model, percent(d.first), percent(d.second), d.interval.as_points()] for d in drops]
     caveats = {f"The test rows form {d.interval.caveat}." for d in drops if d.interval.caveat}
     return Table(["Model", "First, %", "Second, %", "Drop, points (95%)"], rows, sorted(caveats))

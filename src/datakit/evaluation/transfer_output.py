@@ -5,18 +5,19 @@ from pathlib import Path
 from datakit.evaluation.folders import results_folder, write_confusions
 from datakit.evaluation.reports import TransferReport
 from datakit.evaluation.results import Table, Transfer
+from datakit.evaluation.score_output import percent, seed_cells
 from datakit.runtime import counted, write_json, write_text
 
 _VERDICTS = {True: "passed", False: "FAILED", None: "not checked"}
 
 
 def transfer_table(report: TransferReport) -> Table:
-    rows = [
-        [score.model, score.crop, score.units.as_points(), f"{100 * score.frame_accuracy:.2f}"]
-        for score in report.scores
-    ]
+    rows = []
+    for own in report.scores:
+        rows.append([own.model, own.crop, own.units.as_points(), percent(own.frame_accuracy)])
+        rows += [[seed, "", alone, ""] for seed, alone in seed_cells(own.seeds)]
     rows += [
-        [f"{own.model}, trained within", own.crop, f"{100 * own.mean:.2f} ± {100 * own.sd:.2f}", ""]
+        [f"{own.model}, trained within", own.crop, f"{percent(own.mean)} ± {percent(own.sd)}", ""]
         for own in report.controls
     ]
     subjects = (

@@ -33,9 +33,9 @@ from datakit.evaluation.protocols import (
 from datakit.evaluation.results import Transfer
 from datakit.evaluation.scoring import Answer
 from datakit.evaluation.settings import Crop, TransferSettings
-from datakit.evaluation.units import unit_keys
-from datakit.evaluation.votes import frame_rows, majority_votes, subject_control, vote_scores
-from datakit.manifest import Manifest, keys_with_values
+from datakit.evaluation.units import copy_notes, unit_keys
+from datakit.evaluation.votes import frame_rows, majority_votes, subject_control, vote_score
+from datakit.manifest import COLUMNS, Manifest, keys_with_values
 from datakit.runtime import listed
 
 
@@ -48,9 +48,11 @@ class _Fitted:
 
     def answer(self, pixels: Pixels) -> Answer:
         given = answer(self.model, self.model.features(pixels))
-        return replace(
-            given, labels=self.indices[np.searchsorted(self.model.classes, given.labels)]
-        )
+        seeds = [replace(seed, labels=self._mapped(seed.labels)) for seed in given.seeds]
+        return replace(given, labels=self._mapped(given.labels), seeds=seeds)
+
+    def _mapped(self, classes: Indices) -> Indices:
+        return self.indices[np.searchsorted(self.model.classes, classes)]
 
 
 def transfer(
@@ -78,12 +80,14 @@ def transfer(
         raise InputError("There is no model to apply.", remedy="Give --model or --saved.")
     sizes = {own.model.size for own in models.values()} | ({control.size} if control else set())
     pixels = crop_pixels(frames, crops, sizes, depth=settings.depth)
-    predictions = pl.concat(
-        frame_rows(frames, own.answer(pixels[crop, own.model.size]), model=name, crop=crop)
+    answers = {
+        (name, crop): own.answer(pixels[crop, own.model.size])
         for name, own in models.items()
         for crop in crops
+    }
+    predictions = pl.concat(
+        frame_rows(frames, given, model=name, crop=crop) for (name, crop), given in answers.items()
     )
-    votes = majority_votes(predictions)
     trained = set.intersection(*({names[i] for i in own.indices} for own in models.values()))
     samples = frames.samples
     return Transfer(
@@ -92,7 +96,7 @@ def transfer(
         subjects=len(np.unique(subject_codes(samples))) if knows_subjects(samples) else None,
         frames=len(frames),
         chance=rounded(1 / max(len(own.indices) for own in models.values())),
-        scores=vote_scores(predictions, votes, names),
+        scores=tuple(vote_score(frames, given, *key) for key, given in answers.items()),
         controls=tuple(
             subject_control(frames, crop, pixels[crop, control.size], settings)
             for crop in crops
@@ -103,10 +107,22 @@ def transfer(
             label_join.audit_folders(external.usable()),
             label_join.audit_order(predictions, external.usable(), joined),
         ),
-        notes=(*joined.notes, *notes, *control_notes),
+        notes=(*joined.notes, *notes, *control_notes, *_copies(internal, frames, settings)),
         predictions=predictions,
-        votes=votes,
+        votes=majority_votes(predictions),
     )
+
+
+def _inside(manifest: Manifest, settings: TransferSettings) -> pl.Expr:
+    train = training_splits(manifest, settings.train)
+    return pl.col("split").is_in(train) if train else EVERY_ROW
+
+
+def _copies(internal: Manifest, frames: Manifest, settings: TransferSettings) -> list[str]:
+    """Datasets are often built from one another, and then neither is external to the other."""
+    trained = training_rows(internal.samples, _inside(internal, settings))
+    both = pl.concat(each.samples.select(*COLUMNS) for each in (internal, frames))
+    return copy_notes(both, [Round("external", trained, np.arange(len(internal), len(both)))])
 
 
 def _possible_crops(frames: Manifest, settings: TransferSettings) -> tuple[list[Crop], list[str]]:
@@ -161,11 +177,10 @@ def _fit(manifest: Manifest, settings: TransferSettings) -> dict[str, _Fitted]:
         return {}
     for name, model in unfitted_models(settings).items():
         _croppable(model, name)
-    train = training_splits(manifest, settings.train)
-    if not train and split_names(manifest):
+    if not training_splits(manifest, settings.train) and split_names(manifest):
         cause = f"It has no training split, only {listed(split_names(manifest))}."
         raise not_scorable(manifest, cause, "Name the split to fit on with --train.")
-    inside = pl.col("split").is_in(train) if train else EVERY_ROW
+    inside = _inside(manifest, settings)
     manifest, _ = labelled_rows(manifest, inside, part="training")
     samples = manifest.samples
     keys = unit_keys(samples, keys_with_values(samples))

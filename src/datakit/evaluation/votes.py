@@ -3,18 +3,13 @@
 import numpy as np
 import polars as pl
 
-from datakit.evaluation.fitting import Pixels, fit_rounds
-from datakit.evaluation.frames import (
-    subject_codes,
-)
+from datakit.evaluation.fitting import Pixels, confidence_of, fit_rounds
+from datakit.evaluation.frames import subject_codes
 from datakit.evaluation.index_shift import find_index_shift
 from datakit.evaluation.intervals import wilson
-from datakit.evaluation.metrics import confusion_matrix, rounded
-from datakit.evaluation.protocols import (
-    Round,
-    label_codes,
-)
-from datakit.evaluation.reports import Control, TransferScore
+from datakit.evaluation.metrics import Indices, confusion_matrix, rounded
+from datakit.evaluation.protocols import Round, label_codes
+from datakit.evaluation.reports import Control, SeedVotes, TransferScore
 from datakit.evaluation.scoring import Answer
 from datakit.evaluation.settings import Crop, FitSettings, TransferSettings
 from datakit.manifest import Manifest
@@ -51,29 +46,38 @@ def majority_votes(predictions: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def vote_scores(
-    predictions: pl.DataFrame, votes: pl.DataFrame, names: tuple[str, ...]
-) -> tuple[TransferScore, ...]:
-    right = pl.col("label") == pl.col("prediction")
-    scores = []
-    for (model, crop), units in votes.group_by("model", "crop", maintain_order=True):
-        codes = units.select(pl.col("label", "prediction").cast(pl.Enum(names)).to_physical())
-        truth, voted = codes.to_numpy().astype(np.intp).T
-        confusion = confusion_matrix(truth, voted, len(names))
-        frames = predictions.filter(model=model, crop=crop)
-        scores.append(
-            TransferScore(
-                model=str(model),
-                crop=str(crop),
-                units=wilson(int(confusion.trace()), len(units)),
-                frame_accuracy=rounded(frames.select(right.mean()).item()),
-                right_by_label={
-                    n: int(c) for n, c in zip(names, confusion.diagonal(), strict=True) if c
-                },
-                index_shift=find_index_shift(confusion, names),
+def _confusion(frames: Manifest, given: Answer) -> Indices:
+    """Of the units' votes."""
+    names = frames.label_map.names
+    votes = majority_votes(frame_rows(frames, given, model="", crop=""))
+    codes = votes.select(pl.col("label", "prediction").cast(pl.Enum(names)).to_physical())
+    truth, voted = codes.to_numpy().astype(np.intp).T
+    return confusion_matrix(truth, voted, len(names))
+
+
+def _units_right(frames: Manifest, given: Answer) -> float:
+    confusion = _confusion(frames, given)
+    return rounded(confusion.trace() / confusion.sum())
+
+
+def vote_score(frames: Manifest, given: Answer, model: str, crop: str) -> TransferScore:
+    names, confusion = frames.label_map.names, _confusion(frames, given)
+    return TransferScore(
+        model=model,
+        crop=crop,
+        units=wilson(int(confusion.trace()), int(confusion.sum())),
+        frame_accuracy=rounded(np.mean(given.labels == label_codes(frames.samples))),
+        seeds=tuple(
+            SeedVotes(
+                seed=each.seed,
+                score=_units_right(frames, Answer(each.labels, confidence_of(each.probabilities))),
+                collapsed=each.collapsed,
             )
-        )
-    return tuple(scores)
+            for each in given.seeds
+        ),
+        right_by_label={n: int(c) for n, c in zip(names, confusion.diagonal(), strict=True) if c},
+        index_shift=find_index_shift(confusion, names),
+    )
 
 
 def subject_control(
@@ -96,11 +100,10 @@ def subject_control(
     ]
     fit = FitSettings(models=(model,), model=settings.model)
     answers = fit_rounds(samples, rounds, fit, lambda rows, _: pixels[rows])[model]
-    by_subject = {}
-    for each, given in zip(rounds, answers, strict=True):
-        rows = frame_rows(frames.with_samples(samples[each.test]), given, model=model, crop=crop)
-        votes = majority_votes(rows)
-        by_subject[each.name] = rounded(np.mean((votes["label"] == votes["prediction"]).to_numpy()))
+    by_subject = {
+        each.name: _units_right(frames.with_samples(samples[each.test]), given)
+        for each, given in zip(rounds, answers, strict=True)
+    }
     shares = list(by_subject.values())
     mean, sd = rounded(np.mean(shares)), rounded(np.std(shares, ddof=1))
     return Control(model=model, crop=crop, mean=mean, sd=sd, by_subject=by_subject)

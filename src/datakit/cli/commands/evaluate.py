@@ -20,12 +20,7 @@ def command(
     ] = None,
     train: analyses.Train = None,
     test: analyses.Test = None,
-    select: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="NAME=A,B", help="Choose a setting on inner folds, as in c=0.01,0.1,1."
-        ),
-    ] = None,
+    select: analyses.Select = None,
     max_train: analyses.MaxTrain = None,
     seed: analyses.Seed = None,
     save_models: Annotated[
@@ -39,14 +34,13 @@ def command(
     as_json: options.AsJson = False,
 ) -> None:
     """Score baselines, or your own predictions, on a manifest's split."""
-    candidates = options.assignments(select, option="--select")
     settings = analyses.settings(
         evaluation.EvaluateSettings,
         params,
         models=models,
         train=train,
         test=test,
-        select={name: values.split(",") for name, values in candidates.items()} or None,
+        select=analyses.candidates(select),
         max_train=max_train,
         seed=seed,
         save_models=save_models or None,
