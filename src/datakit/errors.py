@@ -29,6 +29,12 @@ class InputError(DatakitError):
     exit_code = 2
 
 
+class Unreachable(DatakitError):
+    """A store or a cluster did not serve. It says nothing about the data, so no run goes on."""
+
+    exit_code = 2
+
+
 class CheckFailed(DatakitError):
     """The input is readable, and fails a check."""
 

@@ -48,14 +48,19 @@ def _common_options(
     jobs: Annotated[
         int | None, typer.Option(min=1, help="Cores to use. All of them by default.")
     ] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Read files on this Dask scheduler.")
+    ] = None,
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, help="Show the version.")
     ] = False,
 ) -> None:
-    if jobs is not None:
-        # Set before the libraries load, as each sizes its thread pool once.
-        for name in ("DATAKIT_JOBS", "POLARS_MAX_THREADS", "OMP_NUM_THREADS", "NUMBA_NUM_THREADS"):
-            os.environ[name] = str(jobs)
+    if scheduler:
+        os.environ["DATAKIT_SCHEDULER"] = scheduler
+    # A variable that is no number is reported where the cores are first counted.
+    given = str(jobs or os.environ.get("DATAKIT_JOBS"))
+    if given.isdecimal() and int(given):
+        runtime.limit_cores(int(given))
 
 
 def _explanation(error: Exception) -> DatakitError | None:

@@ -38,7 +38,7 @@ Splits = Annotated[
     ),
 ]
 DatasetPath = Annotated[
-    str, typer.Argument(help="A folder, an archive, a table, or hf://datasets/OWNER/NAME.")
+    str, typer.Argument(help="A folder, an archive, a table, a URL, or hf://datasets/OWNER/NAME.")
 ]
 Tables = Annotated[
     list[str] | None,

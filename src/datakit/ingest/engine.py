@@ -30,7 +30,7 @@ from datakit.ingest.settings import IngestSettings
 from datakit.ingest.sheets import open_sheets
 from datakit.manifest import Manifest, ManifestInfo, conform
 from datakit.media import open_store
-from datakit.runtime import listed
+from datakit.runtime import listed, may_exist
 from datakit.tables import find_column
 
 _PACKAGING = re.compile(
@@ -39,7 +39,7 @@ _PACKAGING = re.compile(
 
 
 def read_dataset(path: Path | str, settings: IngestSettings | None = None) -> Manifest:
-    """Read a folder, an archive, a table or a Hub id such as `hf://datasets/owner/name`.
+    """Read a folder, an archive, a table, a URL or a Hub id such as `hf://datasets/owner/name`.
 
     The manifest's `IngestRecord` says how it was read, and lists every file that was not.
     """
@@ -72,7 +72,7 @@ def read_dataset(path: Path | str, settings: IngestSettings | None = None) -> Ma
     if inventory.has_letters:
         label_map = alphabet(label_map, is_given=settings.labels is not None)
     samples = label_map.apply(with_aliases_translated(samples, label_map), file=str(path))
-    name = settings.name or _name(hub_id.repository if hub_id else location)
+    name = settings.name or _name(hub_id.repository if hub_id else inventory.store.path)
     manifest = Manifest(with_bases(samples), ManifestInfo(name=name, label_map=label_map))
     if reading.object_classes:
         manifest = manifest.with_record(reading.object_classes)
@@ -109,7 +109,7 @@ def read_annotations(path: Path | str, *, columns: Mapping[str, str] = {}) -> Ma
 
 
 def _existing(path: Path | str) -> Path:
-    if not Path(path).exists():
+    if not may_exist(Path(path)):
         remedy = "Check the path."
         if re.fullmatch(r"[\w-]+/[\w-]+", str(path)):
             remedy += f" For a dataset on the Hugging Face Hub, write hf://datasets/{path}."

@@ -12,6 +12,7 @@ from datakit.ingest.selection import given_folders, given_splits, select_files
 from datakit.ingest.settings import IngestSettings
 from datakit.manifest import LabelMap
 from datakit.media import Store
+from datakit.runtime import url_of
 
 # How the store's reasons begin where samples may have been lost.
 _DAMAGE = ("an archive that cannot", "a folder that cannot", "a broken link")
@@ -116,6 +117,6 @@ class Inventory:
     def where(self, name: str) -> str:
         """A file's place, for a message."""
         path = self.store.path
-        if path.name == name and path.is_file():
-            return str(path)
-        return str(path / self.store.full_name(name))
+        if path.name != name or path.is_dir():
+            path /= self.store.full_name(name)
+        return url_of(path) or str(path)

@@ -63,7 +63,7 @@ def open_sheets(inventory: Inventory) -> tuple[list[Sheet], dict[str, InputError
     files = (name for name in store.names if is_image(name) or is_video(name))
     media = {name_of(name).rpartition(".")[0] for name in files} if names else set()
     is_given_alone = (
-        store.path.is_file() and not is_archive(store.path.name) and len(store.names) == 1
+        not store.path.is_dir() and not is_archive(store.path.name) and len(store.names) == 1
     )
     sheets, failures = [], {}
     elan = [name for name in names if suffix_of(name) == ".eaf"]

@@ -13,7 +13,7 @@ from datakit.manifest.fingerprints import fingerprint
 from datakit.manifest.labels import LabelMap
 from datakit.manifest.roots import MediaRoot, absolute
 from datakit.manifest.schema import FORMAT, RAW, conform
-from datakit.runtime import Settings, describe_invalid
+from datakit.runtime import Settings, describe_invalid, may_exist
 
 
 class Record(Settings):
@@ -105,7 +105,7 @@ class Manifest:
         """The folder or archive that a root's paths are relative to."""
         places = self.places.get(root, ())
         for place in places:
-            if place.exists():
+            if may_exist(place):
                 return place
         tried = ", ".join(map(str, places)) or "nowhere, as no place is recorded on this machine"
         raise InputError(

@@ -3,13 +3,13 @@
 import os
 from pathlib import Path
 
-from datakit.runtime import Settings, local_folder, project_root, write_text
+from datakit.runtime import Settings, local_folder, project_root, url_of, write_text
 from datakit.runtime.files import LOCAL_FOLDER
 
 
 def absolute(path: Path) -> Path:
     """Without following links, so that `data/raw` stays inside its project."""
-    return Path(os.path.abspath(path))  # noqa: PTH100
+    return path if url_of(path) else Path(os.path.abspath(path))  # noqa: PTH100
 
 
 class MediaRoot(Settings):
@@ -27,7 +27,8 @@ class MediaRoot(Settings):
         note = directory / LOCAL_FOLDER / self._note_name
         places = [Path(note.read_text(encoding="utf-8"))] if note.is_file() else []
         if self.relative is not None:
-            places.append(absolute(directory / self.relative))
+            # Always on disk: a manifest from elsewhere must not choose which host is asked.
+            places.append(absolute(absolute(directory) / self.relative))
         return places
 
     def stored(self, directory: Path, location: Path) -> "MediaRoot":

@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from datakit.errors import InputError
 from datakit.manifest.model import Manifest, ManifestInfo
 from datakit.manifest.schema import FORMAT, without_empty
-from datakit.runtime import atomic_path, describe_invalid
+from datakit.runtime import atomic_path, describe_invalid, may_exist
 
 METADATA_KEY = "datakit"
 # The record that marks a frozen version.
@@ -129,6 +129,6 @@ def _stored_roots(manifest: Manifest, directory: Path) -> dict[str, object]:
     for name, root in manifest.info.media.items():
         places = manifest.places.get(name, ())
         # An absent root keeps its last known place: a clone may not have its media yet.
-        best = min(places, key=lambda place: not place.exists(), default=None)
+        best = min(places, key=lambda place: not may_exist(place), default=None)
         roots[name] = root if best is None else root.stored(directory, best)
     return roots

@@ -8,7 +8,7 @@ import threading
 import weakref
 import zipfile
 from dataclasses import dataclass
-from typing import IO, Any
+from typing import IO, Any, Protocol
 
 from datakit.errors import InputError
 from datakit.media.members import (
@@ -24,10 +24,17 @@ _SPOOL_IN_MEMORY = 64 << 20
 _ZIP_LOCAL_HEADER = struct.Struct("<4s22xHH")
 
 
-class _Window(io.RawIOBase):
+class Stretch(Protocol):
+    @property
+    def size(self) -> int: ...
+
+    def read_at(self, offset: int, count: int) -> bytes: ...
+
+
+class Window(io.RawIOBase):
     """A stretch of a file, with a position of its own."""
 
-    def __init__(self, source: "Slice | Spool") -> None:
+    def __init__(self, source: Stretch) -> None:
         self._source, self._position = source, 0
 
     def readable(self) -> bool:
@@ -87,9 +94,9 @@ class Spool(Member):
 
     def seekable(self, member: Member) -> Member:
         """The same bytes, where jumping about in them is cheap."""
-        if not isinstance(member, Zipped):
+        if not isinstance(member, Zipped) and not member.is_remote:
             return member
-        if member.info.compress_type == zipfile.ZIP_STORED:
+        if isinstance(member, Zipped) and member.info.compress_type == zipfile.ZIP_STORED:
             return member.as_slice()
         with member.open() as stream:
             return self.copy(stream)
@@ -100,7 +107,7 @@ class Spool(Member):
             return self._file.read(count)
 
     def open(self) -> IO[bytes]:
-        return io.BufferedReader(_Window(self))
+        return io.BufferedReader(Window(self))
 
 
 @dataclass(slots=True)
@@ -136,7 +143,7 @@ class Slice(_Archived):
             return file.read(count)
 
     def open(self) -> IO[bytes]:
-        return io.BufferedReader(_Window(self))
+        return io.BufferedReader(Window(self))
 
     def _read(self) -> bytes:
         return self.read_at(0, within_limit(self.length))

@@ -1,10 +1,14 @@
 """The content columns of a manifest, for image files and for rows of pixel tables."""
 
 import hashlib
+import json
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
+from itertools import chain
+from typing import TypeVar
 
 import numpy as np
 import polars as pl
@@ -14,12 +18,16 @@ from datakit.media.decoding import decode_quietly, decoding_many, flatten, has_i
 from datakit.media.hashing import Descriptions, sha256_of_each
 from datakit.media.members import Member, Unreadable, UnreadableMedia
 from datakit.media.pixel_tables import open_pixel_table, read_blocks
+from datakit.media.remembering import IMAGE_CODE, content_key, described_once, streamed_key
+from datakit.media.remote import fetched
 from datakit.media.row_blocks import RowBlock
 from datakit.media.small_pngs import SMALL_FILE_BYTES, SMALL_PIXELS, decode_small_pngs
 from datakit.media.stores import Store
 from datakit.media.threads import MAX_THREADS, map_in_threads
-from datakit.runtime import job_count, map_batches
+from datakit.runtime import job_count, map_batches, memo
 from datakit.tables import DAMAGE
+
+Result = TypeVar("Result")
 
 _BATCH_BYTES = 1 << 20
 _BATCH_FILES = 1024
@@ -89,7 +97,7 @@ def _describe_members(members: Sequence[Member]) -> pl.DataFrame:
         except UnreadableMedia as problem:
             problems[position] = problem.reason
 
-    for position, member in enumerate(members):
+    for position, member in enumerate(fetched(members)):
         try:
             data = member.read()
         except UnreadableMedia as problem:
@@ -109,9 +117,19 @@ def _describe_members(members: Sequence[Member]) -> pl.DataFrame:
     return _with_content(collector.frame(), digests, problems)
 
 
-def _describe_in_process(members: Sequence[Member]) -> pl.DataFrame:
+def _describe_with_keys(members: Sequence[Member]) -> pl.DataFrame:
+    rows = _describe_members(members)
+    tags = pl.Series("key", [member.tag for member in members], pl.String)
+    return pl.DataFrame([*rows, tags.zip_with(tags.is_not_null(), rows["sha256"])])
+
+
+def _quietly(function: Callable[[Sequence[Member]], Result], members: Sequence[Member]) -> Result:
     with decoding_many():
-        return _describe_members(members)
+        return function(members)
+
+
+def _content_keys(members: Sequence[Member]) -> list[str | None]:
+    return [content_key(member) for member in members]
 
 
 def _typical_size(members: Sequence[Member]) -> int:
@@ -122,24 +140,33 @@ def _typical_size(members: Sequence[Member]) -> int:
     return max(sum(sizes) // max(len(sizes), 1), 1)
 
 
+def _map_members(
+    function: Callable[[Sequence[Member]], Result], members: Sequence[Member], *, doing: str
+) -> Iterator[Result]:
+    size = _typical_size(members)
+    step = min(max(_BATCH_BYTES // size, 1), _BATCH_FILES)
+    batches = [members[start : start + step] for start in range(0, len(members), step)] or [[]]
+    if size >= _THREADED_FILE_BYTES and len(batches) > 1 and job_count() <= MAX_THREADS:
+        with decoding_many():
+            yield from map_in_threads(function, batches, description=doing, total=len(batches))
+    else:
+        yield from map_batches(partial(_quietly, function), batches, description=doing)
+
+
+def _keys(members: Sequence[Member]) -> Iterable[str | None]:
+    return chain.from_iterable(_map_members(_content_keys, members, doing="Looking for changes"))
+
+
 def describe_files(store: Store, names: Sequence[str]) -> pl.DataFrame:
     """One row a name: path, sha256, the columns of `describe_images`, and problem.
 
     A file that cannot be used has its reason in `problem`, and nulls for what is unknown.
     """
     members = [store.member(n) if n in store else Unreadable("the file is missing") for n in names]
-    size = _typical_size(members)
-    step = min(max(_BATCH_BYTES // size, 1), _BATCH_FILES)
-    batches = [members[start : start + step] for start in range(0, len(members), step)] or [[]]
-    doing = "Reading images"
-    if size >= _THREADED_FILE_BYTES and len(batches) > 1 and job_count() <= MAX_THREADS:
-        with decoding_many():
-            parts = map_in_threads(
-                _describe_members, batches, description=doing, total=len(batches)
-            )
-    else:
-        parts = list(map_batches(_describe_in_process, batches, description=doing))
-    return pl.concat(parts, rechunk=True).insert_column(0, pl.Series("path", names, pl.String))
+    describe = partial(_map_members, _describe_with_keys, doing="Reading images")
+    known = memo("images", depends_on=IMAGE_CODE)
+    described = described_once(known, members, keys=_keys, describe=describe)
+    return described.insert_column(0, pl.Series("path", names, pl.String))
 
 
 def _describe_block(block: RowBlock) -> tuple[pl.DataFrame, pl.DataFrame]:
@@ -157,12 +184,27 @@ def _describe_block(block: RowBlock) -> tuple[pl.DataFrame, pl.DataFrame]:
 
 
 def describe_rows(store: Store, name: str) -> PixelRows:
-    """Describe every row of a pixel table, reading it once, a block at a time."""
+    """Describe every row of a pixel table, a block at a time."""
+    known, member = memo("tables", depends_on=(*IMAGE_CODE, "datakit.tables")), store.member(name)
+    # The labels of an .npy lie in other files, which its own content says nothing about.
+    content = streamed_key(member) if known.is_kept and not name.endswith(".npy") else None
+    key = pl.Series([f"{name} {content}"])
+    for _, stored in known.recall(key):
+        described, fields, class_names = stored.row(0)
+        return PixelRows(pl.read_ipc(described), pl.read_ipc(fields), json.loads(class_names))
+    rows = _describe_table(store, name)
+    if content and not rows.described["problem"].count() and content == streamed_key(member):
+        frames = [frame.write_ipc(None).getvalue() for frame in (rows.described, rows.fields)]
+        class_names = json.dumps({field: list(names) for field, names in rows.class_names.items()})
+        known.keep(key, pl.DataFrame([[*frames, class_names]], orient="row"))
+    return rows
+
+
+def _describe_table(store: Store, name: str) -> PixelRows:
     table = open_pixel_table(store, name)
     with decoding_many():
-        parts = map_in_threads(
-            _describe_block, read_blocks(table, name), description=f"Reading {name}"
-        )
+        blocks = read_blocks(table, name)
+        parts = list(map_in_threads(_describe_block, blocks, description=f"Reading {name}"))
     parts = parts or [(_describe_members([]), pl.DataFrame())]
     described = pl.concat([described for described, _ in parts], rechunk=True).select(
         pl.repeat(name, pl.len()).alias("path"), pl.int_range(pl.len()).alias("row"), pl.all()

@@ -4,7 +4,7 @@ import io
 import os
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import IO, Any
+from typing import IO, Any, ClassVar
 
 from datakit.errors import InputError
 from datakit.tables import DAMAGE
@@ -33,6 +33,13 @@ def damaged(error: BaseException, *, file: str | None = None) -> UnreadableMedia
 
 class Member(ABC):
     __slots__ = ()
+
+    is_remote: ClassVar[bool] = False
+
+    @property
+    def tag(self) -> str | None:
+        """What the file's store has to tell one content from another, without a download."""
+        return None
 
     @property
     @abstractmethod

@@ -13,6 +13,7 @@ from datakit.manifest import Manifest
 from datakit.media.decoding import Pixels, decode_quietly, decoding_many, encode_png, shrink
 from datakit.media.locating import Sample, locate
 from datakit.media.members import UnreadableMedia
+from datakit.media.remote import fetched
 from datakit.media.resampling import resize_grey, to_grey
 from datakit.media.small_pngs import SMALL_FILE_BYTES, decode_small_pngs
 from datakit.media.video.clip import Clip
@@ -48,6 +49,9 @@ def _middle_frame(clip: Clip, max_side: int | None) -> Pixels:
 
 
 def _decode(samples: Sequence[Sample], *, enough: int | None) -> list[Pixels | Image.Image]:
+    stills = [sample for sample in samples if not sample.clip]
+    for sample, member in zip(stills, fetched([s.content.member for s in stills]), strict=True):
+        sample.content.member = member
     contents = [_middle_frame(s.clip, enough) if s.clip else s.read() for s in samples]
     small = {
         at: data

@@ -1,4 +1,4 @@
-"""A dataset's files under the same names, whether it is a folder or an archive."""
+"""A dataset's files under the same names, whether it is a folder, an archive or a URL."""
 
 import posixpath
 from collections.abc import Mapping
@@ -11,6 +11,8 @@ from datakit.media.archived import Spool
 from datakit.media.listing import Listing, disk_name, list_archive, list_folder
 from datakit.media.members import DiskFile, Member, UnreadableMedia
 from datakit.media.names import archive_stem, is_archive, member_name, wrapping_folder
+from datakit.media.remote import open_url
+from datakit.runtime import url_of
 from datakit.tables import check_expansion
 
 MAX_ARCHIVE_DEPTH = 3
@@ -132,28 +134,49 @@ def _open_nested(
     return listing
 
 
+def _open_archive(path: Path, archive: Member, spool: Spool) -> Store:
+    listing = list_archive(archive, str(path), spool)
+    return Store(path, _open_nested(listing, spool, depth=1, outermost=(str(path), archive.size)))
+
+
 # One command opens its dataset once for each stage, and a compressed tar is slow to open.
 @lru_cache(maxsize=2)
-def _archive_store(path: Path, file: Path, size: int, _version: tuple[int, ...]) -> Store:
-    spool = Spool()
-    listing = list_archive(DiskFile(str(file)), str(path), spool)
-    return Store(path, _open_nested(listing, spool, depth=1, outermost=(str(path), size)))
+def _archive_store(path: Path, file: Path, _version: tuple[int, ...]) -> Store:
+    return _open_archive(path, DiskFile(str(file)), Spool())
+
+
+def _is_given_archive(path: Path) -> bool:
+    if path.suffix.lower() in _FOREIGN_ARCHIVES:
+        cause = "Only zip and tar archives are read."
+        raise InputError(cause, remedy="Unpack it, and give the folder.", file=path)
+    # DVC's cache and some downloads have no extension.
+    return is_archive(path.name) or not path.suffix
+
+
+def _one_file(path: Path, member: Member) -> Store:
+    return Store(path, Listing({member_name(disk_name(path.name)) or path.name: member}))
+
+
+def _remote_store(url: str) -> Store:
+    # A signed link's query is no part of the file's name.
+    path, spool = Path(url.partition("?")[0] if url.startswith("http") else url), Spool()
+    found = open_url(url, spool)
+    if isinstance(found, Listing):
+        return Store(path, _open_nested(found, spool, depth=0, outermost=None))
+    return _open_archive(path, found, spool) if _is_given_archive(path) else _one_file(path, found)
 
 
 def open_store(path: Path) -> Store:
-    """Open a folder, a zip, a tar (compressed or not) or a single file."""
+    """Open a folder, a zip, a tar (compressed or not) or a single file, on disk or at a URL."""
+    if url := url_of(path):
+        return _remote_store(url)
     try:
         status = path.stat()
         if path.is_dir():
             return Store(path, _open_nested(list_folder(path), Spool(), depth=0, outermost=None))
     except OSError as error:
         raise InputError(f"{error.strerror}.", remedy="Check the path.", file=path) from error
-    if path.suffix.lower() in _FOREIGN_ARCHIVES:
-        cause = "Only zip and tar archives are read."
-        raise InputError(cause, remedy="Unpack it, and give the folder.", file=path)
-    # DVC's cache and some downloads have no extension.
-    if is_archive(path.name) or not path.suffix:
-        version = (status.st_ino, status.st_mtime_ns, status.st_ctime_ns)
-        return _archive_store(path, path.resolve(), status.st_size, version)
-    name = member_name(disk_name(path.name)) or path.name
-    return Store(path, Listing({name: DiskFile(str(path.resolve()))}))
+    if _is_given_archive(path):
+        version = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+        return _archive_store(path, path.resolve(), version)
+    return _one_file(path, DiskFile(str(path.resolve())))

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from threadpoolctl import threadpool_limits
 
-from datakit.runtime import job_count, progress
+from datakit.runtime import job_count, map_batches, progress, scheduler_address
 
 Batch = TypeVar("Batch")
 Result = TypeVar("Result")
@@ -22,14 +22,15 @@ def map_in_threads(
     *,
     description: str,
     total: int | None = None,
-) -> list[Result]:
-    """`function(batch)` for each batch, in order. Only a few batches are drawn ahead."""
+) -> Iterator[Result]:
+    """`map_batches`, with threads in place of this machine's pool."""
+    if scheduler_address():
+        yield from map_batches(function, batches, description=description, total=total)
+        return
     with progress(description, total=total) as advance, threadpool_limits(1, "blas"):
-        results = []
         for result in _results(function, batches, min(job_count(), MAX_THREADS)):
-            results.append(result)
             advance(1)
-        return results
+            yield result
 
 
 def _results(

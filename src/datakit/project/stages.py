@@ -12,7 +12,7 @@ from datakit.project.demo import draw_demo
 from datakit.project.params import Params
 from datakit.project.preparing import prepare
 from datakit.project.settings import Dataset
-from datakit.runtime import atomic_folder, counted, listed, write_json, write_text
+from datakit.runtime import atomic_folder, caching, counted, listed, write_json, write_text
 
 Item = TypeVar("Item")
 Lines = Iterator[str]
@@ -52,7 +52,8 @@ def _augmented(split: str | None) -> Path:
 
 
 def _read(dataset: Dataset, name: str) -> Manifest:
-    return ingest.read_dataset(dataset.raw, dataset.ingest.model_copy(update={"name": name}))
+    with caching(DATA, name):
+        return ingest.read_dataset(dataset.raw, dataset.ingest.model_copy(update={"name": name}))
 
 
 def _demo(params: Params, name: str | None) -> Lines:
@@ -111,7 +112,9 @@ def _link(params: Params, _: str | None) -> Lines:
     if params.trace.sources:
         originals = splits.open_manifest(_ingested(params.trace.sources))
         manifest = lineage.trace(manifest, originals).manifest
-    linked = lineage.link(manifest, params.link, decisions=out.with_name(lineage.DECISIONS_FILE))
+    decisions = out.with_name(lineage.DECISIONS_FILE)
+    with caching(DATA, params.dataset):
+        linked = lineage.link(manifest, params.link, decisions=decisions)
     write_manifest(linked.manifest, out)
     lineage.write_links(linked, out)
     families = counted(linked.record.families, "family", "families")

@@ -1,3 +1,10 @@
+from .caches import cache_folder as cache_folder
+from .caches import caching as caching
+from .caches import memo as memo
+from .cores import as_a_worker as as_a_worker
+from .cores import job_count as job_count
+from .cores import limit_cores as limit_cores
+from .cores import scheduler_address as scheduler_address
 from .extras import require_extra as require_extra
 from .files import atomic_folder as atomic_folder
 from .files import atomic_path as atomic_path
@@ -6,7 +13,7 @@ from .files import project_root as project_root
 from .files import refuse_overwrite as refuse_overwrite
 from .files import write_json as write_json
 from .files import write_text as write_text
-from .pool import job_count as job_count
+from .memos import Memo as Memo
 from .pool import map_batches as map_batches
 from .progress_bars import progress as progress
 from .settings import Settings as Settings
@@ -17,4 +24,6 @@ from .text import listed as listed
 from .text import markdown_table as markdown_table
 from .text import markdown_text as markdown_text
 from .text import printable as printable
+from .urls import may_exist as may_exist
+from .urls import url_of as url_of
 from .yaml_files import read_yaml as read_yaml

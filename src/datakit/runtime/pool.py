@@ -1,32 +1,19 @@
-"""One process pool for the per-file work of every stage."""
+"""The per-file work of every stage, in this process, in a pool of them or on a cluster."""
 
-import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Sized
 from itertools import islice
 from typing import TypeVar
 
-from datakit.errors import InputError
+from datakit.runtime.cluster import on_cluster
+from datakit.runtime.cores import job_count, limit_cores, scheduler_address
 from datakit.runtime.progress_bars import progress
 
 Batch = TypeVar("Batch")
 Result = TypeVar("Result")
 
-JOBS_VARIABLE = "DATAKIT_JOBS"
 # Workers take about half a second to start and import, so shorter work is faster without them.
 _SECONDS_WORTH_A_POOL = 1.5
-
-
-def job_count() -> int:
-    """How many cores to use: `--jobs` or DATAKIT_JOBS, else all that this process may run on."""
-    given = os.environ.get(JOBS_VARIABLE)
-    if not given:
-        import joblib
-
-        return int(joblib.cpu_count())
-    if not given.isdecimal() or int(given) < 1:
-        raise InputError(f"{JOBS_VARIABLE} is {given!r}.", remedy="Set it to 1 or more.")
-    return int(given)
 
 
 def map_batches(
@@ -39,7 +26,7 @@ def map_batches(
     """Yield `function(batch)` for each batch, in order, showing progress.
 
     Batches run in this process until their pace shows that a pool would finish the rest sooner.
-    A stream of batches may give its length as `total`.
+    With a Dask scheduler they all run on its workers. A stream may give its length as `total`.
     """
     total = len(batches) if isinstance(batches, Sized) else total
     with progress(description, total=total) as advance:
@@ -51,6 +38,8 @@ def map_batches(
 def _results(
     function: Callable[[Batch], Result], batches: Iterator[Batch], total: int | None
 ) -> Iterator[Result]:
+    if address := scheduler_address():
+        yield from on_cluster(address, function, batches)
     quickest = float("inf")
     for done, batch in enumerate(batches, start=1):
         started = time.process_time()
@@ -68,7 +57,13 @@ def _pooled(function: Callable[[Batch], Result], batches: Iterator[Batch]) -> It
     import joblib
 
     jobs = job_count()
-    with joblib.Parallel(n_jobs=jobs, batch_size=1, max_nbytes=None) as pool:
+    # Each worker is one of the jobs, so it gets one thread in every library.
+    alone = joblib.parallel_config(
+        "loky", inner_max_num_threads=1, initializer=limit_cores, initargs=(1,)
+    )
+    with alone:
+        pool = joblib.Parallel(n_jobs=jobs, batch_size=1, max_nbytes=None)
+    with pool:
         # joblib runs ahead of its consumer without limit, so bound the results held at once.
         while window := list(islice(batches, 16 * jobs)):
             yield from pool(joblib.delayed(function)(batch) for batch in window)

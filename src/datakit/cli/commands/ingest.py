@@ -48,7 +48,8 @@ def command(
         preset=preset,
         config=config,
     )
-    read = manifest.write_manifest(ingest.read_dataset(path, settings), out)
+    with runtime.caching(out.parent, Path(path).name):
+        read = manifest.write_manifest(ingest.read_dataset(path, settings), out)
     if as_json:
         record = read.record(ingest.IngestRecord)
         totals = {

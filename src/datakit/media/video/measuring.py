@@ -1,8 +1,9 @@
 """The content columns of clips, from one pass over each file."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
+from itertools import chain, groupby
 
 import numpy as np
 import polars as pl
@@ -13,11 +14,12 @@ from PIL import Image
 from datakit.media.decoding import Pixels
 from datakit.media.hashing import BLANK_RANGE, PIXEL_COLUMNS, perceptual_hashes
 from datakit.media.members import UnreadableMedia
+from datakit.media.remembering import IMAGE_CODE, described_once, streamed_key
 from datakit.media.threads import MAX_THREADS, map_in_threads
 from datakit.media.video.clip import CLIP_COLUMNS, Clip, span_sha256
 from datakit.media.video.frames import frames_at
 from datakit.media.video.timeline import Decoded, decoded_frames, stamps_of
-from datakit.runtime import job_count
+from datakit.runtime import job_count, memo
 
 _COLUMNS = pl.Schema({"sha256": pl.String, **PIXEL_COLUMNS, **CLIP_COLUMNS, "problem": pl.String})
 _PLANAR = ("yuv420p", "yuvj420p", "yuv422p", "yuvj422p", "yuv444p", "yuvj444p", "gray")
@@ -35,12 +37,37 @@ def describe_clips(clips: Sequence[Clip]) -> pl.DataFrame:
     by_file: dict[int, list[int]] = {}
     for position, clip in enumerate(clips):
         by_file.setdefault(id(clip.video), []).append(position)
-    files = [[clips[position] for position in positions] for positions in by_file.values()]
-    threads = -(-job_count() // max(min(len(files), MAX_THREADS), 1))
+    order = [position for some in by_file.values() for position in some]
+    known = memo("clips", depends_on=(*IMAGE_CODE, "av"))
+    rows = described_once(known, [clips[at] for at in order], keys=_keys, describe=_described)
+    return rows[np.argsort(order)]
+
+
+def _by_file(clips: Sequence[Clip]) -> list[list[Clip]]:
+    return [list(some) for _, some in groupby(clips, key=lambda clip: id(clip.video))]
+
+
+def _key(clip: Clip, content: str | None) -> str | None:
+    return content and f"{content} {clip.start} {clip.end} {clip.sign}"
+
+
+def _file_keys(clips: Sequence[Clip]) -> list[str | None]:
+    content = streamed_key(clips[0].video.member)
+    return [_key(clip, content) for clip in clips]
+
+
+def _keys(clips: Sequence[Clip]) -> Iterable[str | None]:
+    files = _by_file(clips)
+    parts = map_in_threads(_file_keys, files, description="Looking for changes", total=len(files))
+    return chain.from_iterable(parts)
+
+
+def _described(clips: Sequence[Clip]) -> Iterator[pl.DataFrame]:
+    files = _by_file(clips) or [[]]
+    threads = -(-job_count() // min(len(files), MAX_THREADS))
     describe = partial(_describe_file, threads=threads)
-    parts = map_in_threads(describe, files, description="Reading clips", total=len(files))
-    rows = pl.DataFrame([row for part in parts for row in part], schema=_COLUMNS)
-    return rows[np.argsort([position for some in by_file.values() for position in some])]
+    for rows in map_in_threads(describe, files, description="Reading clips", total=len(files)):
+        yield pl.DataFrame(rows, schema={**_COLUMNS, "key": pl.String})
 
 
 def _describe_file(clips: Sequence[Clip], *, threads: int) -> list[Row]:
@@ -49,10 +76,12 @@ def _describe_file(clips: Sequence[Clip], *, threads: int) -> list[Row]:
     for clip in clips:
         try:
             digest = digest or clip.video.sha256()
-            rows.append(_describe(clip, threads) | _identity(clip, digest))
+            key = _key(clip, clip.video.member.tag or digest)
+            rows.append(_describe(clip, threads) | _identity(clip, digest) | {"key": key})
         except UnreadableMedia as problem:
             rows.append({"problem": problem.reason})
-    clips[0].video.stamps = None
+    if clips:
+        clips[0].video.stamps = None
     return rows
 
 

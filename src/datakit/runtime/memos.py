@@ -1,0 +1,119 @@
+"""Rows that were computed before, by key, in files that may be deleted at any moment."""
+
+import io
+import re
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import xxhash
+from numpy.typing import NDArray
+
+from datakit.runtime.files import atomic_path
+
+Positions = NDArray[np.int64]
+
+KEY = "key"
+# A killed run loses no more work than this.
+_SECONDS_BETWEEN_WRITES = 2.0
+_SEGMENT_BYTES = 16 << 20
+# Segments below this size are merged, so that many small runs do not leave many files.
+_SMALL_SEGMENT_BYTES = 1 << 16
+_SEGMENT_NAME = re.compile(r"[0-9a-f]{16}-[0-9a-f]{32}\.arrow")
+
+
+class Memo:
+    """The results of one pure function, each under a `key` that covers all that it depends on.
+
+    Rows are stored in segments, each named after the code's version and its own checksum. A
+    segment that is missing or damaged only means that its rows are computed again. Without a
+    `folder` nothing is remembered.
+    """
+
+    def __init__(self, folder: Path | None = None, version: str = "") -> None:
+        self._folder, self._version = folder, version
+        self._waiting: list[pl.DataFrame] = []
+        self._written: set[Path] = set()
+        self._written_at = time.monotonic()
+        self._segments: list[Path] = []
+        keys = []
+        for file in self._files():
+            if file.name.startswith(version) and (rows := _read(file, columns=[KEY])) is not None:
+                keys.append(rows.with_columns(segment=pl.lit(len(keys), pl.UInt32)))
+                self._segments.append(file)
+        self._used = [np.zeros(len(rows), bool) for rows in keys]
+        self._index = (
+            pl.concat(rows.with_row_index("row") for rows in keys) if keys else pl.DataFrame()
+        )
+
+    @property
+    def is_kept(self) -> bool:
+        return self._folder is not None
+
+    @property
+    def is_empty(self) -> bool:
+        return self._index.is_empty()
+
+    def recall(self, keys: pl.Series) -> Iterator[tuple[Positions, pl.DataFrame]]:
+        """What earlier runs stored under any of `keys`, in parts, with its positions in `keys`."""
+        if self.is_empty:
+            return
+        asked = keys.alias(KEY).to_frame().with_row_index("position")
+        found = asked.join(self._index, on=KEY, maintain_order="left").drop(KEY)
+        found = found.filter(pl.col("position").is_first_distinct())
+        for (segment,), some in found.group_by("segment"):
+            if (rows := _read(self._segments[segment])) is not None:
+                self._used[segment][some["row"].to_numpy()] = True
+                yield some["position"].cast(pl.Int64).to_numpy(), rows.drop(KEY)[some["row"]]
+
+    def keep(self, keys: pl.Series, rows: pl.DataFrame) -> None:
+        """Store each row under its key, for later runs."""
+        if self._folder is None or keys.is_empty():
+            return
+        self._waiting.append(pl.DataFrame([keys.alias(KEY), *rows]))
+        is_due = time.monotonic() - self._written_at > _SECONDS_BETWEEN_WRITES
+        if is_due or sum(part.estimated_size() for part in self._waiting) > _SEGMENT_BYTES:
+            self.flush()
+
+    def flush(self) -> None:
+        if self._folder is None or not self._waiting:
+            return
+        stream = io.BytesIO()
+        pl.concat(self._waiting, rechunk=True).write_ipc(stream)
+        self._waiting, self._written_at = [], time.monotonic()
+        data = stream.getbuffer()
+        file = self._folder / f"{self._version}-{xxhash.xxh3_128_hexdigest(data)}.arrow"
+        # A full or read-only disk may cost the next run its head start, but must not stop this one.
+        with suppress(OSError), atomic_path(file) as draft:
+            draft.write_bytes(data)
+        self._written.add(file)
+
+    def tidy(self) -> None:
+        """Forget all that this run neither recalled nor stored."""
+        whole = set()
+        for file, used in zip(self._segments, self._used, strict=True):
+            with suppress(OSError):
+                if used.all() and file.stat().st_size > _SMALL_SEGMENT_BYTES:
+                    whole.add(file)
+                elif used.any() and (rows := _read(file)) is not None:
+                    rows = rows.filter(used)
+                    self.keep(rows[KEY], rows.drop(KEY))
+        self.flush()
+        for file in set(self._files()) - whole - self._written:
+            with suppress(OSError):
+                file.unlink()
+
+    def _files(self) -> list[Path]:
+        files = self._folder.glob("*.arrow") if self._folder else ()
+        return sorted(file for file in files if _SEGMENT_NAME.fullmatch(file.name))
+
+
+def _read(file: Path, *, columns: list[str] | None = None) -> pl.DataFrame | None:
+    with suppress(OSError):
+        data = file.read_bytes()
+        if file.stem.endswith(xxhash.xxh3_128_hexdigest(data)):
+            return pl.read_ipc(data, columns=columns).rechunk()
+    return None
