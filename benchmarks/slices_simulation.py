@@ -5,20 +5,27 @@ when its row bootstrap's interval for the signed difference leaves out zero.
 """
 
 import argparse
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 import polars as pl
 
+from benchmarks.harness import sized
 from datakit.runtime import markdown_table
 from datakit.slices import SliceSettings, slice_rows
 
-ACCURACY = 0.6
+ACCURACY, LABELS = 0.6, 10
 
 
 @dataclass(frozen=True)
 class Design:
-    """`unequal` is the standard deviation of the log of a signer's rows."""
+    """`unequal` is the standard deviation of the log of a signer's rows.
+
+    `shared` has every signer in both groups: a group is then one of two sittings, or half of the
+    labels, and sittings or labels differ one by one as much as signers do.
+    """
 
     signers: tuple[int, int] = (6, 5)
     gap: float = 0
@@ -26,6 +33,7 @@ class Design:
     rows: int = 200
     unequal: float = 0
     accuracy: float = ACCURACY
+    shared: Literal["sittings", "labels"] | None = None
 
     def draw(self, random: np.random.Generator) -> pl.DataFrame:
         group = np.repeat([0, 1], self.signers)
@@ -34,10 +42,17 @@ class Design:
         skill = random.beta(mean * certainty, (1 - mean) * certainty)
         sizes = np.ceil(self.rows * random.lognormal(0, self.unequal, len(group))).astype(int)
         signer = np.repeat(np.arange(len(group)), sizes)
-        label = random.integers(10, size=len(signer))
-        wrong = random.random(len(signer)) >= skill[signer]
-        columns = {"signer_id": signer, "group": group[signer], "label": label}
-        return pl.DataFrame(columns | {"prediction": (label + wrong) % 10})
+        label = random.integers(LABELS, size=len(signer))
+        group, skill = group[signer], skill[signer]
+        if self.shared:
+            sitting = 2 * signer + random.integers(2, size=len(signer))
+            part = label if self.shared == "labels" else sitting
+            group, skill = part % 2, skill + random.normal(0, self.spread[0], part.max() + 1)[part]
+        wrong = random.random(len(signer)) >= skill
+        # Like image quality, it is half the signer's own, and here it says nothing of success.
+        noise = random.normal(size=len(sizes))[signer] + random.normal(size=len(signer))
+        columns = {"signer_id": signer, "group": group, "noise": noise, "label": label}
+        return pl.DataFrame(columns | {"prediction": (label + wrong) % LABELS})
 
 
 DESIGNS = {
@@ -46,6 +61,8 @@ DESIGNS = {
     "3 and 8, the 3 twice as varied": Design((3, 8), spread=(0.14, 0.07), unequal=0.7),
     "4 and 36, about 5 rows each": Design((4, 36), rows=4, unequal=0.7),
     "6 and 5, 95% right": Design(accuracy=0.95, spread=(0.04, 0.04), rows=50),
+    "11 signers, each in both groups": Design(shared="sittings", unequal=0.7),
+    "11 signers, groups of 5 labels": Design(shared="labels"),
     "ten points, 6 and 5": Design(gap=0.1),
     "ten points, 15 and 15": Design((15, 15), gap=0.1, rows=100),
     "ten points, 26 and 26 unequal": Design((26, 26), gap=0.1, rows=60, unequal=1),
@@ -54,10 +71,17 @@ DESIGNS = {
 
 def ours(rows: pl.DataFrame, design: Design) -> list[bool]:
     report = slice_rows(rows, SliceSettings(by=("group",)))
-    (gap,), first = report.gaps, report.slices[0].score
+    (gap,), first = report.gaps, report.slices[0]
     truth = -design.gap if gap.value == "0" else design.gap
     holds = gap.difference.low <= truth <= gap.difference.high
-    return [gap.significant, holds, first.low <= design.accuracy <= first.high]
+    # Each label loses as many rows to the next as it gains, so true macro F1 is the accuracy.
+    scores = first.score, first.macro_f1
+    return [gap.significant, holds, *(s.low <= design.accuracy <= s.high for s in scores)]
+
+
+def noise_claims(rows: pl.DataFrame) -> list[bool]:
+    report = slice_rows(rows, SliceSettings(features=("noise",)))
+    return [report.correlations[0].significant, report.information[0].information > 0]
 
 
 def fairlearn(rows: pl.DataFrame, design: Design, resamples: int) -> list[bool]:
@@ -87,22 +111,35 @@ def fairlearn(rows: pl.DataFrame, design: Design, resamples: int) -> list[bool]:
     ]
 
 
+def simulated(name: str, runs: int) -> Iterator[pl.DataFrame]:
+    seed = list(DESIGNS).index(name)
+    return (DESIGNS[name].draw(np.random.default_rng([seed, run])) for run in range(runs))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=1000)
-    parser.add_argument("--peer-runs", type=int, default=100)
+    parser.add_argument("--runs", type=int, default=sized(1000))
+    parser.add_argument("--peer-runs", type=int, default=sized(100))
     parser.add_argument("--peer-resamples", type=int, default=100)
     options, table = parser.parse_args(), []
-    for seed, (name, design) in enumerate(DESIGNS.items()):
-        draws = [np.random.default_rng([seed, run]) for run in range(options.runs)]
-        found = {"datakit": [ours(design.draw(random), design) for random in draws]}
+
+    def shares(runs: list[list[bool]]) -> list[object]:
+        return [len(runs), *(f"{share:.1%}" for share in np.mean(runs, axis=0))]
+
+    for name, design in DESIGNS.items():
+        runs = [ours(rows, design) for rows in simulated(name, options.runs)]
+        table.append([name, "datakit", *shares(runs)])
         if design == Design() and options.peer_runs:
-            sets = (design.draw(np.random.default_rng([seed, r])) for r in range(options.peer_runs))
-            found["Fairlearn"] = [fairlearn(s, design, options.peer_resamples) for s in sets]
-        for tool, runs in found.items():
-            table.append([name, tool, len(runs), *(f"{s:.1%}" for s in np.mean(runs, axis=0))])
-    header = ["Design", "", "Runs", "Gap claimed", "Gap covered", "Accuracy covered"]
-    print(markdown_table(header, table))
+            sets = simulated(name, options.peer_runs)
+            runs = [fairlearn(rows, design, options.peer_resamples) for rows in sets]
+            table.append([name, "Fairlearn", *shares(runs), ""])
+    covered = ["Gap covered", "Top-1 covered", "Macro F1 covered"]
+    print(markdown_table(["Design", "", "Runs", "Gap claimed", *covered], table), end="\n\n")
+    table = [
+        [name, *shares([noise_claims(rows) for rows in simulated(name, options.runs // 2)])]
+        for name in list(DESIGNS)[:2]
+    ]
+    print(markdown_table(["Noise, with", "Runs", "Correlation claimed", "Information"], table))
 
 
 if __name__ == "__main__":

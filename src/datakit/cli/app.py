@@ -20,7 +20,7 @@ _COMMANDS = (
     *("ingest", "curate", "link", "trace", "calibrate"),
     *("split", "repair", "diff", "withdraw", "rebase", "augment", "check"),
     *("evaluate", "compare", "ladder", "shift", "transfer", "ablate", "predict"),
-    *("slices", "score"),
+    *("features", "slices", "score"),
     *("datasheet", "export", "apply", "push"),
 )
 

@@ -13,6 +13,7 @@ from datakit.manifest import known_ids
 from datakit.runtime import counted, listed
 from datakit.slices.fields import as_text, require_numbers
 from datakit.slices.settings import SliceSettings
+from datakit.slices.spellings import respellings
 from datakit.tables import find_column
 
 TOP1 = "top-1"
@@ -105,22 +106,18 @@ def ranked_guesses(rows: pl.DataFrame) -> list[pl.Series]:
 
 
 def _as_labels(guesses: list[pl.Series], labels: pl.Series, notes: list[str]) -> list[pl.Series]:
-    """Guesses spelled as the labels are, where only one label differs from them in case alone."""
-    names = labels.unique()
-    names = names.filter(names.str.to_lowercase().is_unique())
-    if guesses[0].count() and not guesses[0].is_in(labels.implode()).any():
-        spelled = dict(zip(names.str.to_lowercase(), names, strict=True))
-        lowered = [guess.str.to_lowercase() for guess in guesses]
-        if not lowered[0].is_in(list(spelled)).any():
-            said, true = (
-                listed(s.drop_nulls().unique().sort(), most=3) for s in (guesses[0], labels)
-            )
-            raise InputError(
-                f"No prediction ({said}) is one of the labels ({true}).",
-                remedy="Give both as names or both as indices; --column chooses the columns.",
-            )
-        notes.append("Predictions and labels differ in case, which was ignored.")
-        guesses = [guess.replace(spelled) for guess in lowered]
+    """Guesses spelled as the labels are, where each side always has its own one spelling."""
+    said, true = set(pl.concat(guesses).drop_nulls().unique()), set(labels.unique())
+    if spelled := respellings(said, true):
+        examples = listed((f"{key} for {spelled[key]}" for key in sorted(spelled)), most=3)
+        notes.append(f"Predictions were matched despite their spelling, such as {examples}.")
+        guesses = [guess.replace(spelled) for guess in guesses]
+    elif said and not said & true:
+        ours, theirs = (listed(sorted(each), most=3) for each in (said, true))
+        raise InputError(
+            f"No prediction ({ours}) is one of the labels ({theirs}).",
+            remedy="Give both as names or both as indices; --column chooses the columns.",
+        )
     if missing := guesses[0].null_count():
         notes.append(f"Counted as wrong for lack of a prediction: {counted(missing, 'row')}.")
     return guesses

@@ -15,7 +15,8 @@ from datakit.slices.scores import interval, too_few
 from datakit.slices.settings import SliceSettings
 
 _BINS = 10
-_SHUFFLES = 199
+_SHUFFLES = 200
+_MOST_REACHING = round(ALPHA * _SHUFFLES)
 
 
 def _ranks(values: Floats) -> Floats:
@@ -91,8 +92,13 @@ def _shuffler(
     return shuffled
 
 
-def information(answers: Answers, feature: pl.Series, seed: int) -> list[Information]:
-    """Chance is what the feature gives when dealt to other signers, or to other labels."""
+def information(
+    answers: Answers, feature: pl.Series, *, features: int, seed: int
+) -> list[Information]:
+    """Chance is what the feature gives when dealt to other signers, or to other labels.
+
+    It is beyond chance at a level that is shared among all the `features`.
+    """
     rows = np.flatnonzero(feature.is_not_null().to_numpy())
     if not len(rows):
         return []
@@ -104,14 +110,18 @@ def information(answers: Answers, feature: pl.Series, seed: int) -> list[Informa
         units = rows
     shuffled = _shuffler(values, units, np.random.default_rng(seed))
     raw = _mutual_information(values, outcome)
-    by_chance = np.array([_mutual_information(shuffled(), outcome) for _ in range(_SHUFFLES)])
-    beyond = (np.count_nonzero(by_chance >= raw - 1e-12) + 1) / (_SHUFFLES + 1) <= ALPHA
+    by_chance: list[float] = []
+    reached = 0
+    while len(by_chance) < (_SHUFFLES * features if reached < _MOST_REACHING else _SHUFFLES) - 1:
+        by_chance.append(_mutual_information(shuffled(), outcome))
+        reached += by_chance[-1] >= raw - 1e-12
+    chance = float(np.mean(by_chance))
     found = Information(
         model=answers.model,
         feature=feature.name,
         rows=len(rows),
-        information=rounded(max(0, raw - by_chance.mean()) * beyond),
+        information=rounded(max(0, raw - chance) * (reached < _MOST_REACHING)),
         raw=rounded(raw),
-        chance=rounded(by_chance.mean()),
+        chance=rounded(chance),
     )
     return [found]

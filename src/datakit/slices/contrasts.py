@@ -61,15 +61,18 @@ def p_value(first: Mean, second: Mean, *, tests: int, seed: int) -> tuple[float,
     """The larger of Student's p and that from permuting units, and the least that it could be.
 
     Permuting is exact where the groups are alike, and Student's t holds where one varies more.
-    Units that are in both slices cannot be permuted.
+    Units that are in both slices cannot be permuted, and without a claim there is no need to.
     """
     found = contrast(first, second)
     p = t_test(found.estimate, found.variance, found.freedom)
     if _share_units(first, second) or found.freedom >= _AMPLE_FREEDOM:
         return p, 0.0
     sizes = [int(np.count_nonzero(side.shares)) for side in (first, second)]
-    draws = max(_PERMUTATIONS, _PERMUTATIONS_A_TEST * tests * (p * tests < 1))
     ways = math.comb(sum(sizes), sizes[0])
+    least = (1 + (sizes[0] == sizes[1])) / ways
+    if p > ALPHA:
+        return p, least
+    draws = max(_PERMUTATIONS, _PERMUTATIONS_A_TEST * tests * (p * tests < 1))
     terms = np.concatenate([_terms(first), _terms(second)])
     observed = _studentised(terms[: sizes[0]].sum(axis=0, keepdims=True), terms, sizes)
     extreme = sum(
@@ -77,7 +80,7 @@ def p_value(first: Mean, second: Mean, *, tests: int, seed: int) -> tuple[float,
         for chosen in _assignments(sizes, min(ways, draws), seed)
     )
     permuted = extreme / ways if ways <= draws else (extreme + 1) / (draws + 1)
-    return max(p, permuted), (1 + (sizes[0] == sizes[1])) / ways
+    return max(p, permuted), least
 
 
 def _terms(mean: Mean) -> Floats:

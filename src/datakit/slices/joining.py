@@ -1,18 +1,18 @@
 """Side tables by sample, signer or label, with the likely cause for each key that finds no row."""
 
-import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import polars as pl
 
 from datakit.errors import InputError
-from datakit.manifest import loose_ids, natural_order
+from datakit.manifest import natural_order
 from datakit.runtime import listed
 from datakit.slices.fields import as_text, find_field, require_column, with_fields
 from datakit.slices.reading import read_rows
 from datakit.slices.reports import JoinReport, Unmatched
 from datakit.slices.settings import FieldName, Join
+from datakit.slices.spellings import likely_causes, respellings, spelling_difference
 from datakit.tables import find_column
 
 _KEYS = ("sample_id", "signer_id", "label")
@@ -60,9 +60,9 @@ def _joined(rows: pl.DataFrame, side: pl.DataFrame, join: Join) -> tuple[pl.Data
     keys = as_text(require_column(rows, ours))
     side = side.with_columns(as_text(require_column(side, theirs))).drop_nulls(theirs)
     wanted, offered = set(keys.drop_nulls()), set(side[theirs])
-    respelled = _respelled(wanted, offered)
+    respelled = respellings(wanted, offered)
     matched = keys.replace(respelled) if respelled else keys
-    causes = _causes(wanted - offered - set(respelled), offered)
+    causes = likely_causes(wanted - offered - set(respelled), offered)
     side = side.filter(side[theirs].is_in(matched.implode())).unique(maintain_order=True)
     if side.is_empty():
         raise InputError(
@@ -84,7 +84,7 @@ def _joined(rows: pl.DataFrame, side: pl.DataFrame, join: Join) -> tuple[pl.Data
         theirs=theirs,
         rows=len(rows),
         matched_rows=at.count(),
-        respelled=_by_cause(keys, {k: _spelling(k, to) for k, to in respelled.items()}),
+        respelled=_by_cause(keys, {k: spelling_difference(k, to) for k, to in respelled.items()}),
         unmatched=_by_cause(keys, causes),
     )
 
@@ -92,67 +92,6 @@ def _joined(rows: pl.DataFrame, side: pl.DataFrame, join: Join) -> tuple[pl.Data
 def _free_name(rows: pl.DataFrame, name: str, stem: str) -> str:
     ours = find_column(rows, name)
     return f"{stem}.{name}" if ours and rows[ours].count() else ours or name
-
-
-def _loose(keys: Iterable[str]) -> dict[str, list[str]]:
-    """The keys that each loose spelling stands for."""
-    given = pl.DataFrame({"key": sorted(keys)}, schema={"key": pl.String})
-    loose = given.select(pl.col("key").str.replace_all(r"(\S)[_-]", "$1")).select(loose_ids("key"))
-    found: dict[str, list[str]] = defaultdict(list)
-    for key, spelling in zip(given["key"], loose["key"], strict=True):
-        found[spelling or key].append(key)
-    return found
-
-
-def _respelled(wanted: set[str], offered: set[str]) -> dict[str, str]:
-    """Only where one key on each side has the spelling: `7` and `007` may be two people."""
-    if wanted <= offered:
-        return {}
-    theirs = _loose(offered)
-    return {
-        ours[0]: theirs[spelling][0]
-        for spelling, ours in _loose(wanted).items()
-        if len(ours) == 1 and len(theirs.get(spelling, ())) == 1 and ours[0] not in offered
-    }
-
-
-def _spelling(ours: str, theirs: str) -> str:
-    if ours.lstrip("0") == theirs.lstrip("0"):
-        return "leading zeros"
-    return "case" if ours.casefold() == theirs.casefold() else "spacing, case or zeros"
-
-
-def _without_variant(key: str) -> str:
-    return re.sub(r"(?<=[^\W\d])[ _-]?\d{1,2}$", "", key)
-
-
-def _without_prefix(key: str) -> str:
-    return re.sub(r"^\D+(?=\d+$)", "", key)
-
-
-def _without_path(key: str) -> str:
-    return re.sub(r"^.*[/\\]|\.[A-Za-z]\w{1,3}$", "", key)
-
-
-_NEAR_MISSES: dict[str, Callable[[str], str]] = {
-    "several keys differ only in case, spacing or zeros": str,
-    "a folder or file extension on one side": _without_path,
-    "a prefix before the number on one side": _without_prefix,
-    "numbered variants, of which none can be chosen": _without_variant,
-}
-
-
-def _causes(missing: set[str], offered: set[str]) -> dict[str, str]:
-    causes: dict[str, str] = {}
-    for cause, bare in _NEAR_MISSES.items() if missing else ():
-        known = _loose(set(map(bare, offered)))
-        ours = _loose(set(map(bare, missing)))
-        near = {key for spelling in ours.keys() & known.keys() for key in ours[spelling]}
-        # P7 and P8 are two people, and no variants of P: one side must be without the addition.
-        plain = {key for spelling in ours.keys() & _loose(offered).keys() for key in ours[spelling]}
-        found = (key for key in missing if bare(key) in (near if bare(key) == key else plain))
-        causes = dict.fromkeys(found, cause) | causes
-    return dict.fromkeys(missing, "not in the table") | causes
 
 
 def _by_cause(keys: pl.Series, causes: Mapping[str, str]) -> tuple[Unmatched, ...]:

@@ -97,6 +97,13 @@ class Mean:
         return float(max(self.influences @ self.influences, implied))
 
     @property
+    def bootstrap_shortfall(self) -> float:
+        """The standard error as a multiple, never below 1, of that from resampling the units."""
+        units = np.count_nonzero(self.shares)
+        resampled = self.shares**2 @ (self.cells.means - self.value) ** 2 * units / (units - 1)
+        return float(np.sqrt(max(1, self.variance / resampled))) if resampled > 1e-12 else 1.0
+
+    @property
     def row_share(self) -> float:
         """The mean's variance as a share of one row's, if all rows were independent."""
         return float(self.shares**2 @ (1 / np.maximum(self.cells.rows, 1)))

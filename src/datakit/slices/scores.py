@@ -55,7 +55,9 @@ def score_slice(
         score=described(mean),
         top5=top.get(5),
         top10=top.get(10),
-        macro_f1=_macro_f1(answers, rows, units, mean if enough else None, signers, settings.seed),
+        macro_f1=None
+        if settings.weight
+        else _macro_f1(answers, rows, units, mean if enough else None, signers, settings.seed),
         signer_scores=tuple(map(rounded, own)),
     )
 
@@ -71,8 +73,8 @@ def _macro_f1(
         return too_few(evaluation.macro_f1(truth, predicted), signers)
     found = evaluation.bootstrap_f1(evaluation.Outcomes(truth, predicted, units), seed=seed)
     assert found.low is not None and found.high is not None
-    # The bootstrap takes every signer for a whole one, however few carry most of the rows.
-    wider = t_quantile(mean.freedom) / t_quantile(found.groups - 1)
+    # A bootstrap of a few unequal signers is too sure: widen it as top-1's own would need to be.
+    wider = t_quantile(mean.freedom) / t_quantile(found.groups - 1) * mean.bootstrap_shortfall
     limits = found.estimate + wider * (np.array([found.low, found.high]) - found.estimate)
     return interval(found.estimate, tuple(limits.clip(0, 1)), signers)
 

@@ -9,6 +9,7 @@ import polars as pl
 
 from datakit.errors import InputError
 from datakit.evaluation import Indices
+from datakit.features import SKIN_CAVEAT, SKIN_COLUMNS
 from datakit.manifest import natural_order
 from datakit.runtime import listed
 from datakit.slices.answers import (
@@ -67,6 +68,9 @@ def slice_rows(rows: pl.DataFrame, settings: SliceSettings | None = None) -> Sli
         numbers = [each for each in _features(rows, settings) if each.dtype.is_float()]
         parts = composition(rows, groupings(rows, settings, notes), numbers)
         report = SliceReport(measure=None, composition=tuple(parts))
+    asked = " ".join([*settings.by, *settings.z, *settings.features])
+    if any(name in asked for name in SKIN_COLUMNS):
+        notes.append(SKIN_CAVEAT)
     return report.model_copy(update={"joins": tuple(joins), "notes": tuple(dict.fromkeys(notes))})
 
 
@@ -87,9 +91,12 @@ def _features(rows: pl.DataFrame, settings: SliceSettings) -> list[pl.Series]:
 
 
 def _models(rows: pl.DataFrame, sliced: Sequence[Grouping]) -> dict[str | None, Indices]:
-    """The rows of each model, and of each rung of a ladder, unless the slices compare those."""
+    """The rows of each model, rung of a ladder and crop, unless the slices compare those."""
     compared = {name for each in sliced for name in each.column.split(" + ")}
-    keys = [name for name in ("model", "rung") if name in rows and name not in compared]
+    keys = [name for name in ("model", "rung", "crop") if name in rows and name not in compared]
+    if "sample_id" in rows and rows["sample_id"].is_unique().all():
+        # With one answer for each sample, a model that varies is something else, such as a camera.
+        keys = [name for name in keys if rows[name].n_unique() == 1]
     if not keys:
         return {None: np.arange(len(rows))}
     names = rows.select(pl.concat_str(keys, separator=", ", ignore_nulls=True)).to_series()
@@ -125,7 +132,9 @@ def _untested(
     slices = [score_slices(answers, each, settings) for each in sliced]
     signers = dict(zip(answers.signer_names, members(answers.signers).values(), strict=False))
     informative = [
-        found for each in features for found in information(answers, each, settings.seed)
+        found
+        for each in features
+        for found in information(answers, each, features=len(features), seed=settings.seed)
     ]
     numeric = [each for each in features if each.dtype.is_float()]
     return SliceReport(
