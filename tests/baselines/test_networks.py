@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from threading import Barrier
 
 import numpy as np
 import pytest
@@ -93,6 +94,44 @@ def test_a_collapsed_seed_is_flagged_shown_and_left_out_of_the_mean(drawn, small
     np.testing.assert_allclose(
         prediction.probabilities, (first.probabilities + last.probabilities) / 2
     )
+
+
+def test_a_network_with_the_wrong_number_of_outputs_is_explained(drawn, small):
+    class Fixed(NetworkEnsemble):
+        def build(self, classes):
+            return nn.Sequential(nn.Flatten(), nn.Linear(64, 10))
+
+    with pytest.raises(InputError, match="there are 3 classes"):
+        Fixed(small()).fit(*drawn([3] * 3))
+
+
+def test_fits_side_by_side_equal_fits_in_turn(drawn, small, monkeypatch):
+    monkeypatch.setenv("DATAKIT_JOBS", "2")
+    settings, both_running = small(seeds=(1,), steps=5, augment=True), Barrier(2, timeout=60)
+
+    def fit(seed):
+        pixels, labels = drawn([10] * 3, seed=seed)
+        return make_model("cnn", settings).fit(pixels, labels).predict_proba(pixels)
+
+    def fit_together(seed):
+        both_running.wait()
+        return fit(seed)
+
+    together = make_model("cnn", settings).map_fits(fit_together, [0, 1])
+    np.testing.assert_array_equal(together, [fit(0), fit(1)])
+
+
+def test_one_fits_failure_ends_the_others(drawn, small, monkeypatch):
+    monkeypatch.setenv("DATAKIT_JOBS", "2")
+    endless = small(seeds=(1,), steps=10**9)
+    both_running = Barrier(2, timeout=60)
+
+    def fit(sizes):
+        both_running.wait()
+        make_model("robust-cnn", endless).fit(*drawn(sizes))
+
+    with pytest.raises(InputError, match="1 label"):
+        make_model("robust-cnn", endless).map_fits(fit, [[5], [5, 5]])
 
 
 def test_a_diverged_fit_is_flagged_also_after_saving(drawn, small, tmp_path):

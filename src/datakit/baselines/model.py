@@ -1,9 +1,9 @@
 """The interface that every model shares."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Self
+from typing import ClassVar, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,6 +13,9 @@ from datakit.baselines.inputs import GreySquares, Inputs
 from datakit.baselines.settings import ModelSettings
 from datakit.errors import InputError
 from datakit.runtime import counted
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -69,6 +72,10 @@ class Model(ABC):
     def extract(self, inputs: Array, /) -> Array:
         """What `learn` and `infer` take: the inputs themselves, unless overridden."""
         return inputs
+
+    def map_fits(self, fit: Callable[[Job], Result], jobs: Sequence[Job]) -> list[Result]:
+        """Run separate fits of models like this one: in turn, unless one leaves cores idle."""
+        return [fit(job) for job in jobs]
 
     def features(self, inputs: Array) -> Array:
         self.inputs.require_valid(inputs)

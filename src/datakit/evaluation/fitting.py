@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from itertools import product
 from typing import Any
 
@@ -88,22 +88,25 @@ def fit_rounds(
     decoded = cache(lambda inputs: pixels(needed, inputs))
     labels = label_codes(samples)
     original = ~samples.select(is_augmented()).to_series().to_numpy()
-    groups = [unit_codes(samples[each.train], each.keys) for each in rounds]
-    answers: dict[str, list[Answer]] = {name: [] for name in models}
+    grouped = [(each, unit_codes(samples[each.train], each.keys)) for each in rounds]
+
+    def fit(name: str, features: Features, job: tuple[Round, Indices]) -> Answer:
+        each, units = job
+        train, test = needed.searchsorted(each.train), needed.searchsorted(each.test)
+        rows = _Rows(features[train], labels[each.train], units, original[each.train])
+        selected = _select(name, models[name].tunable, rows, settings)
+        model = _fit(name, selected, rows, slice(None), settings)
+        given = answer(model, features[test], labels[each.test])
+        advance(1)
+        return replace(given, selected=selected, model=model if keep_models else None)
+
+    answers = {}
     with progress("Fitting", total=len(models) * len(rounds)) as advance:
         for name, unfitted in models.items():
             features = unfitted.features(decoded(unfitted.inputs))
             if name not in MODEL_NAMES:
                 require_shareable(name, decoded(unfitted.inputs), features, settings)
-            for each, units in zip(rounds, groups, strict=True):
-                train, test = needed.searchsorted(each.train), needed.searchsorted(each.test)
-                rows = _Rows(features[train], labels[each.train], units, original[each.train])
-                selected = _select(name, unfitted.tunable, rows, settings)
-                model = _fit(name, selected, rows, slice(None), settings)
-                given = answer(model, features[test], labels[each.test])
-                kept = model if keep_models else None
-                answers[name].append(replace(given, selected=selected, model=kept))
-                advance(1)
+            answers[name] = unfitted.map_fits(partial(fit, name, features), grouped)
     return answers
 
 

@@ -1,20 +1,19 @@
 """Where networks run, and in what precision."""
 
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
 from threading import Event, Lock
-from typing import TypeVar
 
 import torch
 
+from datakit.baselines.model import Job, Result
 from datakit.errors import InputError
 from datakit.runtime import job_count
 
-Job = TypeVar("Job")
-Result = TypeVar("Result")
-
 _GLOBAL_GENERATOR = Lock()
+_STOPS: ContextVar[tuple[Event, ...]] = ContextVar("stops", default=())
 
 
 def choose_device(wanted: str) -> torch.device:
@@ -60,24 +59,32 @@ def allowed_cores() -> Iterator[None]:
 
 
 def side_by_side(
-    function: Callable[[Job], Result], jobs: Sequence[Job], *, stop: Event | None = None
+    function: Callable[[Job], Result], jobs: Sequence[Job], *, cores_each: int = 1
 ) -> list[Result]:
     """Run each job on one core, which keeps results the same on any number of cores.
 
-    `stop` is set on the way out, so that Ctrl-C or one failure can end the jobs still running.
+    A job that itself runs several side by side says how many in `cores_each`.
     """
-    threads = torch.get_num_threads()
-    pool = ThreadPoolExecutor(job_count(), initializer=_use_one_core)
+    threads, stop = torch.get_num_threads(), Event()
+    pool = ThreadPoolExecutor(
+        max(1, job_count() // cores_each), initializer=_start, initargs=[(*_STOPS.get(), stop)]
+    )
     try:
         return list(pool.map(function, jobs))
     finally:
-        if stop:
-            stop.set()
+        stop.set()
         pool.shutdown(cancel_futures=True)
         torch.set_num_threads(threads)
 
 
-def _use_one_core() -> None:
+def stop_if_abandoned() -> None:
+    """End a long job of `side_by_side` after Ctrl-C, or after another's failure."""
+    if any(stop.is_set() for stop in _STOPS.get()):
+        raise CancelledError
+
+
+def _start(stops: tuple[Event, ...]) -> None:
+    _STOPS.set(stops)
     # A thread's first call copies the process-wide count, which must not happen later.
     torch.get_num_threads()
     torch.set_num_threads(1)

@@ -1,10 +1,8 @@
 """One network for each seed, behind the interface of a single model."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Mapping
-from concurrent.futures import CancelledError
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
-from threading import Event
 from typing import ClassVar
 
 import numpy as np
@@ -12,12 +10,18 @@ import torch
 from torch import Tensor, nn
 
 from datakit.baselines.arrays import Array, Floats, Indices, row_slices
-from datakit.baselines.model import Prediction, SeedPrediction, StorableModel
-from datakit.baselines.networks.devices import choose_device, seeded, side_by_side
+from datakit.baselines.model import Job, Prediction, Result, SeedPrediction, StorableModel
+from datakit.baselines.networks.devices import (
+    choose_device,
+    seeded,
+    side_by_side,
+    stop_if_abandoned,
+)
 from datakit.baselines.networks.layers import seed_dropout
 from datakit.baselines.networks.training import Recipe, Trainer, logits_of
 from datakit.baselines.networks.validation import collapsed_fits, validation_rows
 from datakit.baselines.settings import ModelSettings
+from datakit.errors import InputError
 from datakit.runtime import progress
 
 _SELF_CHECK_ROWS = 1024
@@ -61,19 +65,23 @@ class NetworkEnsemble(StorableModel):
     def build(self, classes: int) -> nn.Module:
         """A network from images (rows, 1, size, size), from 0 to 1, to a logit for each class."""
 
+    def map_fits(self, fit: Callable[[Job], Result], jobs: Sequence[Job]) -> list[Result]:
+        if self.device.type != "cpu":
+            return super().map_fits(fit, jobs)
+        return side_by_side(fit, jobs, cores_each=len(self.settings.seeds))
+
     def learn(self, features: Array, targets: Indices, groups: Array | None) -> None:
-        seeds, stop = self.settings.seeds, Event()
+        seeds = self.settings.seeds
         pixels, answers = torch.tensor(features), torch.tensor(targets)
         most_steps = self.recipe.most_steps(len(targets)) * len(seeds)
         with progress("Training", total=most_steps) as advance:
 
             def on_step() -> None:
-                if stop.is_set():
-                    raise CancelledError
+                stop_if_abandoned()
                 advance(1)
 
             trained = side_by_side(
-                lambda seed: self._train(seed, pixels, answers, groups, on_step), seeds, stop=stop
+                lambda seed: self._train(seed, pixels, answers, groups, on_step), seeds
             )
         self.networks = [network for network, _ in trained]
         self.fits = [fit for _, fit in trained]
@@ -102,7 +110,16 @@ class NetworkEnsemble(StorableModel):
 
     def _untrained(self, seed: int) -> nn.Module:
         with seeded(seed):
-            return self._placed(self.build(len(self.classes)))
+            network = self._placed(self.build(len(self.classes)))
+            # Lazy layers draw their weights now, from this seed.
+            outputs = logits_of(network, torch.tensor(self.inputs.blank())).shape[1:]
+        if outputs != (len(self.classes),):
+            raise InputError(
+                f"{type(self).__name__} gives outputs of shape {tuple(outputs)} for an image, "
+                f"but there are {len(self.classes)} classes.",
+                remedy="End the network in a layer with `classes` outputs.",
+            )
+        return network
 
     def _placed(self, network: nn.Module) -> nn.Module:
         network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
