@@ -7,6 +7,7 @@ from scipy.spatial.distance import cdist
 from sklearn.decomposition import PCA
 
 from datakit import media
+from datakit.errors import InputError
 from datakit.evaluation import (
     LadderReport,
     LadderSettings,
@@ -141,3 +142,12 @@ def test_an_external_set_that_holds_training_images_is_found_out(drawn):
     copied = drawn.filter(pl.col("signer_id") == "s0")
     result = ladder(drawn, LadderSettings(rungs=("published",)), external=copied)
     assert "Exact copies of training images: 36 test rows." in result.rungs[-1].notes
+
+
+def test_any_column_of_group_ids_can_be_a_rung(drawn, edit):
+    clinics = edit(drawn, clinic=pl.col("signer_id").str.tail(1).cast(pl.Int8) // 2)
+    (rung,) = ladder(clinics, LadderSettings(rungs=("clinic",))).rungs
+    assert rung.design.shared == {"source_id": 0, "signer_id": 0, "clinic": 0}
+    assert [fold.name for fold in rung.scores["knn"].folds] == ["0", "1", "2"]
+    with pytest.raises(InputError, match="no rung called 'ward'"):
+        ladder(clinics, LadderSettings(rungs=("ward",)))

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
+from datakit.errors import InputError
 from datakit.evaluation.evaluating import describe
 from datakit.evaluation.fitting import group_folds
 from datakit.evaluation.metrics import Indices
@@ -21,7 +22,7 @@ from datakit.evaluation.protocols import (
     split_rounds,
 )
 from datakit.evaluation.reports import Design
-from datakit.evaluation.settings import LadderSettings, RungName
+from datakit.evaluation.settings import RUNGS, LadderSettings
 from datakit.evaluation.units import shared_groups, unit_keys
 from datakit.manifest import Manifest, connected_groups, known_ids, natural_order
 from datakit.splits import NoHonestSplit
@@ -86,22 +87,34 @@ def equalised(
     }
 
 
-def _plan_rung(manifest: Manifest, name: RungName, settings: LadderSettings) -> Protocol:
+def _plan_rung(manifest: Manifest, name: str, settings: LadderSettings) -> Protocol:
     if name == "published":
         roles = find_roles(manifest, settings)
         plan = Plan(manifest, roles, split_rounds(manifest.samples, roles), [])
         design = describe(plan)
         return Protocol([replace(r, keys=design.unit) for r in plan.rounds], design)
-    key = {"random": None, "hash": HASH_KEY}.get(name, f"{name}_id")
+    key = _key(manifest, name)
     rounds = _folds(manifest, key, settings)
     if key == HASH_KEY:
         unit = (*unit_keys(manifest.samples, ()), key)
     else:
         unit = unit_keys(manifest.samples, [key] if key else [])
     names = tuple(each.name for each in rounds)
-    shared = shared_groups(manifest.samples, rounds)
+    shared = shared_groups(manifest.samples, rounds, also=[] if name in RUNGS else [name])
     design = Design(train=names, test=names, unit=unit, shared=shared)
-    return Protocol([replace(r, keys=unit) for r in rounds], design, _basis(manifest, name))
+    return Protocol([replace(r, keys=unit) for r in rounds], design, _basis(manifest, key))
+
+
+def _key(manifest: Manifest, name: str) -> str | None:
+    if name in RUNGS:
+        return {"random": None, "hash": HASH_KEY}.get(name, f"{name}_id")
+    if name not in manifest.samples or manifest.samples[name].dtype.is_nested():
+        raise InputError(
+            f"There is no rung called {name!r}, and no column of that name with one value a row.",
+            remedy=f"Choose from {', '.join(RUNGS)}, or name a column of group ids.",
+            file=manifest.file,
+        )
+    return name
 
 
 def _folds(manifest: Manifest, key: str | None, settings: LadderSettings) -> list[Round]:
@@ -134,7 +147,8 @@ def _named_after_groups(rounds: list[Round], ids: pl.Series) -> list[Round]:
     return [replace(named[name], name=name) for name in natural_order(named)]
 
 
-def _basis(manifest: Manifest, name: RungName) -> str | None:
-    if name in ("source", "signer"):
-        return ", ".join(manifest.samples[f"{name}_basis"].drop_nulls().unique().sort()) or None
-    return {"hash": "similar", "lineage": "similar", "recording": "recorded"}.get(name)
+def _basis(manifest: Manifest, key: str | None) -> str | None:
+    if key in ("source_id", "signer_id"):
+        bases = manifest.samples[key.replace("_id", "_basis")]
+        return ", ".join(bases.drop_nulls().unique().sort()) or None
+    return "similar" if key in (HASH_KEY, "lineage_id") else "recorded" if key else None

@@ -9,7 +9,8 @@ from datakit.runtime import Settings
 
 CLASSICAL = ("knn", "pixel-svm", "hog-svm")
 
-RungName = Literal["random", "hash", "source", "lineage", "recording", "signer", "published"]
+RUNGS = ("random", "hash", "source", "lineage", "recording", "signer", "published")
+
 Crop = Literal["full", "centre", "depth"]
 FoldCount = Annotated[int, Field(ge=2)]
 
@@ -71,10 +72,13 @@ class LabelJoin(Settings):
 
 
 class LadderSettings(FitSettings, SplitChoice, LabelJoin):
-    """`within` limits the rungs that deal their own folds to rows of these published splits."""
+    """`rungs` may also name any column of the manifest, whose groups are then held out.
+
+    `within` limits the rungs that deal their own folds to rows of these published splits.
+    """
 
     models: Annotated[tuple[str, ...], Filled, Distinct] = ("knn",)
-    rungs: Annotated[tuple[RungName, ...], Filled, Distinct] = get_args(RungName)
+    rungs: Annotated[tuple[str, ...], Filled, Distinct] = RUNGS
     folds: FoldCount = 5
     max_folds: PositiveInt | None = None
     within: tuple[str, ...] = ()

@@ -18,7 +18,8 @@ def command(
         typer.Option(
             "--rung",
             metavar="NAME",
-            help="random, hash, source, lineage, recording, signer or published. Repeatable.",
+            help="random, hash, source, lineage, recording, signer, published, or a column. "
+            "Repeatable.",
         ),
     ] = None,
     folds: Annotated[int | None, typer.Option(help="Folds in each rung. 5 by default.")] = None,
