@@ -92,28 +92,27 @@ def write_tables(folder: Path, rows: int) -> tuple[Path, Path]:
 
 
 def main() -> None:
-    from benchmarks.harness import DATAKIT, race, report
+    from benchmarks.harness import DATAKIT, race, report, sized
     from datakit import checks
 
+    rows = sized(ROWS)
     with tempfile.TemporaryDirectory() as scratch:
-        small, _ = write_tables(Path(scratch, "small"), ROWS // 10)
-        version, plain = write_tables(Path(scratch, "large"), ROWS)
+        version, plain = write_tables(Path(scratch), rows)
         assert checks.check(version).passed and checks.check(plain).passed
         assert check_directly(version)
         commands = {
             "datakit check, frozen version": [[*DATAKIT, "check", version]],
             "datakit check, plain table": [[*DATAKIT, "check", plain]],
-            "datakit check, a tenth of the rows": [[*DATAKIT, "check", small]],
             "Great Expectations on the raw table": [
                 [sys.executable, "-m", "benchmarks.checks", version]
             ],
         }
-        report(f"Check {ROWS:,} rows: the command, with start-up", race(commands))
+        report(f"Check {rows:,} rows: the command, with start-up", race(commands, rounds=2))
         calls = {
             "checks.check, frozen version": lambda: checks.check(version),
             "Great Expectations on the raw table": lambda: check_directly(version),
         }
-        report(f"Check {ROWS:,} rows: from Python, with reading", race(calls, rounds=2))
+        report(f"Check {rows:,} rows: from Python, with reading", race(calls, rounds=2))
 
 
 if __name__ == "__main__":

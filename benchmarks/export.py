@@ -60,7 +60,7 @@ def compare(name: str, key: str, work: Path) -> None:
     }
     if name == "sign-mnist":
         contenders["datakit export, from the CSVs"] = [[*DATAKIT, "export", original, "--out", out]]
-    timings = race(contenders, before_each=lambda: shutil.rmtree(out, ignore_errors=True))
+    timings = race(contenders, rounds=2, before_each=lambda: shutil.rmtree(out, ignore_errors=True))
     report(f"Export of {name}, {len(list(folder.glob('*/*/*'))):,} images", timings)
 
 

@@ -72,8 +72,8 @@ def _peak_bytes(command: Command) -> int:
 
     threading.Thread(target=watch).start()
     try:
-        # 1 is a verdict on the data, which only datakit gives.
-        if process.wait() not in ((0, 1) if list(command[:3]) == DATAKIT else (0,)):
+        # 1 is an audit's verdict on the data. From any other command it is a failure.
+        if process.wait() not in ((0, 1) if "audit" in command else (0,)):
             raise subprocess.CalledProcessError(process.returncode, process.args)
     finally:
         finished.set()

@@ -8,6 +8,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
+import cv2
 import numpy as np
 from PIL import Image
 
@@ -27,13 +28,12 @@ def write_small_pngs(folder: Path, pixels: np.ndarray, count: int) -> Path:
 
 def write_phone_jpegs(folder: Path, sources: list[Path]) -> Path:
     """Photographs enlarged to 12 megapixels, with a sensor's grain so that they weigh as much."""
-    grain = np.random.default_rng(0).integers(-6, 7, (3024, 4032, 1), dtype=np.int16)
+    grain = np.random.default_rng(0).integers(-6, 7, (3024, 4032, 1), np.int16).repeat(3, axis=2)
     for number, source in enumerate(sources):
         file = folder / f"class{number % 2}" / f"{number}.jpg"
         file.parent.mkdir(parents=True, exist_ok=True)
-        with Image.open(source) as photo:
-            large = np.asarray(photo.convert("RGB").resize((4032, 3024)))
-        Image.fromarray((large + grain).clip(0, 255).astype(np.uint8)).save(file, quality=92)
+        large = cv2.resize(cv2.imread(source), (4032, 3024), interpolation=cv2.INTER_CUBIC)
+        cv2.imwrite(file, cv2.add(large, grain, dtype=cv2.CV_8U), [cv2.IMWRITE_JPEG_QUALITY, 92])
     return folder
 
 

@@ -1,9 +1,10 @@
 """Five folds by signer beside scikit-learn's StratifiedGroupKFold: balance, then speed.
 
-Run as `python -m benchmarks.splits`. The peer runs once, as it takes most of the time.
+Run as `python -m benchmarks.splits [speed]`. The peer runs once, as it takes most of the time.
 """
 
 import shutil
+import sys
 import tempfile
 import warnings
 from pathlib import Path
@@ -12,7 +13,7 @@ import numpy as np
 import polars as pl
 from sklearn.model_selection import StratifiedGroupKFold
 
-from benchmarks.harness import DATAKIT, data_folder, measure, race, report
+from benchmarks.harness import DATAKIT, data_folder, measure, race, report, sized
 from datakit import ingest, splits
 from datakit.manifest import LabelMap, Manifest, write_manifest
 from datakit.runtime import markdown_table
@@ -93,7 +94,8 @@ def large_table(scratch: Path, rows: int, labels: int) -> None:
 
 
 if __name__ == "__main__":
-    real_tables()
+    if sys.argv[1:] != ["speed"]:
+        real_tables()
     with tempfile.TemporaryDirectory() as folder:
-        for size in ((100_000, 100), (1_000_000, 100), (1_000_000, 1_000)):
-            large_table(Path(folder), *size)
+        for labels in (100, 1_000):
+            large_table(Path(folder), sized(1_000_000), labels)

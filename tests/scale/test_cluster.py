@@ -19,7 +19,7 @@ import pytest
 from datakit import ingest, media
 from datakit.errors import Unreachable
 from datakit.manifest import fingerprint, read_manifest
-from datakit.media import describing
+from datakit.media import describing, remote
 from datakit.media.remote import RemoteFile
 from datakit.runtime import cluster, job_count, map_batches
 
@@ -170,11 +170,8 @@ def test_a_wrong_url_is_explained(s3, datakit, tmp_path, url, said):
 
 
 def test_a_store_that_fails_midway_loses_no_file_silently(dataset, datakit, tmp_path):
-    failing = mock.patch("s3fs.S3FileSystem._cat_file", side_effect=PermissionError("expired"))
-    with mock.patch("s3fs.S3FileSystem.cachable", False), failing:
-        import s3fs
-
-        s3fs.S3FileSystem.clear_instance_cache()
+    store, _ = remote._locate("s3://bucket/signs")
+    with mock.patch.object(store, "cat_file", side_effect=PermissionError("expired")):
         outcome = datakit("ingest", "s3://bucket/signs", "--out", tmp_path / "m.parquet")
     assert outcome.exit_code == 2 and "expired" in outcome.stderr
     assert not (tmp_path / "m.parquet").exists()

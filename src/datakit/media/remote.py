@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import IO, Any, ClassVar
 
 from datakit.errors import DatakitError, InputError, Unreachable
@@ -33,6 +34,8 @@ def _reaching(url: str) -> Iterator[None]:
         ) from error
 
 
+# fsspec would open a session for each thread, which takes longer than a hundred requests.
+@lru_cache(maxsize=8)
 def _locate(url: str) -> tuple[Any, str]:
     from fsspec.core import url_to_fs
 
@@ -130,4 +133,5 @@ def fetched(members: Sequence[Member]) -> Sequence[Member]:
     if not any(member.is_remote for member in members):
         return members
     with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
-        return list(pool.map(_fetch, members))
+        # The first alone, as it opens the session that the others share.
+        return [_fetch(members[0]), *pool.map(_fetch, members[1:])]

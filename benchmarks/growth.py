@@ -1,0 +1,85 @@
+"""Each command beside itself on ten times the input, start-up included."""
+
+import tempfile
+from collections.abc import Callable
+from contextlib import chdir
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from benchmarks.drawn_images import write_images
+from benchmarks.harness import DATAKIT, Timing, empty_cache, measure, print_table, sized
+
+# In order, as each reads what the earlier ones wrote.
+ON_IMAGES = (
+    "ingest images --out m.parquet",
+    "link m.parquet --out linked.parquet",
+    "trace m.parquet --sources linked.parquet --out traced.parquet",
+    "calibrate m.parquet --images 100",
+    "split linked.parquet --by lineage_id --out split",
+    "augment split --copies 1 --out augmented.parquet",
+    "evaluate split --model knn --save-models --out scores",
+    "predict scores/models/knn m.parquet --out predicted.parquet",
+    "shift split",
+    "export split --out exported",
+    "audit images --out audited",
+)
+ON_ROWS = (
+    "split clean.parquet --by signer_id --out split",
+    "check split",
+    "repair leaky.parquet --by signer_id --out repaired.parquet",
+    "diff leaky.parquet repaired.parquet",
+    "slices predictions.parquet --by group",
+    "withdraw split --signer 7 --dry-run",
+)
+
+
+def write_tables(rows: int) -> None:
+    """Fifty rows to a signer, a hundred labels, and a split that 1% of the rows leak across."""
+    random = np.random.default_rng(0)
+    signers, labels = random.integers(rows // 50, size=rows), random.integers(100, size=rows)
+    clean = pl.DataFrame({"sample_id": np.arange(rows), "signer_id": signers, "label": labels})
+    is_test = (signers % 5 == 0) ^ (random.random(rows) < 0.01)
+    said = np.where(random.random(rows) < 0.7, labels, 0)
+    clean.write_parquet("clean.parquet")
+    split = pl.Series(["train", "test"]).gather(is_test.astype(int))
+    clean.with_columns(split=split).write_parquet("leaky.parquet")
+    clean.with_columns(prediction=said, group=signers % 3).write_parquet("predictions.parquet")
+
+
+def timings(commands: tuple[str, ...], write: Callable[[int], object], size: int) -> list[Timing]:
+    found = []
+    with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
+        write(size)
+        for command in commands:
+            with empty_cache():
+                found.append(measure([[*DATAKIT, *command.split()]]))
+    return found
+
+
+def compare(
+    unit: str, commands: tuple[str, ...], write: Callable[[int], object], size: int
+) -> None:
+    small, large = (timings(commands, write, count) for count in (size, 10 * size))
+    rows = [
+        [
+            command.split()[0],
+            *(f"{timing.seconds:.2f}" for timing in (a, b)),
+            f"{b.seconds / a.seconds:.1f}×",
+            f"{b.peak_megabytes:.0f}",
+        ]
+        for command, a, b in zip(commands, small, large, strict=True)
+    ]
+    header = ["Command", f"{size:,}, s", f"{10 * size:,}, s", "Ratio", "Peak MB"]
+    print_table(f"Ten times the {unit}", header, rows)
+
+
+def main() -> None:
+    images = max(sized(2_000), 100)
+    compare("images", ON_IMAGES, lambda count: write_images(Path("images"), range(count)), images)
+    compare("rows", ON_ROWS, write_tables, sized(100_000))
+
+
+if __name__ == "__main__":
+    main()
