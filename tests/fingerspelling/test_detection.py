@@ -115,10 +115,14 @@ def test_ends_and_units():
     assert found((0, 10), (0, 9), (("span_start", "span_end"), FRAMES)) == [1, 1, 1]
     assert found((25, 49), (1, 2), (FRAMES, SECONDS), fps=25) == [1, 1, 1]
     assert found((1000, 2000), (1.0, 2.0), (("start_ms", "end_ms"), SECONDS)) == [1, 1, 1]
+    with pytest.raises(InputError, match=r"'1\.200' could be thousands"):
+        found(("900", "1.200"), (900, 1200))
     with pytest.raises(InputError, match="no column 'fps'"):
         found((25, 49), (1, 2), (FRAMES, SECONDS))
     with pytest.raises(InputError, match="could be frames or seconds"):
         found((1, 2), (1, 2), (SECONDS, ("start", "end")))
+    with pytest.raises(InputError, match="could be frames or seconds"):
+        found((25, 49), (1.0, 1.9), [("start", "end")] * 2)
     assert found((1, 2), (1, 2), (SECONDS, ("start", "end")), unit="seconds") == [1, 1, 1]
 
 

@@ -89,12 +89,20 @@ def test_only_the_test_split_is_scored_and_nothing_that_was_set_aside():
         (["anna", "ann"], "ann is here", ["", "ann"]),
         (["york", "new york"], "new york, then yorke", ["yorke", "new york"]),
         (["tom"], "", [""]),
+        (["やまだ", "nhk"], "やまださんはNHKにいます。", ["やまだ", "nhk"]),
     ],
 )
 def test_terms_take_whole_words_and_share_none(terms, translation, found):
     truth = pl.DataFrame({"sample_id": "s", "label": terms})
     said = pl.DataFrame({"sample_id": ["s"], "prediction": [translation]})
     assert score_context(truth, said).samples["prediction"].to_list() == found
+
+
+def test_ignored_characters_still_part_the_words_of_a_translation():
+    truth = pl.DataFrame({"sample_id": "s", "label": ["New York", "U.S.", "Perth", "ann"]})
+    said = pl.DataFrame({"sample_id": ["s"], "prediction": ["Planning ex-Perth US, New - York."]})
+    score = score_context(truth, said, ScoreSettings(ignore=" -."))
+    assert score.samples["prediction"].to_list() == ["newyork", "us", "perth", ""]
 
 
 @given(st.text("abc", min_size=1, max_size=5), st.lists(st.text("abc", min_size=1), max_size=5))
@@ -135,3 +143,6 @@ def test_the_command_reads_words_that_look_like_gaps_and_writes_its_plot(datakit
     samples = pl.read_csv(tmp_path / "out/sample-scores.csv")
     assert samples["signer_id", "score", "weight"].rows() == [("a", 1, 2), ("b", 1, 4), ("c", 0, 2)]
     assert datakit("score", "isolated", *files, "--out", tmp_path).exit_code == 2
+    columns = "--score", "score", "--weight", "weight"
+    sliced = datakit("slices", tmp_path / "out/sample-scores.csv", *columns, "--json").json
+    assert sliced["overall"][0]["score"]["estimate"] == 0.75

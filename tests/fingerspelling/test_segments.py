@@ -99,6 +99,35 @@ def test_tiers_prefixes_and_dependent_tiers(tmp_path):
         ingest.read_dataset(path)
 
 
+def test_a_word_on_both_hands_tiers_is_one_sample(datakit, tmp_path):
+    right = [(0, 500, "FS:SAM"), (500, 900, "FS:SAM"), (2000, 2500, "FS:AL"), (3000, 3100, "GO")]
+    left = [(0, 500, "FS:SAM"), (2040, 2600, "FS:AL")]
+    (corpus := tmp_path / "corpus").mkdir()
+    elan(corpus / "ann.eaf", {"RH": right, "LH": left})
+    read = ingest.read_dataset(corpus, ingest.IngestSettings(prefix="FS:"))
+    spans = read.samples["span_start_time", "span_end_time", "label"].rows()
+    assert sorted(spans) == [(0, 0.5, "SAM"), (0.5, 0.9, "SAM"), (2, 2.6, "AL")]
+    said = tmp_path / "said.csv"
+    said.write_text("video,start_time,end_time,score\nann,2,2.6,1\n")
+    for truth, option, references in (
+        (corpus, ("--prefix", "FS:"), 3),
+        (corpus / "ann.eaf", ("--tier", "LH"), 2),
+    ):
+        score = datakit("score", "detection", truth, said, *option, "--json").json
+        assert score["references"] == references
+
+
+@pytest.mark.parametrize("filmed", [True, False])
+@pytest.mark.parametrize(("span", "problem"), [(",9", "is empty"), ('9,"1,200"', "1,200")])
+def test_half_a_span_and_grouped_digits_are_refused(tmp_path, filmed, span, problem):
+    if filmed:
+        film(tmp_path)
+    rows = f"file,start_frame,end_frame,letters\na.mp4,0,9,ab\na.mp4,{span},c\n"
+    (tmp_path / "segments.csv").write_text(rows)
+    with pytest.raises(InputError, match=problem):
+        ingest.read_dataset(tmp_path)
+
+
 def test_a_reversed_span_is_named_and_a_given_alphabet_is_closed(tmp_path):
     path = tmp_path / "segments.csv"
     path.write_text("video,start_frame,end_frame,letters\na,0,9,ab\na,30,20,c\n")

@@ -15,8 +15,9 @@ from datakit.fingerspelling.uncertainty import Groups
 from datakit.ingest import VIDEO_HEADERS
 from datakit.tables import TypedTable
 
-# A word or a mark of punctuation, with the space before it.
-_TOKEN = r" ?(?:\w+|[^\w ])"
+_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]"
+# A word, a mark of punctuation or a letter of a script without spaces, and the space before it.
+_TOKEN = rf" ?(?:[\w--{_UNSPACED}]+|[^ ])"
 
 Term = tuple[str, int]
 Match = tuple[int, str, range]
@@ -40,15 +41,19 @@ def score_context(
     keys, words = true.table.text(*headers), true.words(settings)
     whole_rows = true.table.frame.to_struct()
     inputs.refuse_repeats(true.table, whole_rows, keys, "repeats an earlier row")
+    # Ignored characters still part words, so they go only once those are found.
+    whole = settings.model_copy(update={"ignore": ""})
     rows = true.rows().with_columns(
         label=words.filter(true.scored),
-        translation=inputs.answers_for(true, said, keys, headers, settings),
+        translation=inputs.answers_for(true, said, keys, headers, whole),
     )
+    sizes = _tokens(true.words(whole).filter(true.scored), settings).list.len()
     keys = keys.filter(true.scored)
     groups = Groups.of(
         rows["signer_id"], keys, noun="sentence", notes=true.notes, seed=settings.seed
     )
-    rows = rows.with_columns(prediction=_aligned(rows, keys))
+    terms = rows.select("label", "translation", key=keys, size=sizes)
+    rows = rows.with_columns(prediction=_aligned(terms, settings))
     return score_letters("context", rows, groups, true.notes)
 
 
@@ -60,15 +65,16 @@ def _sentence_headers(truth: inputs.Truth, predictions: TypedTable) -> Sequence[
     return VIDEO_HEADERS if not by_id and truth.table.find(*VIDEO_HEADERS) else inputs.ID
 
 
-def _aligned(rows: pl.DataFrame, keys: pl.Series) -> pl.Series:
-    terms = rows.select("label", "translation", key=keys).with_row_index().drop_nulls()
-    sentences = terms.group_by("key").agg(
-        "index",
-        "label",
-        pl.col("label").str.count_matches(_TOKEN).alias("sizes"),
-        pl.first("translation").str.extract_all(_TOKEN),
-    )
-    found: list[str | None] = [None] * rows.height
+def _tokens(texts: pl.Series, settings: ScoreSettings) -> pl.Series:
+    kept = inputs.without_ignored(pl.element(), settings)
+    return texts.str.extract_all(_TOKEN).list.eval(kept.filter(kept.str.strip_chars() != ""))
+
+
+def _aligned(terms: pl.DataFrame, settings: ScoreSettings) -> pl.Series:
+    answered = terms.with_row_index().drop_nulls()
+    sentences = answered.group_by("key").agg("index", "label", "size", pl.first("translation"))
+    sentences = sentences.with_columns(_tokens(sentences["translation"], settings))
+    found: list[str | None] = [None] * terms.height
     for _, places, words, sizes, tokens in sentences.iter_rows():
         for place, text in zip(
             places, _align([*zip(words, sizes, strict=True)], tokens), strict=True

@@ -69,10 +69,15 @@ class Truth:
 def letters_of(text: pl.Series, settings: ScoreSettings) -> pl.Series:
     words = spelled(pl.first(), keep_case=settings.keep_case)
     if settings.ignore:
-        flags = "" if settings.keep_case else "(?i)"
-        ignored = flags + "|".join(map(re.escape, settings.ignore))
-        words = spelled(words.str.replace_all(ignored, ""), keep_case=settings.keep_case)
+        words = spelled(without_ignored(words, settings), keep_case=settings.keep_case)
     return text.to_frame().select(words).to_series()
+
+
+def without_ignored(text: pl.Expr, settings: ScoreSettings) -> pl.Expr:
+    if not settings.ignore:
+        return text
+    flags = "" if settings.keep_case else "(?i)"
+    return text.str.replace_all(flags + "|".join(map(re.escape, settings.ignore)), "")
 
 
 def refuse_repeats(
@@ -89,7 +94,7 @@ def open_predictions(source: pl.DataFrame | Path | str) -> TypedTable:
 def open_truth(source: Source, settings: ScoreSettings) -> Truth:
     """A frozen version is verified, and what was withdrawn or set aside is not scored."""
     if isinstance(source, Path | str):
-        source = _opened(Path(source))
+        source = _opened(Path(source), settings)
     if isinstance(source, Manifest):
         samples = source.samples.filter(~is_augmented())
         table = TypedTable(samples, str(source.file or source.info.name))
@@ -112,11 +117,12 @@ def open_truth(source: Source, settings: ScoreSettings) -> Truth:
     return Truth(table, scored, notes)
 
 
-def _opened(path: Path) -> Manifest | Path:
+def _opened(path: Path, settings: ScoreSettings) -> Manifest | Path:
     if is_manifest(path) or splits.is_frozen(path):
         return splits.open_manifest(path)
-    if path.suffix.lower() == ".eaf":
-        return replace(ingest.read_dataset(path, ingest.IngestSettings(letters=True)), file=path)
+    if path.suffix.lower() == ".eaf" or path.is_dir():
+        reading = ingest.IngestSettings(letters=True, tiers=settings.tiers, prefix=settings.prefix)
+        return replace(ingest.read_dataset(path, reading), file=path)
     return path
 
 

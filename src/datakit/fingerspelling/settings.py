@@ -15,6 +15,9 @@ class ScoreSettings(Settings, coerce_numbers_to_str=True, allow_inf_nan=False):
 
     split: str | None = None
     """Which split of the truth to score, or `all`. By default `test`, if it has one."""
+    tiers: tuple[str, ...] = ()
+    prefix: str | None = None
+    """Which annotations of ELAN files are the truth, as for ingest."""
     keep_case: bool = False
     ignore: str = ""
     """Characters that count for nothing, on either side."""

@@ -65,27 +65,31 @@ def _bounds(
     choices = _choices(truth.table)
     theirs = choices[0] if predictions.frame.is_empty() else _choices(predictions)[0]
     sides = [(truth.table, choices[0]), (predictions, theirs)]
-    unsaid = [
-        parse_numbers(table.frame[name])
-        for table, bounds in sides
-        for name in bounds.headers
-        if bounds.seconds is None and table.frame.height
-    ]
+    unsaid = [(t, b) for t, b in sides if b.seconds is None and t.frame.height]
     unit = {"frames": 0.0, "seconds": 1.0}.get(settings.unit or "")
     if unit is None and unsaid:
-        unit = float(any((values % 1 != 0).any() for values in unsaid))
-        stated = [(table, bounds) for table, bounds in sides if bounds.seconds is not None]
-        is_clear = not stated or all(bool(b.seconds) == bool(unit) for _, b in stated)
-        if not is_clear and not any(b.headers == theirs.headers for b in choices):
-            cause = "One table's start and end could be frames or seconds."
-            file = next(table.file for table, bounds in sides if bounds.seconds is None)
-            raise InputError(cause, remedy=_SAY_THE_UNIT, file=file)
+        unit = float(_seems_seconds(*unsaid[0]))
+        # The truth may have the predictions' columns beside those that it is known by.
+        alike = next((b for b in choices if b.headers == theirs.headers), choices[0])
+        if predictions.frame.height and (
+            _seems_seconds(truth.table, alike) != _seems_seconds(predictions, theirs)
+        ):
+            cause = (
+                "Its start and end could be frames or seconds, as the two tables seem to differ."
+            )
+            raise InputError(cause, remedy=_SAY_THE_UNIT, file=unsaid[0][0].file)
         truth.notes.append(f"Starts and ends are read as {'seconds' if unit else 'frames'}.")
     theirs, *choices = (
         b._replace(seconds=unit) if b.seconds is None else b for b in (theirs, *choices)
     )
-    alike = (bounds for bounds in choices if bool(bounds.seconds) == bool(theirs.seconds))
-    return next(alike, choices[0]), theirs
+    same_unit = (bounds for bounds in choices if bool(bounds.seconds) == bool(theirs.seconds))
+    return next(same_unit, choices[0]), theirs
+
+
+def _seems_seconds(table: TypedTable, bounds: Bounds) -> bool:
+    if bounds.seconds is not None:
+        return bool(bounds.seconds)
+    return any((table.numbers(name, required=False) % 1 != 0).any() for name in bounds.headers)
 
 
 def _choices(table: TypedTable) -> list[Bounds]:
@@ -106,11 +110,7 @@ def _choices(table: TypedTable) -> list[Bounds]:
 def _read(
     table: TypedTable, bounds: Bounds, settings: ScoreSettings, *, required: bool
 ) -> pl.DataFrame:
-    start, end = (table.numbers(name, required=required) for name in bounds.headers)
-    remedy = "Give both, or for a video without fingerspelling neither."
-    table.refuse(
-        start.is_null() != end.is_null(), end, "does not pair with the start", remedy=remedy
-    )
+    start, end = bounds.numbers(table, required=required)
     table.refuse(end < start, end, "is before the start", remedy="Correct or remove the row.")
     if not bounds.seconds and settings.ends == "inclusive" and bounds.headers != _MANIFEST_FRAMES:
         end += 1

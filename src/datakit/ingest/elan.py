@@ -16,7 +16,7 @@ from datakit.errors import InputError
 from datakit.ingest.inventory import Inventory
 from datakit.ingest.names import folder_of, name_of, split_of, without_suffix
 from datakit.media import is_video, member_name
-from datakit.runtime import listed
+from datakit.runtime import counted, listed
 
 _SPELLED = re.compile(r"finger.?spell|dactyl|(?<![a-z])(fs|letters)(?![a-z])", re.IGNORECASE)
 _COLUMNS = pl.Schema(
@@ -40,12 +40,27 @@ def read_elan(inventory: Inventory, names: Sequence[str]) -> pl.DataFrame:
     is_timed = (pl.col("start_time") < pl.col("end_time")).fill_null(False)
     untimed = table.filter(~is_timed).select(pl.format("{}, {}: {}", "eaf", "tier", "label"))
     inventory.skip(untimed.to_series(), "an annotation without a length in time", damaged=True)
-    table = table.filter(is_timed).with_columns(
+    table = _once_each(inventory, table.filter(is_timed)).with_columns(
         recording_id=pl.col("path").str.replace(r"\.\w+$", "")
     )
     if prefix or all(map(_SPELLED.search, tiers)):
         table = table.rename({"label": "letters"})
     return table if table["split"].count() else table.drop("split")
+
+
+def _once_each(inventory: Inventory, table: pl.DataFrame) -> pl.DataFrame:
+    """Corpora write a two-handed word on each hand's tier, and it is still one sample."""
+    word, start, end = ("path", "split", "signer_id", "label"), "start_time", "end_time"
+    is_new = (pl.col(start) >= pl.col(end).cum_max().shift()).fill_null(True)
+    rows = (
+        table.with_row_index().sort(start, "index").with_columns(turn=is_new.cum_sum().over(word))
+    )
+    joined = rows.group_by(*word, "turn").agg(pl.first("index", "eaf", "tier", start), pl.max(end))
+    if repeats := table.height - joined.height:
+        inventory.notes.append(
+            f"Joined with the same word at the same time: {counted(repeats, 'annotation')}."
+        )
+    return joined.sort("index").select(table.columns)
 
 
 def _chosen_tiers(inventory: Inventory, tiers: list[str]) -> list[str]:

@@ -12,8 +12,8 @@ from datakit.errors import InputError
 from datakit.ingest.fields import plain
 from datakit.ingest.inventory import Inventory
 from datakit.manifest import known_ids
-from datakit.runtime import listed
-from datakit.tables import parse_numbers
+from datakit.runtime import counted, listed
+from datakit.tables import TypedTable, grouped_digits, parse_numbers
 
 SPAN, _SIGN = ("span_start", "span_end"), ("sign_start", "sign_end")
 # In seconds, for spans whose video is not at hand.
@@ -23,6 +23,8 @@ _WORDS = (("begin", "end"), ("start", "end"), ("start", "stop"))
 _FRAMES, _UNSTATED = 0.0, None
 _UNITS = {"frame": _FRAMES, "ms": 1e-3, "timems": 1e-3, "time": 1.0, "seconds": 1.0, "sec": 1.0}
 
+_BOTH = "Give a start and an end, or for a video without a span neither."
+
 Pair = tuple[str, str]
 
 
@@ -31,6 +33,19 @@ class Bounds(NamedTuple):
 
     headers: Pair
     seconds: float | None
+
+    @property
+    def is_counted(self) -> bool:
+        """Whether it is in frames or milliseconds, which run into the thousands."""
+        return self.seconds is not None and self.seconds < 1
+
+    def numbers(self, table: TypedTable, *, required: bool) -> tuple[pl.Series, pl.Series]:
+        """The starts and the ends, in their own unit."""
+        read = table.counts if self.is_counted else table.numbers
+        start, end = (read(name, required=required) for name in self.headers)
+        for one, other in ((start, end), (end, start)):
+            table.refuse(one.is_null() & other.is_not_null(), one, "is empty", remedy=_BOTH)
+        return start, end
 
 
 def interval_columns(samples: pl.DataFrame) -> list[Bounds]:
@@ -56,7 +71,7 @@ def with_intervals(
         several = located.n_unique(["path", *unnamed[0]]) > located["path"].n_unique()
         found[SPAN if several or inventory.has_segments else _SIGN] = unnamed
     for kind, (headers, unit) in found.items():
-        values = pl.DataFrame([_numbers(inventory, samples[name]) for name in headers])
+        values = _numbers(inventory, samples, Bounds(headers, unit))
         unit = _unit(values, paths, videos) if unit is _UNSTATED else unit
         numbers = _in_frames(values * unit, paths, videos) if unit else values
         start, end = (pl.col(name).round().cast(pl.Int32, strict=False) for name in headers)
@@ -94,16 +109,24 @@ def _header_pairs(samples: pl.DataFrame, *, preset: bool) -> Iterator[tuple[Pair
                         yield pair, unit
 
 
-def _numbers(inventory: Inventory, column: pl.Series) -> pl.Series:
-    numbers = parse_numbers(column)
-    unread = column.filter(numbers.is_null()).to_frame("cell").select(known_ids("cell"))
-    if len(wrong := unread.to_series().drop_nulls()):
-        raise InputError(
-            f"The column {column.name!r} holds {listed(map(repr, wrong), most=3)}.",
-            remedy="Write frame numbers, seconds, or times such as 1:02.5.",
-            file=inventory.where(inventory.tables[0]) if inventory.tables else None,
-        )
-    return numbers
+def _numbers(inventory: Inventory, samples: pl.DataFrame, bounds: Bounds) -> pl.DataFrame:
+    """The rows are no longer in the table's order, so an error shows cells and not a row."""
+    file = inventory.where(inventory.tables[0]) if inventory.tables else None
+    numbers = [parse_numbers(samples[name]) for name in bounds.headers]
+    for parsed in numbers:
+        column = samples[parsed.name]
+        is_wrong = parsed.is_null() | (bounds.is_counted and grouped_digits(column))
+        unread = column.filter(is_wrong).to_frame("cell").select(known_ids("cell"))
+        if len(wrong := unread.to_series().drop_nulls()):
+            raise InputError(
+                f"The column {column.name!r} holds {listed(map(repr, wrong), most=3)}.",
+                remedy="Write frame numbers such as 1200, seconds, or times such as 1:02.5.",
+                file=file,
+            )
+    if halves := (numbers[0].is_null() != numbers[1].is_null()).sum():
+        cause = f"In {counted(int(halves), 'row')}, one of {listed(bounds.headers)} is empty."
+        raise InputError(cause, remedy=_BOTH, file=file)
+    return pl.DataFrame(numbers)
 
 
 def _unit(values: pl.DataFrame, paths: pl.Series, videos: Mapping[str, media.Video]) -> float:

@@ -70,7 +70,7 @@ def with_table_spans(inventory: Inventory, samples: pl.DataFrame) -> pl.DataFram
 
 
 def _checked(table: TypedTable, bounds: Bounds) -> tuple[pl.Series, pl.Series]:
-    start, end = (table.numbers(name, required=False) for name in bounds.headers)
+    start, end = bounds.numbers(table, required=False)
     # An end of -1 is a common way to write "all of it".
     end = end.set(end < 0, None)
     table.refuse(end < start, end, "is before the start", remedy="Correct or remove the row.")

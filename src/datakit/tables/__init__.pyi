@@ -12,4 +12,5 @@ from .streams import check_expansion as check_expansion
 from .streams import decompressed as decompressed
 from .streams import open_text as open_text
 from .typed import TypedTable as TypedTable
+from .typed import grouped_digits as grouped_digits
 from .typed import parse_numbers as parse_numbers

@@ -15,6 +15,8 @@ from datakit.tables.reading import read_table
 
 _CLOCK = r"^(?:(\d+):)?(\d+):(\d+(?:\.\d+)?)$"
 
+_GROUPED = r"^[1-9]\d{0,2}([.,]\d{3})+$"
+
 
 def parse_numbers(column: pl.Series) -> pl.Series:
     """Numbers, or clock times as seconds, and null for anything else.
@@ -32,6 +34,18 @@ def parse_numbers(column: pl.Series) -> pl.Series:
     clock = 3600 * hours.fill_null(0) + 60 * minutes + seconds
     number = pl.coalesce(text.cast(pl.Float64, strict=False).fill_nan(None), clock)
     return column.to_frame().select(number).to_series().alias(column.name)
+
+
+def grouped_digits(column: pl.Series) -> pl.Series:
+    """The cells that seem to have thousands separators. Other decimals beside them say otherwise.
+
+    >>> [grouped_digits(pl.Series([first, "1.200"])).to_list() for first in ("5", "0.500")]
+    [[False, True], [False, False]]
+    """
+    if column.dtype != pl.String:
+        return pl.repeat(False, len(column), eager=True)
+    is_grouped = column.str.contains(_GROUPED).fill_null(False)
+    return is_grouped & (not column.filter(~is_grouped).str.contains("[.,]").any())
 
 
 @dataclass(frozen=True)
@@ -87,6 +101,12 @@ class TypedTable:
         wrong = ~numbers.is_finite().fill_null(False) & (column.is_not_null() | required)
         self.refuse(wrong, column, "is not a finite number", remedy="Write a number, such as 0.5.")
         return numbers
+
+    def counts(self, *headers: str, required: bool = True) -> pl.Series:
+        """`numbers`, of frames or the like, among which `1,200` must not pass for 1.2."""
+        column, problem = self.column(*headers), "could be thousands or a fraction"
+        self.refuse(grouped_digits(column), column, problem, remedy="Write it as in 1200.")
+        return self.numbers(*headers, required=required)
 
     def look_up(self, cells: pl.Series, names: Iterable[pl.Series], keys: pl.Series) -> pl.Series:
         """The key that each cell means, by the first of `names` that has it, or else null.

@@ -17,13 +17,20 @@ class Task(StrEnum):
 
 def command(
     task: Annotated[Task, typer.Argument(help="Spotting is detection, then recognition.")],
-    truth: Annotated[Path, typer.Argument(help="A table, an .eaf, a manifest or a frozen split.")],
+    truth: Annotated[Path, typer.Argument(help="A table, ELAN files, a manifest or a split.")],
     predictions: Annotated[Path, typer.Argument(help="A table.")],
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Write plots, and each sample's score.")
     ] = None,
     split: Annotated[
         str | None, typer.Option(help="The split to score, or 'all'. By default 'test', if any.")
+    ] = None,
+    tiers: Annotated[
+        list[str] | None,
+        typer.Option("--tier", metavar="NAME", help="The truth's ELAN tier. Repeatable."),
+    ] = None,
+    prefix: Annotated[
+        str | None, typer.Option(help="Read the ELAN annotations that start so, as in 'FS:'.")
     ] = None,
     keep_case: Annotated[bool, typer.Option("--keep-case", help="Tell A from a.")] = False,
     ignore: Annotated[str, typer.Option(help="Characters to drop, as in ' -.'.")] = "",
@@ -49,7 +56,7 @@ def command(
     settings = fingerspelling.ScoreSettings.model_validate(
         {"split": split, "keep_case": keep_case, "ignore": ignore, "min_iou": min_iou}
         | {"interpolation": interpolation, "ranking": ranking, "unit": unit, "ends": ends}
-        | {"fps": fps, "seed": seed}
+        | {"fps": fps, "seed": seed, "tiers": tiers or (), "prefix": prefix}
         | {name: values for name, values in thresholds.items() if values}
     )
     if out:
