@@ -161,6 +161,7 @@ def test_five_frames_in_a_row_with_over_half_the_hand_out(clips, run, rejected, 
         "before": dict.fromkeys(range(9), -90),
     }
     rows = [f"{c},{n},{written(x)}" for c, frames in lefts.items() for n, x in frames.items()]
+    rows.append("broken,30,,,,")
     manifest = clips(**{name: {"sign_start": 5, "sign_end": 30} for name in [*lefts, "unseen"]})
     curated = run(manifest, boxes="\n".join([f"sample_id,frame,{header}", *rows, *rows]))
     assert rejected(curated) == {"out": "hand out of frame: 5 frames"}

@@ -117,4 +117,3 @@ def _require_safe(
         inputs += [each.file] if each.file else []
     for path in outputs:
         refuse_overwrite(path, *inputs)
-        splits.refuse_version_file(path)

@@ -22,7 +22,11 @@ def read_boxes(funnel: Funnel, path: Path) -> pl.DataFrame:
     table = open_table(path)
     if (headers := table.find_together([*_CORNERS, *_CENTRED, *_SIZED])) is None:
         raise table.lacks("'x1', 'y1', 'x2' and 'y2', nor 'x', 'y', 'w' and 'h'")
-    left, top, right, bottom = map(table.numbers, headers)
+    left, top, right, bottom = sides = [table.numbers(name, required=False) for name in headers]
+    # A detector leaves the box of a frame without a hand empty.
+    is_given = pl.DataFrame(sides).select(pl.any_horizontal(pl.all().is_not_null())).to_series()
+    for side in sides:
+        table.refuse(is_given & side.is_null(), side, "is empty", remedy="Give all four, or none.")
     if headers in _CENTRED:
         left, top = left - right / 2, top - bottom / 2
     if headers not in _CORNERS:
@@ -30,7 +34,7 @@ def read_boxes(funnel: Funnel, path: Path) -> pl.DataFrame:
     for is_empty, header in ((right <= left, headers[2]), (bottom <= top, headers[3])):
         remedy = "Correct the box, or leave out the frames without a hand."
         table.refuse(is_empty, table.column(header), "leaves the box empty", remedy=remedy)
-    frame = table.numbers("frame", "frame_number", "frame_index", "frame_id")
+    frame = table.counts("frame", "frame_number", "frame_index", "frame_id")
     is_odd = (frame < 0) | (frame % 1 != 0)
     table.refuse(is_odd, frame, "is not a frame number", remedy="Count a clip's frames from 0.")
     corners = dict(zip(BOX, (left, top, right, bottom), strict=True))

@@ -22,7 +22,7 @@ def read_marks(funnel: Funnel, path: Path, settings: CurateSettings) -> pl.DataF
     table = open_table(path)
     if (headers := table.find_together([*_FRAMES, *_SECONDS])) is None:
         raise table.lacks("'start_frame' and 'end_frame', nor 'start_time' and 'end_time'")
-    start, end = map(table.numbers, headers)
+    start, end = map(table.numbers if headers in _SECONDS else table.counts, headers)
     table.refuse(start < 0, start, "is negative", remedy="Count from the clip's start.")
     table.refuse(end <= start, end, "is not after the start", remedy="Correct or remove the row.")
     rate = 1.0 if headers in _SECONDS else settings.table_fps

@@ -14,7 +14,8 @@ from datakit.errors import InputError
 from datakit.media.decoding import Pixels
 from datakit.runtime import atomic_path
 
-_H264 = "libx264", {"preset": "veryfast"}
+# Otherwise x264's bytes depend on the processor, and with AVX-512 they vary from run to run.
+_H264 = "libx264", {"preset": "veryfast", "x264-params": "cpu-independent=1"}
 _VP9 = "libvpx-vp9", {"b": "0", "deadline": "realtime", "cpu-used": "8"}
 _FORMATS = {".mp4": ("mp4", _H264), ".mkv": ("matroska", _H264), ".webm": ("webm", _VP9)}
 
