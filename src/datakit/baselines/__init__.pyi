@@ -3,6 +3,7 @@ from .applying import predict_files as predict_files
 from .applying import require_writable as require_writable
 from .applying import write_predictions as write_predictions
 from .camera import camera_frames as camera_frames
+from .citizen.keypoints import Keypoints as Keypoints
 from .hog import hog_features as hog_features
 from .inputs import FrameInputs as FrameInputs
 from .inputs import GreySquares as GreySquares

@@ -26,6 +26,8 @@ _BUILT_IN = {
     "robust-cnn": _Entry("networks.models", "RobustCnn", needs="torch"),
     "tsm": _Entry("video.tsm", "Tsm", needs="timm"),
     "frozen": _Entry("video.frozen", "FrozenBackbone", needs="timm"),
+    "stgcn": _Entry("citizen.stgcn", "StGcn", needs="timm"),
+    "i3d": _Entry("citizen.i3d", "I3d", needs="timm"),
 }
 # These names set the backbone, so that one evaluation can compare several.
 _WITH_BACKBONE = {

@@ -54,7 +54,7 @@ class ModelSettings(Settings):
     """The image network inside a model of clips: one of `BACKBONES`."""
     pretrained: bool | Path = True
     """Start the backbone from ImageNet weights on the Hub, from none, or from a file of them."""
-    frames: int = Field(8, ge=2, le=64)
+    frames: int | None = Field(None, ge=2, le=512)
     """How many frames of a clip are read."""
     frame_size: int = Field(224, ge=16, le=512)
     """Frames become colour squares of this side."""

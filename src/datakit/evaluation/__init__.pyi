@@ -3,10 +3,14 @@ from .ablation_output import write_ablation as write_ablation
 from .ablation_reports import AblationReport as AblationReport
 from .ablation_reports import AblationSettings as AblationSettings
 from .ablations import ablate as ablate
+from .ablations import held_out_rounds as held_out_rounds
 from .distances import distance_shift as distance_shift
 from .distances import shift_table as shift_table
 from .distances import write_shift as write_shift
 from .evaluating import evaluate as evaluate
+from .fitting import fit_rounds as fit_rounds
+from .fitting import pixels_of as pixels_of
+from .fitting import unfitted_models as unfitted_models
 from .folders import read_evaluation as read_evaluation
 from .folders import require_replaceable as require_replaceable
 from .folders import results_folder as results_folder
@@ -27,6 +31,8 @@ from .metrics import macro_f1 as macro_f1
 from .metrics import rounded as rounded
 from .plots import svg_axes as svg_axes
 from .protocols import NotScorable as NotScorable
+from .protocols import Round as Round
+from .protocols import label_codes as label_codes
 from .reports import Design as Design
 from .reports import Drop as Drop
 from .reports import Interval as Interval
@@ -48,6 +54,7 @@ from .score_output import label_table as label_table
 from .score_output import score_table as score_table
 from .scoring import compare as compare
 from .settings import EvaluateSettings as EvaluateSettings
+from .settings import FitSettings as FitSettings
 from .settings import LadderSettings as LadderSettings
 from .settings import ShiftSettings as ShiftSettings
 from .settings import SplitChoice as SplitChoice

@@ -42,11 +42,8 @@ def ablate(manifest: Manifest, settings: AblationSettings | None = None) -> Abla
     """
     settings = settings or AblationSettings()
     frozen = frozen_record(manifest)
-    manifest, notes = _grouped_rows(manifest.usable().filter(~is_augmented()), settings.by)
-    manifest, rounds, protocol = _disjoint_rounds(manifest, settings)
-    rounds = [replace(each, keys=(settings.by,)) for each in rounds[: settings.max_folds]]
+    manifest, rounds, notes = held_out_rounds(manifest, settings)
     labels, groups = label_codes(manifest.samples), unit_codes(manifest.samples, [settings.by])
-    notes += protocol + label_notes(manifest, rounds)
     trials, draw_notes = plan_trials(rounds, labels, groups, settings)
     fits = {_key(each): each for trial in trials for draw in trial.draws for each in draw}
     if any(len(np.unique(labels[each.train])) < 2 for each in fits.values()):
@@ -75,14 +72,24 @@ def _key(fit: Round) -> tuple[str, bytes]:
     return fit.name, fit.train.tobytes()
 
 
-def _grouped_rows(manifest: Manifest, key: str) -> tuple[Manifest, list[str]]:
+def held_out_rounds(
+    manifest: Manifest, settings: AblationSettings, *, option: str = "--by"
+) -> tuple[Manifest, list[Round], list[str]]:
+    """The original rows that have a group, rounds that test on unseen groups, and notes."""
+    manifest, notes = _grouped_rows(manifest.usable().filter(~is_augmented()), settings.by, option)
+    manifest, rounds, protocol = _disjoint_rounds(manifest, settings)
+    rounds = [replace(each, keys=(settings.by,)) for each in rounds[: settings.max_folds]]
+    return manifest, rounds, notes + protocol + label_notes(manifest, rounds)
+
+
+def _grouped_rows(manifest: Manifest, key: str, option: str) -> tuple[Manifest, list[str]]:
     known = manifest.filter(known_ids(key).is_not_null()) if key in manifest.samples else None
     if known is None or 2 * len(known) <= len(manifest):
         keys = listed(keys_with_values(manifest.samples))
         raise not_scorable(
             manifest,
             f"{key} is known for {len(known or ()):,} of {len(manifest):,} rows.",
-            "Ingest that field, or name another column with --by"
+            f"Ingest that field, or name another column with {option}"
             + (f", such as {keys}." if keys else "."),
         )
     unknown = len(manifest) - len(known)
@@ -110,7 +117,7 @@ def _disjoint_rounds(
     groups = unit_codes(manifest.samples[rows], [settings.by])
     if (count := len(np.unique(groups))) < _FEWEST_GROUPS:
         cause = f"It has only {counted(count, f'independent {noun}')}."
-        raise not_scorable(manifest, cause, f"An ablation needs {_FEWEST_GROUPS} at least.")
+        raise not_scorable(manifest, cause, f"At least {_FEWEST_GROUPS} are needed.")
     count = min(count, settings.folds)
     folds = group_folds(label_codes(manifest.samples)[rows], groups, count, seed=settings.seed)
     rounds = [Round(f"fold{n}", rows[kept], rows[held]) for n, (kept, held) in enumerate(folds)]

@@ -93,7 +93,7 @@ def fit_rounds(
     def fit(name: str, features: Features, job: tuple[Round, Indices]) -> Answer:
         each, units = job
         train, test = needed.searchsorted(each.train), needed.searchsorted(each.test)
-        rows = _Rows(features[train], labels[each.train], units, original[each.train])
+        rows = _Rows(features[train], each.taught(labels), units, original[each.train])
         selected = _select(name, models[name].tunable, rows, settings)
         model = _fit(name, selected, rows, slice(None), settings)
         given = answer(model, features[test], labels[each.test])

@@ -31,12 +31,17 @@ class Round:
     """One fit and its test, as row numbers.
 
     Groups of `keys` are kept whole when the training rows are divided again for validation.
+    `labels` are taught in place of the training rows' own.
     """
 
     name: str
     train: Indices
     test: Indices
     keys: tuple[str, ...] = ()
+    labels: Indices | None = None
+
+    def taught(self, labels: Indices) -> Indices:
+        return labels[self.train] if self.labels is None else self.labels
 
     def with_train_size(self, size: int | None, labels: Indices, *, seed: int) -> Self:
         """At most `size` training rows, in proportion to their labels, and one at least of each."""

@@ -13,6 +13,7 @@ from datakit.ingest.fields import check_field
 from datakit.ingest.hub import HubId
 from datakit.ingest.identity import tidied, with_bases, with_media_ids, with_table_ids
 from datakit.ingest.inventory import Inventory, Reading
+from datakit.ingest.keypoints import with_keypoints
 from datakit.ingest.labels import (
     alphabet,
     as_words,
@@ -66,6 +67,7 @@ def read_dataset(path: Path | str, settings: IngestSettings | None = None) -> Ma
         samples = with_media_ids(samples, inventory.notes).sort("path", "row", "sample_id")
     else:
         samples = with_table_ids(samples, reading.samples.columns)
+    samples = with_keypoints(inventory, samples)
     label_map = found_map(samples, reading.classes)
     if settings.labels is not None:
         label_map = given_map(settings.labels)

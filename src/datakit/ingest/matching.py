@@ -10,6 +10,7 @@ from functools import cached_property
 
 from datakit.ingest.names import folder_of, name_of, split_in_path, without_suffix
 from datakit.media import is_image, is_video, member_name
+from datakit.poses import is_pose_file
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,8 @@ def _clean(text: str) -> str:
 
 def _loose(name: str) -> str:
     """Without the extension, and without the zeros that a spreadsheet takes off a number."""
-    stem = without_suffix(name) if is_image(name) or is_video(name) else name
+    is_media = is_image(name) or is_video(name) or is_pose_file(name)
+    stem = without_suffix(name) if is_media else name
     return re.sub(r"(^|/)0+(?=\d+$)", r"\1", stem.casefold())
 
 

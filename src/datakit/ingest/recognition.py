@@ -9,6 +9,7 @@ from datakit.errors import InputError
 from datakit.ingest.clips import with_clips
 from datakit.ingest.intervals import with_intervals
 from datakit.ingest.inventory import Inventory, Reading
+from datakit.ingest.keypoints import keypoint_files
 from datakit.ingest.matching import FileIndex
 from datakit.ingest.names import folder_of, is_data_file, suffix_of
 from datakit.ingest.naming_files import file_columns
@@ -35,6 +36,9 @@ def read_samples(inventory: Inventory) -> Reading:
     images = inventory.waiting(lambda name: _is_image(inventory, name))
     videos = inventory.waiting(is_video)
     could_illustrate = len(images) <= max(_MOST_ILLUSTRATIONS, len(videos))
+    if len(keypoints := keypoint_files(inventory)) > max(len(images), 2 * len(videos)):
+        inventory.skip([*images, *videos], "an illustration beside the keypoints")
+        return read_image_files(inventory, keypoints, are_keypoints=True)
     if pixels := _pixel_tables(inventory, images):
         reading = read_pixel_tables(inventory, pixels)
     elif could_illustrate and (tables := _annotations(inventory, images)):

@@ -1,8 +1,12 @@
-from .attaching import POSE_PATH as POSE_PATH
 from .attaching import attach_poses as attach_poses
-from .attaching import read_poses as read_poses
+from .attaching import match_poses as match_poses
+from .describing import describe_poses as describe_poses
 from .extracting import extract_poses as extract_poses
+from .formats import is_pose_file as is_pose_file
 from .formats import read_pose as read_pose
+from .reading import POSE_PATH as POSE_PATH
+from .reading import pose_columns as pose_columns
+from .reading import read_poses as read_poses
 from .skeleton import BONES as BONES
 from .skeleton import EYES as EYES
 from .skeleton import HANDS as HANDS

@@ -2,21 +2,27 @@
 
 import subprocess
 import tempfile
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
-from typing import IO
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from datakit import media
 from datakit.errors import InputError
 from datakit.manifest import Manifest
-from datakit.poses.skeleton import Points
-from datakit.runtime import atomic_path, progress
+from datakit.poses.skeleton import NOSE, Points
+from datakit.runtime import atomic_path, job_count, progress
 
 _WORKER = Path(__file__).with_name("mediapipe_worker.py")
 _MAX_SIDE = 960
 _ANSWER_BYTES = 75 * 2 * 4
+_FACE_FRAMES = 3
+# A worker takes seconds to start, and about 600 MB.
+_FEWEST_CLIPS_A_WORKER, _MOST_WORKERS = 8, 8
 _SET_UP = (
     "MediaPipe needs NumPy 1, so give it an environment of its own: "
     "python -m venv mediapipe-env && mediapipe-env/bin/pip install mediapipe==0.10.21, "
@@ -36,40 +42,55 @@ def extract_poses(manifest: Manifest, folder: Path, *, python: Path) -> int:
     todo = todo.filter(sha256.is_first_distinct())
     if not len(todo):
         return 0
+    if not todo.samples["sha256"].str.contains("^[0-9a-f]{64}$").all():
+        cause = "Its sha256 column, which names the keypoint files, holds other text."
+        raise InputError(cause, remedy="Ingest the videos again.", file=manifest.file)
+    workers = min(job_count(), _MOST_WORKERS, 1 + len(todo) // _FEWEST_CLIPS_A_WORKER)
+    shares = [todo.with_samples(todo.samples[first::workers]) for first in range(workers)]
+    with (
+        progress("Extracting poses", total=len(todo)) as advance,
+        ThreadPoolExecutor(workers) as pool,
+    ):
+        list(pool.map(partial(_extract_all, folder, python, advance), shares))
+    return len(todo)
+
+
+def _extract_all(
+    folder: Path, python: Path, advance: Callable[[int], None], todo: Manifest
+) -> None:
+    # -I, or this package's modules and PYTHONPATH would shadow the environment's.
+    command, pipe = [python.absolute(), "-I", _WORKER], subprocess.PIPE
     with tempfile.TemporaryFile() as log:
-        pipe = subprocess.PIPE
-        # -I, or this package's modules and PYTHONPATH would shadow the environment's.
-        command = [python, "-I", _WORKER]
         try:
             with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=log) as worker:
-                assert worker.stdin and worker.stdout
-                _extract_all(todo, folder, worker.stdin, worker.stdout)
+                for name, clip in zip(todo.samples["sha256"], media.read_clips(todo), strict=True):
+                    points = _clip_points(worker, clip)
+                    with atomic_path(folder / f"{name}.npy") as draft:
+                        np.save(draft, points)
+                    advance(1)
         except BrokenPipeError as error:
             log.seek(0)
             last = log.read().decode(errors="replace").strip().rpartition("\n")[2]
             raise InputError(f"MediaPipe stopped: {last}", remedy=_SET_UP, file=python) from error
-    return len(todo)
 
 
-def _extract_all(todo: Manifest, folder: Path, frames: IO[bytes], answers: IO[bytes]) -> None:
-    with progress("Extracting poses", total=len(todo)) as advance:
-        for sha256, clip in zip(todo.samples["sha256"], media.read_clips(todo), strict=True):
-            points = _extract(clip, b"body\n", frames, answers)
-            # Holistic finds hands through the body, so it finds none in a clip of hands alone.
-            if np.isnan(points[:, 0]).mean() > 0.5:
-                points = _extract(clip, b"hands\n", frames, answers)
-            with atomic_path(folder / f"{sha256}.npy") as draft:
-                np.save(draft, points)
-            advance(1)
+def _clip_points(worker: "subprocess.Popen[bytes]", clip: media.Clip) -> Points:
+    # Holistic finds hands through the body. Shown hands alone, it invents a body and misses them.
+    faces = _ask(worker, b"face\n", media.sample_frames(clip, _FACE_FRAMES, max_side=_MAX_SIDE))
+    model = b"hands\n" if np.isnan(faces[:, NOSE]).all() else b"body\n"
+    return _ask(worker, model, (f.pixels for f in media.read_frames(clip, max_side=_MAX_SIDE)))
 
 
-def _extract(clip: media.Clip, model: bytes, frames: IO[bytes], answers: IO[bytes]) -> Points:
-    frames.write(model)
+def _ask(
+    worker: "subprocess.Popen[bytes]", model: bytes, frames: Iterable[NDArray[np.uint8]]
+) -> Points:
+    assert worker.stdin and worker.stdout
+    worker.stdin.write(model)
     found = []
-    for frame in media.read_frames(clip, max_side=_MAX_SIDE):
-        frames.write(b"%d %d\n" % frame.pixels.shape[:2] + frame.pixels.tobytes())
-        frames.flush()
-        found.append(answers.read(_ANSWER_BYTES))
+    for pixels in frames:
+        worker.stdin.write(b"%d %d\n" % pixels.shape[:2] + pixels.tobytes())
+        worker.stdin.flush()
+        found.append(worker.stdout.read(_ANSWER_BYTES))
         if len(found[-1]) < _ANSWER_BYTES:
             raise BrokenPipeError
     return np.frombuffer(b"".join(found), "<f4").reshape(-1, 75, 2)

@@ -4,6 +4,8 @@ import io
 import struct
 import zipfile
 import zlib
+from itertools import product
+from tokenize import TokenError
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +18,11 @@ SUFFIXES = (".pose", ".npy", ".npz")
 _KEYS = ("keypoints", "landmarks", "pose", "poses", "data")
 _COMPONENTS = ("POSE_LANDMARKS", "LEFT_HAND_LANDMARKS", "RIGHT_HAND_LANDMARKS")
 _BODY_WRISTS = (15, 16)
-_UNREADABLE = (ValueError, TypeError, EOFError, OSError, NotImplementedError)
+# NumPy parses an array's header as Python source, and allocates whatever size it names.
+_UNREADABLE = (
+    *(ValueError, TypeError, LookupError, EOFError, OSError, NotImplementedError, MemoryError),
+    *(SyntaxError, TokenError, struct.error, zipfile.BadZipFile, zlib.error),
+)
 
 
 class _Order(NamedTuple):
@@ -33,19 +39,30 @@ _ORDERS = {
     543: (_Order(0, 54, 33), _Order(0, 33, 54), _Order(0, 501, 522), _Order(489, 468, 522)),
     553: (_Order(0, 511, 532), _Order(0, 54, 33), _Order(0, 33, 54)),
 }
+_HANDS_ALONE = 42
+# Frames saved as one row each: the numbers in it, and the points and coordinates of each part.
+_FLAT = {
+    **{n * axes: ((n, axes),) for n in (_HANDS_ALONE, 75, 543) for axes in (2, 3)},
+    258: ((33, 4), (42, 3)),
+    1662: ((33, 4), (510, 3)),
+}
+
+
+def is_pose_file(name: str) -> bool:
+    return name.lower().endswith(SUFFIXES)
 
 
 def read_pose(data: bytes, name: str) -> Pose:
     """The 27 points in a file, whose `name` gives its format. Pickled arrays are refused."""
     try:
         return _pose_file(data, name) if name.lower().endswith(".pose") else _array_file(data, name)
-    except (*_UNREADABLE, struct.error, zipfile.BadZipFile, zlib.error) as error:
+    except _UNREADABLE as error:
         remedy = "Save the keypoints again, as one array of numbers."
         raise InputError(f"It cannot be read ({error}).", remedy=remedy, file=name) from error
 
 
 def _pose_file(data: bytes, name: str) -> Pose:
-    require_extra("pose_format", extra="features", needed_by="Reading a .pose file")
+    require_extra("pose_format", extra="poses", needed_by="Reading a .pose file")
     import pose_format
 
     pose = pose_format.Pose.read(data)
@@ -62,13 +79,13 @@ def _pose_file(data: bytes, name: str) -> Pose:
         raise ValueError("it has no frame with a person")
     points = pose.body.data[:, 0, :, :2].astype(np.float32).filled(np.nan)
     order = _Order(*(found[part][0] for part in _COMPONENTS))
-    return Pose(_subset(points, order), float(pose.body.fps) or None)
+    return Pose(_subset(points, order), _rate(pose.body.fps))
 
 
 def _array_file(data: bytes, name: str) -> Pose:
     array, fps = np.load(io.BytesIO(data), allow_pickle=False), None
     if not isinstance(array, np.ndarray):
-        fps = float(array["fps"].item()) if "fps" in array else None
+        fps = _rate(array["fps"].item()) if "fps" in array else None
         keys = [key for key in _KEYS if key in array] or [key for key in array if key != "fps"]
         if len(keys) != 1:
             cause = f"It holds {listed(array) or 'no array'}, and the keypoints must be one array."
@@ -76,18 +93,33 @@ def _array_file(data: bytes, name: str) -> Pose:
         array = array[keys[0]]
     if array.ndim == 4 and array.shape[1] == 1:
         array = array[:, 0]
-    counts = (POINTS, *_ORDERS)
-    if array.ndim != 3 or not len(array) or array.shape[1] not in counts or array.shape[2] < 2:
+    if array.ndim == 2 and array.shape[1] in _FLAT:
+        array = _unflattened(array)
+    counts = (POINTS, _HANDS_ALONE, *_ORDERS)
+    if not array.size or array.shape[1:] not in product(counts, (2, 3, 4)):
         raise InputError(
-            f"Its shape is {array.shape}.",
+            f"Its shape is {array.shape}, which is not that of keypoints.",
             remedy=f"Give (frames, points, coordinates), with {listed(counts)} points.",
             file=name,
         )
     points = array[..., :2].astype(np.float32)
     points[(points == 0).all(axis=2) | ~np.isfinite(points).all(axis=2)] = np.nan
+    if points.shape[1] == _HANDS_ALONE:
+        points = np.pad(points, [(0, 0), (33, 0), (0, 0)], constant_values=np.nan)
     if points.shape[1] != POINTS:
         points = _subset(points, min(_ORDERS[points.shape[1]], key=lambda o: _misfit(points, o)))
     return Pose(points, fps)
+
+
+def _rate(fps: float) -> float | None:
+    return float(fps) if 0 < float(fps) < np.inf else None
+
+
+def _unflattened(rows: Points) -> Points:
+    parts = _FLAT[rows.shape[1]]
+    cut = np.split(rows, np.cumsum([points * axes for points, axes in parts])[:-1], axis=1)
+    shaped = (own.reshape(len(rows), *part) for own, part in zip(cut, parts, strict=True))
+    return np.concatenate([own[..., :2] for own in shaped], axis=1)
 
 
 def _misfit(points: Points, order: _Order) -> float:

@@ -1,7 +1,8 @@
 """Run as a script by the Python that has MediaPipe, so it imports nothing of datakit.
 
-The line "body" or "hands" starts a clip with that model. The line "HEIGHT WIDTH" precedes a frame
-of RGB pixels, which is answered with 75 points in pixels: body, left hand, right hand.
+The line "body", "hands" or "face" starts a clip with that model. The line "HEIGHT WIDTH" precedes a
+frame of RGB pixels, which is answered with 75 points in pixels: body, left hand, right hand.
+"face" takes each frame alone, and answers only where it finds a face.
 """
 
 import os
@@ -11,9 +12,15 @@ from typing import Any
 import numpy as np
 
 
-def _parts(found: Any) -> list[Any]:
-    if hasattr(found, "pose_landmarks"):
-        return [found.pose_landmarks, found.left_hand_landmarks, found.right_hand_landmarks]
+def _body(found: Any) -> list[Any]:
+    return [found.pose_landmarks, found.left_hand_landmarks, found.right_hand_landmarks]
+
+
+def _body_with_face(found: Any) -> list[Any]:
+    return _body(found) if found.face_landmarks else [None] * 3
+
+
+def _hands(found: Any) -> list[Any]:
     hands = found.multi_hand_landmarks or []
     # The model names hands as if it saw them in a mirror.
     sides = [side.classification[0].label == "Left" for side in found.multi_handedness or []]
@@ -30,16 +37,21 @@ def main() -> None:
     os.dup2(2, 1)
     from mediapipe.python.solutions import hands, holistic
 
-    # Smoothing assumes 30 frames a second, and would lag behind any slower clip.
-    models = {b"body\n": holistic.Holistic(smooth_landmarks=False), b"hands\n": hands.Hands()}
+    models = {
+        # Smoothing assumes 30 frames a second, and would lag behind any slower clip.
+        b"body\n": (holistic.Holistic(smooth_landmarks=False), _body),
+        b"face\n": (holistic.Holistic(static_image_mode=True), _body_with_face),
+        b"hands\n": (hands.Hands(), _hands),
+    }
     for line in sys.stdin.buffer:
         if line in models:
-            model = models[line]
-            model.reset()
+            model, parts_of = models[line]
+            if line != b"face\n":
+                model.reset()
             continue
         height, width = map(int, line.split())
         pixels = np.frombuffer(sys.stdin.buffer.read(height * width * 3), np.uint8)
-        parts = _parts(model.process(pixels.reshape(height, width, 3)))
+        parts = parts_of(model.process(pixels.reshape(height, width, 3)))
         points = np.full((75, 2), np.nan, "<f4")
         for start, part in zip((0, 33, 54), parts, strict=True):
             for index, point in enumerate(part.landmark if part else (), start):

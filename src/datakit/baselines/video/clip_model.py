@@ -4,6 +4,7 @@ from abc import abstractmethod
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -21,9 +22,12 @@ _NETWORK = "network."
 class ClipModel(StorableModel):
     """A network over padded clips. All its weights are saved, so loading downloads nothing."""
 
+    default_frames: ClassVar[int] = 8
+
     def __init__(self, settings: ModelSettings) -> None:
         super().__init__(settings)
         self.device = choose_device(settings.device)
+        self.frames = settings.frames or self.default_frames
 
     @abstractmethod
     def build(self, *, pretrained: bool | Path) -> nn.Module:

@@ -25,7 +25,7 @@ def tsm_cost(settings: ModelSettings, *, classes: int, runs: int = 100) -> Cost:
     model = Tsm(settings.model_copy(update={"pretrained": False, "device": "cpu"}))
     model.classes = np.arange(classes)
     network, side = model.deployed, settings.frame_size
-    clip = np.random.default_rng(0).integers(256, size=(settings.frames, side, side, 3))
+    clip = np.random.default_rng(0).integers(256, size=(model.frames, side, side, 3))
     frames = clip.astype(np.uint8)
 
     def mean_seconds(runs: int) -> float:

@@ -28,7 +28,7 @@ class FrozenBackbone(ClipModel):
     @property
     def inputs(self) -> ClipFrames:
         settings = self.settings
-        return ClipFrames(settings.frames, settings.frame_size, settings.sampling or "even")
+        return ClipFrames(self.frames, settings.frame_size, settings.sampling or "even")
 
     def build(self, *, pretrained: bool | Path) -> Backbone:
         return Backbone(self.settings.backbone, pretrained=pretrained)
@@ -43,7 +43,7 @@ class FrozenBackbone(ClipModel):
     def extract(self, inputs: Array) -> Array:
         """A record for each clip: `course` (terms, features), and its `seconds`."""
         run, name = partial(self.run, self.deployed), self._weights_name
-        shape = min(_COURSE_TERMS, self.settings.frames), self.network.width
+        shape = min(_COURSE_TERMS, self.frames), self.network.width
         with progress("Taking features", total=len(inputs)) as advance:
 
             def record(clip: SampledClip) -> tuple[Floats, float]:

@@ -50,12 +50,12 @@ class Tsm(ClipModel):
     @property
     def inputs(self) -> ClipFrames:
         side = round(self.settings.frame_size * _STORED_SIDE)
-        return ClipFrames(self.settings.frames, side, self.settings.sampling or "step")
+        return ClipFrames(self.frames, side, self.settings.sampling or "step")
 
     def build(self, *, pretrained: bool | Path) -> TsmNetwork:
         backbone = Backbone(self.settings.backbone, pretrained=pretrained)
         if self.settings.shift:
-            add_shifts(backbone, frames=self.settings.frames, share=self.settings.shift)
+            add_shifts(backbone, frames=self.frames, share=self.settings.shift)
         return TsmNetwork(backbone, len(self.classes), dropout=self.recipe.dropout)
 
     def learn(self, features: Array, targets: Indices, groups: Array | None) -> None:

@@ -12,6 +12,7 @@ from datakit.errors import InputError
 from datakit.ingest.clips import with_clips
 from datakit.ingest.companions import attach_companions, pair_companions
 from datakit.ingest.inventory import Inventory, Reading
+from datakit.ingest.keypoints import as_keypoint_samples
 from datakit.ingest.layers import has_label, overlay
 from datakit.ingest.matching import FileIndex
 from datakit.ingest.merging import join_tables
@@ -40,7 +41,11 @@ _FOLD_WITH_SPLITS = re.compile(r"(?i)(?:^|/)(fold[ _-]?\d+)/(?:train|val|test)\w
 
 
 def read_image_files(
-    inventory: Inventory, images: Sequence[str], *, are_videos: bool = False
+    inventory: Inventory,
+    images: Sequence[str],
+    *,
+    are_videos: bool = False,
+    are_keypoints: bool = False,
 ) -> Reading:
     """Folders speak first, then annotations, presets, tables and the user, each overruling."""
     images = _one_fold(inventory, _without_illustration_folders(inventory, images))
@@ -60,12 +65,15 @@ def read_image_files(
     samples = with_named_recordings(
         samples, [] if are_videos else inventory.waiting(media.is_video)
     )
-    samples = with_clips(inventory, samples, None) if are_videos else _described(inventory, samples)
+    describe = as_keypoint_samples if are_keypoints else _described
+    samples = with_clips(inventory, samples, None) if are_videos else describe(inventory, samples)
     if found and found.boxes_are_fractions:
         samples = in_pixels(samples)
     layout = _layout(samples, found, has_class_folders=has_class_folders, has_tables=bool(tables))
+    if are_videos or are_keypoints:
+        layout = ("videos" if are_videos else "keypoints") + " in class folders" * has_class_folders
     return Reading(
-        ("videos in class folders" if has_class_folders else "videos") if are_videos else layout,
+        layout,
         attach_companions(inventory, samples, companions),
         preset,
         found.label_map if found else _listed_classes(inventory, samples),

@@ -1,0 +1,1 @@
+"""The two baselines of ASL Citizen: ST-GCN on keypoints, and I3D on frames."""

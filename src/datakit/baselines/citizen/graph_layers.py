@@ -1,0 +1,77 @@
+"""The spatial-temporal graph network of Yan, Xiong and Lin, on the 27-point skeleton."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from datakit.poses import BONES, POINTS
+
+# Each block's channels, as a multiple of the first's. Time is halved where they double.
+_WIDTHS = (1, 1, 1, 1, 2, 2, 2, 4, 4, 4)
+_TEMPORAL_KERNEL = 9
+_PARTS = 3
+
+
+def partitioned_graph() -> Tensor:
+    """(point, part, source): a point averages itself, its parent and its children."""
+    graph = np.zeros((POINTS, _PARTS, POINTS), np.float32)
+    parents, children = np.array(BONES).T
+    graph[:, 0] = np.eye(POINTS)
+    graph[children, 1, parents] = graph[parents, 2, children] = 1
+    return torch.from_numpy(graph / graph.sum(axis=2).sum(axis=1)[:, None, None])
+
+
+class _Block(nn.Module):
+    """Maps are (clips, channels, frames, points), stored with the channels last."""
+
+    def __init__(self, given: int, width: int, *, first: bool) -> None:
+        super().__init__()
+        stride = (1 if first or given == width else 2, 1)
+        self.importance = nn.Parameter(torch.ones(POINTS, _PARTS, POINTS))
+        self.spatial = nn.Linear(_PARTS * given, width, bias=False)
+        kernel, padding = (_TEMPORAL_KERNEL, 1), (_TEMPORAL_KERNEL // 2, 0)
+        self.temporal = nn.Sequential(
+            nn.BatchNorm2d(width),
+            nn.ReLU(inplace=True),
+            nn.Conv2d(width, width, kernel, stride, padding, bias=False),
+            nn.BatchNorm2d(width),
+        )
+        self.shortcut: nn.Module | None = None if first else nn.Identity()
+        if stride[0] > 1:
+            self.shortcut = nn.Sequential(
+                nn.Conv2d(given, width, 1, stride, bias=False), nn.BatchNorm2d(width)
+            )
+
+    def forward(self, maps: Tensor, graph: Tensor) -> Tensor:
+        clips, _, frames, _ = maps.shape
+        # In this order, neither product moves an axis in memory.
+        edges = (graph * self.importance).flatten(0, 1).expand(clips * frames, -1, -1)
+        gathered = edges.bmm(maps.permute(0, 2, 3, 1).flatten(0, 1))
+        mixed = self.spatial(gathered.view(clips, frames, POINTS, -1)).permute(0, 3, 1, 2)
+        result: Tensor = self.temporal(mixed)
+        return torch.relu(result if self.shortcut is None else result + self.shortcut(maps))
+
+
+class GraphNetwork(nn.Module):
+    """From (clips, frames, 27, 2) to logits."""
+
+    graph: Tensor
+
+    def __init__(self, classes: int, *, width: int, dropout: float) -> None:
+        super().__init__()
+        self.register_buffer("graph", partitioned_graph())
+        self.standardise = nn.BatchNorm1d(2 * POINTS)
+        widths = [width * times for times in _WIDTHS]
+        self.blocks = nn.ModuleList(
+            _Block(given, own, first=at == 0)
+            for at, (given, own) in enumerate(zip([2, *widths], widths, strict=False))
+        )
+        self.head = nn.Sequential(nn.Dropout(dropout), nn.Linear(widths[-1], classes))
+
+    def forward(self, points: Tensor) -> Tensor:
+        maps = self.standardise(points.reshape(-1, 2 * POINTS)).view(points.shape)
+        maps = maps.permute(0, 3, 1, 2)
+        for block in self.blocks:
+            maps = block(maps, self.graph)
+        logits: Tensor = self.head(maps.mean(dim=(2, 3)))
+        return logits

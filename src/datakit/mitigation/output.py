@@ -1,0 +1,83 @@
+"""A comparison of mitigations as one table."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from datakit.evaluation import Interval, Table, results_folder
+from datakit.mitigation.reports import Arm, MitigationReport
+from datakit.runtime import counted, write_json, write_text
+
+
+def _figure(found: Interval | None, *, scale: int = 100, form: str = ".1f") -> str:
+    if found is None:
+        return ""
+    if found.low is None or found.high is None:
+        return f"{scale * found.estimate:{form}} (cannot tell)"
+    estimate, low, high = (f"{scale * x:{form}}" for x in (found.estimate, found.low, found.high))
+    return f"{estimate} ({low} to {high})"
+
+
+def _cells(arm: Arm, report: MitigationReport) -> dict[str, str]:
+    top5, top10 = arm.overall.top5, arm.overall.top10
+    relabelled = f", {arm.relabelled_rows:,} relabelled" if arm.relabelled_rows else ""
+    return {
+        "Model": arm.model,
+        "Mitigation": arm.mitigation,
+        "Training rows": f"{arm.train_rows:,}{relabelled}",
+        "Top-1, %": _figure(arm.overall.top1),
+        "Top-5": f"{100 * top5.estimate:.1f}" if top5 else "",
+        "Top-10": f"{100 * top10.estimate:.1f}" if top10 else "",
+        f"Top-1, {report.group.name}": _figure(arm.group.top1),
+        f"Top-1, {report.others.name}": _figure(arm.others.top1),
+        "Parity": _figure(arm.parity, scale=1, form=".2f"),
+        "Change in top-1": _figure(arm.top1_change, form="+.1f"),
+        "Change in gap": _figure(arm.gap_change, form="+.1f"),
+    }
+
+
+def _notes(report: MitigationReport) -> Iterator[str]:
+    group, others = report.group, report.others
+    if report.artificial:
+        yield (
+            "The grouping is artificial: the signers were dealt into two halves at random. "
+            "A gap between them says nothing about any real group of people."
+        )
+    tested = (
+        f"{side.name}, {counted(side.rows, 'row')} of {counted(side.signers, 'signer')}"
+        for side in (group, others)
+    )
+    yield f"Tested: {'; '.join(tested)}."
+    yield (
+        f"Parity is the top-1 of {group.name} over that of {others.name}, and the gap is their "
+        "difference. Changes are in points, from the same model under `none`."
+    )
+    if len(report.seeds) > 1:
+        yield f"Means of {len(report.seeds)} seeds, with 95% intervals over signers and seeds."
+    else:
+        yield "The 95% intervals are over signers only. One seed cannot show how much fits vary."
+    changes = [c for arm in report.arms for c in (arm.top1_change, arm.gap_change) if c]
+    if limits := [(c.low, c.high) for c in changes if c.low is not None and c.high is not None]:
+        clear = sum(low > 0 or high < 0 for low, high in limits)
+        yield (
+            f"Intervals that exclude no change: {clear} of {len(limits)}. "
+            "Where nothing changes, up to one in twenty does so by chance."
+        )
+    for join in report.joins:
+        for miss in join.unmatched:
+            yield f"{join.table} has nothing for {counted(miss.rows, 'row')}: {miss.cause}."
+    yield from report.notes
+
+
+def mitigation_table(report: MitigationReport) -> Table:
+    rows = [_cells(arm, report) for arm in report.arms]
+    # Top-10 of ten labels or fewer is always 100%, and a vote has no ranks.
+    shown = [name for name in rows[0] if not all(row[name] in ("", "100.0") for row in rows)]
+    cells = [[row[name] for name in shown] for row in rows]
+    return Table(shown, cells, tuple(_notes(report)))
+
+
+def write_mitigations(report: MitigationReport, folder: Path) -> None:
+    """Write mitigations.json and mitigations.md."""
+    with results_folder(folder) as draft:
+        write_json(draft / "mitigations.json", report.model_dump(mode="json"))
+        write_text(draft / "mitigations.md", mitigation_table(report).markdown())

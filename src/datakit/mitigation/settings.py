@@ -1,0 +1,48 @@
+"""What can be asked of a comparison of mitigations, from Python or from params.yaml."""
+
+from typing import Literal, Self, get_args
+
+from pydantic import ConfigDict, Field, PositiveInt, model_validator
+
+from datakit.evaluation import FitSettings, SplitChoice
+from datakit.slices import Join
+
+Mitigation = Literal[
+    "none",
+    "random",
+    "length",
+    "group-length",
+    "high-quality",
+    "low-quality",
+    "only-group",
+    "only-others",
+    "label-shift",
+]
+MITIGATIONS: tuple[Mitigation, ...] = get_args(Mitigation)
+
+
+class MitigationSettings(FitSettings, SplitChoice):
+    """The rows whose column `by` is `group` are to be helped, and are compared with all others.
+
+    `artificial` deals the signers into two halves instead. Unset, `mitigations` are all that the
+    data allows. Each is fitted once for each of `model.seeds`. `folds` are dealt only where the
+    manifest's own split does not keep each `unit` on one side.
+    """
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    models: tuple[str, ...] = Field(("stgcn",), min_length=1)
+    by: str | None = None
+    group: str | None = None
+    artificial: bool = False
+    join: tuple[Join, ...] = ()
+    mitigations: tuple[Mitigation, ...] = ()
+    unit: str = "signer_id"
+    folds: int = Field(5, ge=2)
+    max_folds: PositiveInt | None = None
+
+    @model_validator(mode="after")
+    def _one_grouping(self) -> Self:
+        if self.artificial == bool(self.by) or (self.artificial and self.group):
+            raise ValueError("give either `by` and `group`, or `artificial`")
+        return self
