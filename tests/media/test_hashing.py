@@ -10,6 +10,7 @@ from PIL import Image
 from scipy.fft import dctn
 
 from datakit import media
+from datakit.media.hashing import Descriptions
 from datakit.media.resampling import resize_grey
 
 SIDES = st.integers(1, 700)
@@ -63,6 +64,18 @@ def test_the_pixel_hash_tells_pictures_apart_but_not_their_storage(noise, shape)
         hashes[2]
         == hashlib.sha256(f"{shape[1]}x{shape[0]}x3\n".encode() + tinted.tobytes()).hexdigest()
     )
+
+
+def test_a_photo_has_one_pixel_hash_as_a_file_and_as_an_array(noise):
+    grey = noise(1100, 1000)
+    as_rgb = np.stack([grey] * 3, axis=2)
+    tinted = as_rgb.copy()
+    tinted[-1, -1, 2] ^= 1
+    hashes = describe(grey, as_rgb, tinted)["pixel_sha256"].to_list()
+    assert hashes[0] == hashes[1] != hashes[2]
+    arrays = Descriptions(2)
+    arrays.add_stack([0, 1], np.stack([as_rgb, tinted]))
+    assert arrays.frame()["pixel_sha256"].to_list() == hashes[1:]
 
 
 def test_only_flat_images_are_blank(noise):

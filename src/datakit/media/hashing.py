@@ -7,6 +7,7 @@ from functools import cache
 
 import numpy as np
 import polars as pl
+import xxhash
 from numpy.typing import NDArray
 from PIL import Image
 
@@ -26,6 +27,8 @@ BLANK_RANGE = 2
 _ROUNDING = 1e-6
 _STRIP_BYTES = 1 << 18
 _STACK_PIXELS = 1 << 16
+# SHA-256 over a photo's pixels takes half as long as decoding it, so it covers their checksum.
+_CHECKSUMMED_PIXELS = 1 << 20
 
 
 @cache
@@ -83,14 +86,37 @@ def sha256_of_each(stack: Pixels, *, heading: bytes = b"") -> list[str]:
     return [hashlib.sha256(heading + data[start : start + size]).hexdigest() for start in starts]
 
 
+class _PixelDigest:
+    """The `pixel_sha256` of one picture, from its lines in order."""
+
+    def __init__(self, width: int, height: int, channels: int) -> None:
+        self._sha256 = hashlib.sha256(_heading(width, height, channels))
+        self._checksum = xxhash.xxh3_128() if width * height > _CHECKSUMMED_PIXELS else None
+        self.update = (self._checksum or self._sha256).update
+
+    def finish(self) -> str:
+        if self._checksum:
+            self._sha256.update(self._checksum.digest())
+        return self._sha256.hexdigest()
+
+
+def _digests(stack: Pixels) -> list[str]:
+    height, width, channels = (*stack.shape[1:], 1)[:3]
+    if width * height <= _CHECKSUMMED_PIXELS:
+        return sha256_of_each(stack, heading=_heading(width, height, channels))
+    digests = [_PixelDigest(width, height, channels) for _ in stack]
+    for digest, pixels in zip(digests, stack, strict=True):
+        digest.update(pixels.data)
+    return [digest.finish() for digest in digests]
+
+
 def _pixel_sha256(stack: Pixels, grey: Pixels) -> list[str]:
-    height, width = grey.shape[1:]
-    as_grey = sha256_of_each(grey, heading=_heading(width, height, 1))
+    as_grey = _digests(grey)
     if stack.ndim == 3:
         return as_grey
     # A grey picture is the same picture when it is saved as RGB.
     coloured = (stack != grey[..., None]).any(axis=(1, 2, 3))
-    as_rgb = sha256_of_each(stack, heading=_heading(width, height, 3))
+    as_rgb = _digests(stack)
     return [
         rgb if colour else one for rgb, one, colour in zip(as_rgb, as_grey, coloured, strict=True)
     ]
@@ -124,7 +150,7 @@ class Descriptions:
         """Add an image in mode L or RGB. A photo is hashed in strips, and never copied whole."""
         width, height = image.size
         grey = np.empty((1, height, width), np.uint8)
-        digest, colour = hashlib.sha256(_heading(width, height, 3)), False
+        digest, colour = _PixelDigest(width, height, 3), False
         step = max(_STRIP_BYTES // (4 * width), 1) if width * height > _STRIP_BYTES else height
         for top in range(0, height, step):
             strip = (
@@ -135,7 +161,7 @@ class Descriptions:
             if strip.mode == "RGB":
                 digest.update(data := strip.tobytes())
                 colour = colour or not data[::3] == data[1::3] == data[2::3]
-        self._exact += [digest.hexdigest()] if colour else _pixel_sha256(grey, grey)
+        self._exact += [digest.finish()] if colour else _pixel_sha256(grey, grey)
         self._add_grey(grey)
         self._positions.append(position)
 
