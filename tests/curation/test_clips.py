@@ -117,7 +117,7 @@ def test_the_stage_feeds_the_datasheets_funnel(datakit, raw, tmp_path, monkeypat
     assert (tmp_path / "datasheets/d.plots/funnel.svg").exists()
 
 
-def test_the_real_second_takes_that_are_copies(real_data, run, rejected):
+def test_the_real_second_takes_that_are_copies(real_data, run, rejected, tmp_path):
     settings = ingest.IngestSettings(pattern="{label}/{}_{signer_id}_{take}.mp4")
     manifest = ingest.read_dataset(real_data / "isl-emergency", settings)
     curated = run(manifest, min_side=256, min_frames=8, min_fps=5, one_per_signer=True)
@@ -125,6 +125,8 @@ def test_the_real_second_takes_that_are_copies(real_data, run, rejected):
     assert by_rule["duplicates"] == 8
     pairs = manifest.samples.n_unique(["signer_id", "label"])
     assert len(manifest) - len(rejected(curated)) == pairs
+    frozen = splits.freeze(curated.manifest, tmp_path / "split", splits.SplitSettings(folds=2))
+    assert "Set aside: 8 samples (duplicate)." in splits.describe_freeze(frozen)
 
 
 def test_an_uneven_rate_goes_by_timestamps(run, shown, tmp_path):

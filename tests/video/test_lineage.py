@@ -1,7 +1,12 @@
+import base64
+import io
+import re
+
 import cv2
 import numpy as np
 import polars as pl
 import pytest
+from PIL import Image
 
 from datakit import ingest, lineage, media
 from datakit.errors import InputError
@@ -80,3 +85,13 @@ def test_real_second_takes_are_linked_only_where_they_are_the_same_file(real_dat
     manifest = ingest.read_dataset(real_data / "isl-emergency" / "doctor")
     linked = lineage.link(manifest).manifest.samples
     assert groups(linked, "source_id") == groups(linked, "sha256")
+
+
+def test_the_audit_shows_a_trimmed_copy_at_its_originals_moment(datakit, lay_out, take, tmp_path):
+    frames = take()
+    raw = lay_out({"train/a/0.mp4": frames, "test/a/1.mp4": frames[:10], "train/b/2.mp4": take(2)})
+    result = datakit("audit", raw, "--out", tmp_path / "audit")
+    assert result.exit_code == 1, result.stderr
+    page = (tmp_path / "audit/report.html").read_text()
+    encoded = re.search(r'base64,([^"]+)" alt="What differs', page)[1]
+    assert np.asarray(Image.open(io.BytesIO(base64.b64decode(encoded))).convert("L")).std() < 12

@@ -10,6 +10,7 @@ from datakit.runtime import Settings, counted, listed
 from datakit.splits.keys import crosses
 from datakit.splits.placement import Scheme
 from datakit.splits.pool import label_pairs
+from datakit.splits.reasons import earlier_reasons
 from datakit.splits.versions.record import VersionRecord
 
 # A split's size is worth a note when it is off its ratio by more than this part of it.
@@ -72,7 +73,9 @@ def summarise(samples: pl.DataFrame, record: VersionRecord) -> SplitSummary:
         for name in record.splits
     }
     ratios = record.settings.shares or (rows if record.settings.adopt else dict.fromkeys(rows, 1))
-    reasons = samples["excluded_reason"].drop_nulls().value_counts().sort("excluded_reason")
+    # After its colon, an earlier stage's reason is about one sample, as in `duplicate: of 17`.
+    kind = pl.coalesce(earlier_reasons().str.split(": ").list.first(), "excluded_reason")
+    reasons = samples.select(kind).to_series().drop_nulls().value_counts().sort("excluded_reason")
     notes = (
         *_promise_notes(placed, record, groups),
         *_size_notes(sizes, record),

@@ -2,7 +2,7 @@
 
 import base64
 import io
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
@@ -119,8 +119,16 @@ class Gallery:
         images = dict(zip(rows["sample_id"], decoded, strict=True))
         for sample_id, image in images.items():
             self._shown[sample_id].picture = _data_url(image)
+        filmed = self.manifest.with_samples(rows.filter(media.is_clip()))
+        clips = dict(zip(filmed.samples["sample_id"], media.read_clips(filmed), strict=True))
         for pair in self._pairs:
             first, second = (images.get(side.sample_id) for side in (pair.first, pair.second))
+            if pair.pose and pair.first.sample_id in clips:
+                # The middle frames of a clip and its trimmed copy show different moments.
+                two = clips[pair.first.sample_id], clips[pair.second.sample_id]
+                first, second = lineage.same_moment(*two, pair.pose, max_side=_THUMBNAIL_SIDE)
+                pair.first = replace(pair.first, picture=_data_url(first))
+                pair.second = replace(pair.second, picture=_data_url(second))
             if first and second:
                 pair.difference = _data_url(lineage.aligned_difference(first, second, pair.pose))
 
