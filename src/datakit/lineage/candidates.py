@@ -27,6 +27,7 @@ VIEWS = np.array(
             *(pose(zoom=0.8, x=x / 6, y=y / 6, mirror=mirror) for x in _EITHER for y in _EITHER),
         )
     ]
+    + [pose(x=x / 8, y=y / 8) for x in _EITHER for y in _EITHER]
 )
 _BATCH = 8192
 
@@ -39,12 +40,19 @@ def _descriptors(pictures: Pictures, rows: Integers, views: Doubles) -> Bytes:
 
 
 def look_alikes(
-    pictures: Pictures, queries: Integers, among: Integers, *, views: Doubles, count: int
+    pictures: Pictures,
+    queries: Integers,
+    among: Integers,
+    *,
+    views: Doubles,
+    count: int,
+    groups: Integers | None = None,
 ) -> pl.DataFrame:
     """For each query, the `count` pictures that look most like one of its `views`.
 
-    The query is the parent of each pair.
+    The query is the parent of each pair, and the child is of another of the `groups`.
     """
+    groups = np.arange(len(pictures)) if groups is None else groups
     known = _descriptors(pictures, among, AS_IT_IS)
     index, found = Neighbours(known), []
     for start in range(0, len(queries), _BATCH):
@@ -55,7 +63,7 @@ def look_alikes(
             described = _descriptors(pictures, rows, views)
         each = count + 1 if len(views) == 1 else 3
         distances, nearest = (x.reshape(len(rows), -1) for x in index.nearest(described, each))
-        distances[(nearest < 0) | (among[nearest] == rows[:, None])] = np.inf
+        distances[(nearest < 0) | (groups[among[nearest]] == groups[rows, None])] = np.inf
         best = distances.argsort(axis=1, kind="stable")[:, : 3 * count]
         hits = pl.DataFrame(
             {

@@ -40,8 +40,9 @@ class Families:
         with progress("Aligning look-alikes", total=3) as advance:
             self._try(look_alikes(self.pictures, rows, rows, views=AS_IT_IS, count=8), (1, 2, 4))
             advance(1)
-            heads = self._heads(rows)
-            self._try(look_alikes(self.pictures, heads, heads, views=VIEWS, count=8), (2, 6))
+            heads, roots = self._heads(rows), self.forest.roots()
+            edited = look_alikes(self.pictures, heads, rows, views=VIEWS, count=8, groups=roots)
+            self._try(edited, (2, 6))
             advance(1)
             heads = self._heads(np.flatnonzero(sides >= KEYPOINT_SIDE))
             if len(heads) > 1:

@@ -1,89 +1,154 @@
 """Sources within families: tell copies of one photograph from the next frame of a burst.
 
 No fixed limit does that, since a blurred copy differs from its original more than the next frame
-does. So links compete. Each image goes with the parent that explains it best, and two groups
-merge only through a link that is about as good as those already inside them.
+does. So parents compete: an image goes with the one that explains it clearly best, and stays
+alone when two explain it equally well.
 """
 
 import math
 from collections import defaultdict
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from datakit.lineage import verification
+from datakit.lineage.arrays import Doubles
 from datakit.lineage.families import Families
 from datakit.lineage.forest import Forest
 from datakit.lineage.relatives import Relatives
 from datakit.runtime import progress
 
-# The most mismatch that a copy may have.
-_COPY = 0.04
+# How many likely parents an image has been compared with, after each round.
+_PARENTS = (2, 7)
+# How much more a rival must leave unexplained, as a share of what is not noise.
+_MARGIN, _LEAST_SIGNAL = 0.5, 0.05
+# An image with less than this share of its parent's sharpness is plainly the edited one.
+_SOFTER = 0.7
+# A smaller detail of a photograph is of its family, but too little to call a copy.
+_LEAST_OVERLAP = 0.15
+# With this many cells of detail, a copy agrees better than the next frame does, on its own merits.
+_AMPLE_DETAIL, _COPY = 600, 0.02
 # How many times worse than a group's best link another may be, and still be of its kind.
-_ALIKE = 4.0
-# How much better than any rival group a parent must explain an image.
-_MARGIN = 0.2
-_PARENTS = 5
-_GAMMA = 2
+_ALIKE = 2.5
+
+
+class _Offer(NamedTuple):
+    """A parent for a child. A rival must leave more than `lead` for this one to be clearly best."""
+
+    child: int
+    parent: int
+    residual: float
+    lead: float
+    cost: float
+    doubt: float
+    is_softer: bool
+    is_plain_copy: bool
 
 
 def find_sources(families: Families, apart: Iterable[tuple[int, int]] = ()) -> Forest:
     """The sources. The links that this verifies are added to those of `families`."""
-    pictures, sharpness, links = families.pictures, families.sharpness, families.inner_links()
     with progress("Telling copies from near-identical frames"):
-        exact = Forest(len(pictures))
-        for child, parent in (
-            links.filter(verification.unexplained() <= verification.EXACT)
-            .select("child", "parent")
-            .rows()
-        ):
-            exact.join(child, parent)
-        by_sharpness = np.argsort(-sharpness, kind="stable")
-        heads = by_sharpness[np.unique(exact.roots()[by_sharpness], return_index=True)[1]]
-        pairs = Relatives(pictures, links).nearest(heads, sharpness, count=_PARENTS)
-        pairs = pairs.join(links, on=["child", "parent"], how="anti", maintain_order="left")
-        families.note(verification.verify(pictures, pairs, close=True))
-    links = families.inner_links().filter(verification.related(_COPY))
-    softer = sharpness[links["child"].to_numpy()] / sharpness[links["parent"].to_numpy()]
-    links = links.with_columns(
-        cost=verification.unexplained(), rank=pl.col("residual") * softer**_GAMMA
-    )
-    links = links.sort("cost", "child", "parent")
-    forest = Forest(len(pictures), apart)
-    _compete(links, forest)
+        _compare_relatives(families)
+    forest = Forest(len(families.pictures), apart)
+    _Contest(_offers(families.inner_links(), families.sharpness), forest).hold()
     return forest
 
 
-def _compete(links: pl.DataFrame, forest: Forest) -> pl.Series:
-    """Join along `links`, which come cheapest first, and say which of them did."""
-    rows = links.select("child", "parent", "cost", "rank", "noise", "residual").rows()
-    offers: dict[int, list[tuple[float, int]]] = defaultdict(list)
-    for child, parent, _, rank, _, _ in rows:
-        offers[child].append((rank, parent))
-    tightest: dict[int, float] = {}
+def _compare_relatives(families: Families) -> None:
+    """Try each image's likeliest parents. Of those that explain each other exactly, one goes on."""
+    pictures, sharpness = families.pictures, families.sharpness
+    relatives, exact = Relatives(pictures, families.inner_links()), Forest(len(pictures))
+    by_sharpness = np.argsort(-sharpness, kind="stable")
+    tried, new = families.links.select("child", "parent"), families.inner_links()
+    for count in _PARENTS:
+        new = new.filter(verification.unexplained() <= verification.EXACT)
+        for child, parent in new.select("child", "parent").rows():
+            exact.join(child, parent)
+        heads = by_sharpness[np.unique(exact.roots()[by_sharpness], return_index=True)[1]]
+        pairs = relatives.nearest(heads, sharpness, count=count)
+        pairs = pairs.join(tried, on=["child", "parent"], how="anti", maintain_order="left")
+        tried = pl.concat([tried, pairs.select("child", "parent")])
+        new = families.note(verification.verify(pictures, pairs, close=True))
 
-    def is_clear_choice(child: int, home: int, cost: float, rank: float, margin: float) -> bool:
-        for rival_rank, rival in offers[child]:
-            group = forest.root(rival)
-            if group == home or rival_rank > rank * (1 + margin):
-                continue
-            if rival_rank < rank or cost > _ALIKE * tightest.get(group, math.inf):
-                return False
+
+def _offers(links: pl.DataFrame, sharpness: Doubles) -> list[_Offer]:
+    """The links that could join copies, cheapest first."""
+    links = links.filter(pl.min_horizontal("child_overlap", "parent_overlap") >= _LEAST_OVERLAP)
+    ours, theirs = (sharpness[links[end].to_numpy()] for end in ("child", "parent"))
+    residual, doubt = pl.col("residual"), verification.doubt()
+    signal = pl.max_horizontal(residual - pl.col("noise"), _LEAST_SIGNAL * residual)
+    offers = links.select(
+        "child",
+        "parent",
+        "residual",
+        lead=residual + _MARGIN * signal,
+        cost=verification.unexplained(),
+        doubt=doubt,
+        is_softer=pl.Series(ours < _SOFTER * theirs),
+        is_plain_copy=(pl.col("textured") >= _AMPLE_DETAIL) & (doubt <= _COPY),
+    )
+    return list(map(_Offer._make, offers.sort("cost", "child", "parent").rows()))
+
+
+class _Contest:
+    def __init__(self, offers: list[_Offer], forest: Forest) -> None:
+        self._offers, self._forest = offers, forest
+        self._parents: dict[int, list[_Offer]] = defaultdict(list)
+        for offer in offers:
+            self._parents[offer.child].append(offer)
+        self._followers: dict[int, list[int]] = {}
+        for child, own in self._parents.items():
+            own.sort(key=lambda offer: offer.residual)
+            self._followers.setdefault(own[0].parent, []).append(child)
+        # Of each group, the cost and the doubt of its best links.
+        self._tightest: dict[int, tuple[float, float]] = {}
+
+    def hold(self) -> None:
+        """Exact copies first, then the images that nothing was made from, then the rest."""
+        forest = self._forest
+        for offer in self._offers:
+            if offer.cost <= verification.EXACT:
+                self._join(offer)
+        waiting = [child for child in self._parents if forest.size(child) == 1]
+        leaves = [child for child in waiting if child not in self._followers]
+        placed = {child for child in leaves if self._place(child)}
+        for child in waiting:
+            if child not in placed:
+                self._place(child)
+        for offer in self._offers:
+            if offer.is_plain_copy and self._is_of_their_kind(offer):
+                self._join(offer)
+        for child in waiting:
+            if forest.size(child) == 1:
+                self._place(child)
+
+    def _place(self, child: int) -> bool:
+        """Join the clearly best parent's group, unless the child looks like an original itself."""
+        root = self._forest.root
+        own = root(child)
+        offers = [offer for offer in self._parents[child] if root(offer.parent) != own]
+        if not offers:
+            return False
+        best, home = offers[0], root(offers[0].parent)
+        if any(rival.residual <= best.lead and root(rival.parent) != home for rival in offers):
+            return False
+        is_followed = any(root(other) != home for other in self._followers.get(child, ()))
+        is_original = is_followed or self._forest.size(child) > 1
+        return (best.is_softer or not is_original) and self._join(best)
+
+    def _is_of_their_kind(self, offer: _Offer) -> bool:
+        unknown, root = (math.inf, math.inf), self._forest.root
+        ours, theirs = (self._tightest.get(root(end), unknown) for end in offer[:2])
+        cost, doubt = map(max, ours, theirs)
+        return offer.cost <= _ALIKE * cost and offer.doubt <= _ALIKE * doubt
+
+    def _join(self, offer: _Offer) -> bool:
+        roots = [self._forest.root(end) for end in offer[:2]]
+        if not self._forest.join(*roots):
+            return False
+        own = (offer.cost, offer.doubt)
+        cost, doubt = map(min, own, *(self._tightest.pop(root, own) for root in roots))
+        self._tightest[self._forest.root(offer.child)] = (cost, doubt)
         return True
-
-    joined = []
-    for child, parent, cost, rank, noise, residual in rows:
-        own, home = forest.root(child), forest.root(parent)
-        if own == home or cost <= verification.EXACT:
-            fits = True
-        elif own not in tightest:
-            margin = _MARGIN * max(1 - noise / residual, 0.1)
-            fits = is_clear_choice(child, home, cost, rank, margin)
-        else:
-            fits = cost <= _ALIKE * max(tightest[own], tightest.get(home, 0))
-        joined.append(fits and forest.join(child, parent))
-        if joined[-1]:
-            best = min(tightest.pop(own, cost), tightest.pop(home, cost))
-            tightest[forest.root(child)] = best
-    return pl.Series(joined, dtype=pl.Boolean)

@@ -36,9 +36,10 @@ def unexplained() -> pl.Expr:
 
 
 def doubt() -> pl.Expr:
-    """The mismatch, raised where there is little detail to go by."""
+    """The mismatch, raised where there is little detail to go by, or noise that may hide more."""
     scarcity = (_AMPLE_DETAIL / pl.col("textured")).clip(1) ** 2
-    return (pl.col("mismatch").clip(0) + 0.002) * scarcity
+    hidden = 0.3 * pl.col("noise") / pl.col("detail")
+    return ((pl.col("mismatch") + hidden).clip(0) + 0.002) * scarcity
 
 
 def related(limit: float = RELATED) -> pl.Expr:

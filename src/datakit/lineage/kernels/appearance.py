@@ -5,6 +5,7 @@ import numpy as np
 from datakit.lineage.arrays import Bytes, Doubles, Floats, Integers
 from datakit.lineage.kernels.alignment import tone
 from datakit.lineage.kernels.compiling import kernel
+from datakit.lineage.kernels.explanation import edge_energy
 from datakit.lineage.kernels.grids import (
     ONE,
     ZERO,
@@ -18,6 +19,8 @@ from datakit.lineage.kernels.grids import (
 _SIDE, _CELLS, _DIRECTIONS = 14, 4, 8
 DESCRIPTOR_SIZE = _CELLS * _CELLS * _DIRECTIONS
 THUMBNAIL_SIDE = 20
+# The mean of √|x| for a standard normal x.
+_MEAN_ROOT = 0.822
 
 
 @kernel
@@ -95,13 +98,25 @@ def _roughness(cells: Floats, stride: int) -> float:
 
 
 @kernel
+def _grain(cells: Floats, stride: int) -> float:
+    """What white noise adds to `_roughness`. The mean of roots keeps edges from counting much."""
+    checkers = edge_energy(cells, stride)[1]
+    count = total = ZERO
+    for i in range(checkers.size):
+        known = checkers[i] == checkers[i]
+        count += ONE if known else ZERO
+        total += np.sqrt(np.sqrt(checkers[i])) if known else ZERO
+    return float(4 * count * (total / count / _MEAN_ROOT) ** 4)
+
+
+@kernel
 def measure_sharpness(pixels: Bytes, layout: Integers, rows: Integers) -> Doubles:
-    """Fine detail over coarse detail, which blur lowers and tone leaves alone."""
+    """Fine detail over coarse detail, which blur and noise lower and tone leaves alone."""
     sharpness = np.empty(len(rows))
     for k in range(len(rows)):
         grid = _softened(picture_at(pixels, layout, rows[k]), np.int64(56), np.int64(0))
         cells, stride = grid.reshape(grid.size), grid.shape[1]
-        fine = _roughness(cells, stride)
+        fine = _roughness(cells, stride) - 2 * _grain(cells, stride)
         blur(cells, stride, np.int64(2))
         ratio = fine / (_roughness(cells, stride) + 1e-3)
         sharpness[k] = ratio if ratio > 1 else 1.0

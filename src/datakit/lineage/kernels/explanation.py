@@ -139,7 +139,7 @@ def _remove_resizing(error: Floats, term: Floats, width: int, axis: int) -> None
 
 
 @kernel
-def _edges(cells: Floats, stride: int) -> Floats:
+def edge_energy(cells: Floats, stride: int) -> Floats:
     """Per cell: the squared Sobel slope, and the squared checkerboard response.
 
     Both are scaled so that white noise of variance 1 gives 1. Pictures have little of the
@@ -161,7 +161,7 @@ def _edges(cells: Floats, stride: int) -> Floats:
 @kernel
 def _block_means(predicted: Floats, error: Floats, stride: int) -> Floats:
     """Per block: cells compared, then the means of detail, error slope, error checkers, error²."""
-    shared, wrong = _edges(predicted, stride), _edges(error, stride)
+    shared, wrong = edge_energy(predicted, stride), edge_energy(error, stride)
     rows, blocks = error.size // stride, np.zeros((5, _BLOCKS * _BLOCKS), np.float32)
     for y in range(2, rows - 2):
         band = (y - 2) * _BLOCKS // (rows - 4) * _BLOCKS

@@ -14,6 +14,7 @@ from datakit.lineage.kernels.grids import HIDDEN
 Levels = NDArray[np.int16]
 
 _STEP = 14
+_BLACK, _WHITE = 10, 248
 # Flat colour over more of the frame than this is a backdrop, and part of the picture.
 _BACKDROP = 0.2
 
@@ -21,7 +22,7 @@ _BACKDROP = 0.2
 @kernel
 def _tolerance(level: int) -> int:
     """Black and white are the usual paints, so they are known through more JPEG noise."""
-    return 10 if level <= 10 or level >= 248 else 2
+    return 10 if level <= _BLACK or level >= _WHITE else 1
 
 
 @kernel
@@ -70,7 +71,13 @@ def _mark_corners(levels: Levels, painted: Flags) -> None:
         y, x = corner // 2 * (height - 1), corner % 2 * (width - 1)
         if seen[y, x]:
             continue
-        paint = levels[y, x]
+        paint, alike = levels[y, x], 0
+        for other in range(4):
+            level = levels[other // 2 * (height - 1), other % 2 * (width - 1)]
+            alike += abs(level - paint) <= _tolerance(paint)
+        # One bright corner by itself is a wall or the sky.
+        if alike == 1 and paint > _BLACK:
+            continue
         queue[0, 0], queue[0, 1], seen[y, x] = y, x, True
         done, size, rim, steps = 0, 1, 0, 0
         while done < size:
