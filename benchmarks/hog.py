@@ -7,10 +7,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
-from benchmarks.harness import data_folder, race, report
+from benchmarks.harness import data_folder, race, report, sized
 from datakit.baselines import hog_features, make_model
 
-TRAINING_ROWS, TEST_ROWS = 8064, 2016
+TRAINING_ROWS, TEST_ROWS = sized(8064), sized(2016)
 
 
 def read(split: str) -> tuple[np.ndarray, np.ndarray]:
@@ -39,14 +39,15 @@ def race_svm(name: str, images: np.ndarray, labels: np.ndarray, unseen: np.ndarr
         ),
         "SVC": lambda: found.update(peer=peer.fit(train, labels).predict(test)),
     }
-    report(f"{name}: fit {len(train):,} rows, predict {len(test):,}", race(contenders, rounds=2))
+    timings = race(contenders, once={"SVC"})
+    report(f"{name}: fit {len(train):,} rows, predict {len(test):,}", timings)
     print(f"\nPredictions that differ: {(found['ours'] != found['peer']).sum()}")
 
 
 def main() -> None:
     images, labels = read("train")
     for count in (1008, 10080):
-        race_features(images[:count])
+        race_features(images[: sized(count)])
     unseen = read("test")[0][:TEST_ROWS]
     for name in ("pixel-svm", "hog-svm"):
         race_svm(name, images[:TRAINING_ROWS], labels[:TRAINING_ROWS], unseen)
