@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from itertools import filterfalse
 
 import polars as pl
 
@@ -11,7 +12,7 @@ from datakit.ingest.record import NotRead, ObjectClasses
 from datakit.ingest.selection import given_folders, given_splits, select_files
 from datakit.ingest.settings import IngestSettings
 from datakit.manifest import LabelMap
-from datakit.media import Store
+from datakit.media import Store, is_image
 from datakit.runtime import url_of
 
 # How the store's reasons begin where samples may have been lost.
@@ -55,6 +56,7 @@ class Inventory:
         # Every header of the tables in use, to tell a mistyped --column from one that applies.
         self.headers: dict[str, None] = {}
         self._waiting = dict.fromkeys(store.names)
+        self._others = list(filterfalse(is_image, store.names))
 
     @property
     def has_letters(self) -> bool:
@@ -81,8 +83,12 @@ class Inventory:
         """The files that are not yet accounted for."""
         return list(filter(is_wanted, self._waiting))
 
+    def others(self, is_wanted: Callable[[str], object]) -> list[str]:
+        """`waiting`, less the files named as images, which may be a million."""
+        return [name for name in self._others if name in self._waiting and is_wanted(name)]
+
     def waiting_with(self, *suffixes: str) -> list[str]:
-        return [name for name in self._waiting if name.lower().endswith(suffixes)]
+        return self.others(lambda name: name.lower().endswith(suffixes))
 
     def allows_table(self, name: str) -> bool:
         return not self.given_tables or name in self.given_tables or name in self.given_splits

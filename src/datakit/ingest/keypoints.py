@@ -14,7 +14,7 @@ _LARGEST_TRIED = 2**26
 
 def keypoint_files(inventory: Inventory) -> list[str]:
     """The waiting `.pose`, `.npy` and `.npz` files, unless they hold pictures or features."""
-    store, names = inventory.store, inventory.waiting(poses.is_pose_file)
+    store, names = inventory.store, inventory.others(poses.is_pose_file)
     if not names or any(name.lower().endswith(".pose") for name in names):
         return names
     tried = [n for n in names[:: 1 + len(names) // _FILES_TRIED] if store.size(n) < _LARGEST_TRIED]

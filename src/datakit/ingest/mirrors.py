@@ -1,6 +1,8 @@
 """Trees and tables that a download holds twice."""
 
+from bisect import bisect_left
 from collections import defaultdict
+from functools import cache
 from itertools import groupby
 
 from datakit.errors import InputError
@@ -22,24 +24,31 @@ def skip_mirrors(inventory: Inventory) -> None:
 
 
 def _skip_trees(inventory: Inventory) -> None:
-    contents: dict[str, set[str]] = defaultdict(set)
     media = inventory.waiting(lambda name: is_image(name) or is_video(name))
-    for name in media:
-        parts = name.split("/")
-        for depth in range(min(len(parts), _MOST_DEPTH + 1)):
-            contents["".join(f"{part}/" for part in parts[:depth])].add("/".join(parts[depth:]))
+    holders = {name[: name.rfind("/") + 1] for name in media}
+    folders = {
+        "".join(f"{part}/" for part in holder.split("/")[:depth])
+        for holder in holders
+        for depth in range(min(holder.count("/"), _MOST_DEPTH) + 1)
+    }
+
+    @cache
+    def contents(folder: str) -> set[str]:
+        start, end = (bisect_left(media, edge) for edge in (folder, folder + "\U0010ffff"))
+        return {name[len(folder) :] for name in media[start:end]}
+
     namesakes: dict[tuple[str, ...], list[str]] = defaultdict(list)
     skipped: list[str] = []
-    for folder in sorted(contents, key=lambda folder: (folder.count("/"), folder)):
+    for folder in sorted(folders, key=lambda folder: (folder.count("/"), folder)):
         if folder.startswith(tuple(skipped)):
             continue
-        inside = contents[folder]
         # `train/`, `Train/` and `train/train/` are one name.
         key = tuple(part for part, _ in groupby(folder.casefold().split("/")))
-        originals = [*namesakes[key], *_wrapped_by(folder, inside)]
+        originals = [*namesakes[key], *([] if folder in holders else _wrapped_by(folder))]
         namesakes[key].append(folder)
         for original in originals:
-            if inside <= contents[original] and all(
+            inside = contents(folder)
+            if inside <= contents(original) and all(
                 _same_bytes(inventory, folder + name, original + name) for name in sorted(inside)
             ):
                 _skip_copy(inventory, folder, original, inside)
@@ -47,11 +56,9 @@ def _skip_trees(inventory: Inventory) -> None:
                 break
 
 
-def _wrapped_by(folder: str, inside: set[str]) -> list[str]:
-    """The folders above `folder`, if it could be a copy of one that was unpacked into itself."""
+def _wrapped_by(folder: str) -> list[str]:
+    """The folders above one that holds only folders, which may be one unpacked into itself."""
     parts = folder.split("/")[:-1]
-    if not all("/" in name for name in inside):
-        return []
     return [
         "".join(f"{part}/" for part in parts[:depth])
         for depth in range(len(parts))
@@ -77,7 +84,7 @@ def _same_bytes(inventory: Inventory, first: str, second: str) -> bool:
 
 def _skip_tables(inventory: Inventory) -> None:
     namesakes: dict[tuple[str, str | None], list[str]] = defaultdict(list)
-    for name in sorted(inventory.waiting(is_data_file), key=lambda n: (n.count("/"), n)):
+    for name in sorted(inventory.others(is_data_file), key=lambda n: (n.count("/"), n)):
         if inventory.allows_table(name):
             split = inventory.given_splits.get(name) or split_in_path(name)
             namesakes[name_of(name).casefold().removesuffix(".gz"), split].append(name)

@@ -34,7 +34,7 @@ _NEVER_IMAGES = (".txt", ".xml", ".md", ".yaml", ".yml")
 def read_samples(inventory: Inventory) -> Reading:
     """Whichever is the dataset: pixel tables, annotation tables, video files or image files."""
     images = inventory.waiting(lambda name: _is_image(inventory, name))
-    videos = inventory.waiting(is_video)
+    videos = inventory.others(is_video)
     could_illustrate = len(images) <= max(_MOST_ILLUSTRATIONS, len(videos))
     if len(keypoints := keypoint_files(inventory)) > max(len(images), 2 * len(videos)):
         inventory.skip([*images, *videos], "an illustration beside the keypoints")
@@ -70,7 +70,7 @@ def _with_frames(inventory: Inventory, reading: Reading) -> Reading:
 def _pixel_tables(inventory: Inventory, images: Sequence[str]) -> list[str]:
     """The pixel tables, if they and not the image files are the dataset."""
     store = inventory.store
-    names = inventory.waiting(lambda name: is_data_file(name) and inventory.allows_table(name))
+    names = inventory.others(lambda name: is_data_file(name) and inventory.allows_table(name))
     tables = [name for name in names if media.is_pixel_table(store, name)]
     is_chosen = any(n in inventory.given_tables or n in inventory.given_splits for n in tables)
     if is_chosen or not tables or (len(images) <= _MOST_ILLUSTRATIONS and _are_loose(images)):
@@ -96,14 +96,14 @@ def _is_image(inventory: Inventory, name: str) -> bool:
 
 def _annotations(inventory: Inventory, images: Sequence[str]) -> list[Annotations]:
     """The tables, if they and not the images are the dataset."""
-    if not _are_loose(images) and not inventory.waiting(is_video):
+    if not _are_loose(images) and not inventory.others(is_video):
         return []
     sheets, failures = open_sheets(inventory)
     index = FileIndex(images)
     if images and any(file_columns(sheet.table, index) for sheet in sheets):
         return []
     tables = [recognise(inventory, sheet) for sheet in sheets]
-    if videos := inventory.waiting(is_video):
+    if videos := inventory.others(is_video):
         index = FileIndex(videos)
         is_named = any(t.preset or file_columns(t.sheet.table, index) for t in tables)
         # A table of the people, say, beside folders of videos.

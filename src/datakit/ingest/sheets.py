@@ -57,9 +57,7 @@ def _is_list(name: str) -> bool:
 def open_sheets(inventory: Inventory) -> tuple[list[Sheet], dict[str, InputError]]:
     """Every table that may describe the samples, and why the others could not be opened."""
     store = inventory.store
-    names = inventory.waiting(
-        lambda n: not (is_image(n) or is_video(n)) and inventory.allows_table(n)
-    )
+    names = inventory.others(lambda name: not is_video(name) and inventory.allows_table(name))
     files = (name for name in store.names if is_image(name) or is_video(name))
     media = {name_of(name).rpartition(".")[0] for name in files} if names else set()
     is_given_alone = (

@@ -62,9 +62,7 @@ def read_image_files(
     samples = with_labels_from_names(join_tables(inventory, samples, tables))
     samples = with_given_splits(inventory, with_pattern(inventory, samples, samples["path"]))
     samples = _without_strays(inventory, samples, tables, found)
-    samples = with_named_recordings(
-        samples, [] if are_videos else inventory.waiting(media.is_video)
-    )
+    samples = with_named_recordings(samples, [] if are_videos else inventory.others(media.is_video))
     describe = as_keypoint_samples if are_keypoints else _described
     samples = with_clips(inventory, samples, None) if are_videos else describe(inventory, samples)
     if found and found.boxes_are_fractions:

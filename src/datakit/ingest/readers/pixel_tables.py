@@ -78,7 +78,7 @@ def _read_table(
 
 def _with_labels_beside(inventory: Inventory, name: str, frame: pl.DataFrame) -> pl.DataFrame:
     """`train_images.csv` may have its labels, row for row, in `train_labels.csv`."""
-    for other in inventory.waiting(is_table):
+    for other in inventory.others(is_table):
         is_partner = (folder_of(other), split_in_path(other)) == (
             folder_of(name),
             split_in_path(name),

@@ -91,7 +91,7 @@ def _declared_classes(inventory: Inventory) -> ObjectClasses | None:
         if classes := _from_yaml(inventory, name):
             inventory.take_table(name)
             return classes
-    lists = inventory.waiting(lambda name: name_of(name).lower() in _NAME_LISTS)
+    lists = inventory.others(lambda name: name_of(name).lower() in _NAME_LISTS)
     declared = {
         name: tuple(filter(None, map(str.strip, _text(inventory, name).splitlines())))
         for name in lists
