@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 
+from datakit.errors import DatakitError
 from datakit.runtime.code_versions import code_version
 from datakit.runtime.files import LOCAL_FOLDER, local_folder, project_root
 from datakit.runtime.memos import Memo
@@ -53,7 +54,7 @@ def memo(name: str, *, depends_on: tuple[str, ...]) -> Memo:
     folder, memos = opened
     if name not in memos:
         if (local := folder.parent.parent).name == LOCAL_FOLDER:
-            with suppress(OSError):
+            with suppress(OSError, DatakitError):
                 local_folder(local.parent)
         memos[name] = Memo(folder / name, code_version(*depends_on))
     return memos[name]

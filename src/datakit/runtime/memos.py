@@ -12,8 +12,6 @@ import polars as pl
 import xxhash
 from numpy.typing import NDArray
 
-from datakit.runtime.files import atomic_path
-
 Positions = NDArray[np.int64]
 
 KEY = "key"
@@ -87,8 +85,9 @@ class Memo:
         data = stream.getbuffer()
         file = self._folder / f"{self._version}-{xxhash.xxh3_128_hexdigest(data)}.arrow"
         # A full or read-only disk may cost the next run its head start, but must not stop this one.
-        with suppress(OSError), atomic_path(file) as draft:
-            draft.write_bytes(data)
+        with suppress(OSError):
+            self._folder.mkdir(parents=True, exist_ok=True)
+            file.write_bytes(data)
         self._written.add(file)
 
     def tidy(self) -> None:
