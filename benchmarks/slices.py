@@ -8,7 +8,7 @@ import polars as pl
 from fairlearn.metrics import MetricFrame
 from sklearn.metrics import accuracy_score, f1_score
 
-from benchmarks.harness import race, report
+from benchmarks.harness import race, report, sized
 from datakit.slices import SliceSettings, slice_rows
 
 SIGNERS, LABELS = 11, 100
@@ -26,7 +26,7 @@ def predictions(rows: int) -> pl.DataFrame:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=30_000)
+    parser.add_argument("--rows", type=int, default=sized(30_000))
     rows, found = predictions(parser.parse_args().rows), {}
     peer = partial(
         MetricFrame,
@@ -34,7 +34,7 @@ def main() -> None:
         y_true=rows["label"].to_numpy(),
         y_pred=rows["prediction"].to_numpy(),
         sensitive_features=rows["group"].to_numpy(),
-        n_boot=1000,
+        n_boot=sized(1000),
         ci_quantiles=[0.025, 0.975],
         random_state=0,
     )

@@ -75,7 +75,8 @@ def ours(rows: pl.DataFrame, design: Design) -> list[bool]:
     truth = -design.gap if gap.value == "0" else design.gap
     holds = gap.difference.low <= truth <= gap.difference.high
     # Each label loses as many rows to the next as it gains, so true macro F1 is the accuracy.
-    scores = first.score, first.macro_f1
+    # A slice's own interval is for new signers of the same labels, which are drawn afresh here.
+    scores = () if design.shared == "labels" else (first.score, first.macro_f1)
     return [gap.significant, holds, *(s.low <= design.accuracy <= s.high for s in scores)]
 
 
@@ -123,8 +124,9 @@ def main() -> None:
     parser.add_argument("--peer-resamples", type=int, default=100)
     options, table = parser.parse_args(), []
 
-    def shares(runs: list[list[bool]]) -> list[object]:
-        return [len(runs), *(f"{share:.1%}" for share in np.mean(runs, axis=0))]
+    def shares(runs: list[list[bool]], columns: int = 4) -> list[object]:
+        found = [f"{share:.1%}" for share in np.mean(runs, axis=0)]
+        return [len(runs), *found, *[""] * (columns - len(found))]
 
     for name, design in DESIGNS.items():
         runs = [ours(rows, design) for rows in simulated(name, options.runs)]
@@ -132,11 +134,11 @@ def main() -> None:
         if design == Design() and options.peer_runs:
             sets = simulated(name, options.peer_runs)
             runs = [fairlearn(rows, design, options.peer_resamples) for rows in sets]
-            table.append([name, "Fairlearn", *shares(runs), ""])
+            table.append([name, "Fairlearn", *shares(runs)])
     covered = ["Gap covered", "Top-1 covered", "Macro F1 covered"]
     print(markdown_table(["Design", "", "Runs", "Gap claimed", *covered], table), end="\n\n")
     table = [
-        [name, *shares([noise_claims(rows) for rows in simulated(name, options.runs // 2)])]
+        [name, *shares([noise_claims(rows) for rows in simulated(name, options.runs // 2)], 2)]
         for name in list(DESIGNS)[:2]
     ]
     print(markdown_table(["Noise, with", "Runs", "Correlation claimed", "Information"], table))

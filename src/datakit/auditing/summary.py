@@ -8,6 +8,7 @@ from datakit.evaluation import Drop, Interval
 from datakit.ingest import IngestRecord
 from datakit.lineage import Calibration, LinkRecord
 from datakit.runtime import Settings
+from datakit.slices import SliceReport
 
 
 class Verdict(StrEnum):
@@ -70,13 +71,14 @@ class Worth(Settings):
 class Baselines(Settings):
     """Both protocols train on at most `train_rows`, so that a drop is not just less data.
 
-    `split` is the one that was scored, or null for folds.
+    `split` is the one that was scored, or null for folds. `slices` break the honest score down.
     """
 
     split: str | None
     clean_protocol: str | None
     train_rows: int
     models: tuple[Worth, ...]
+    slices: SliceReport | None = None
 
 
 class Summary(Settings):

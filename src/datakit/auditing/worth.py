@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from datakit import evaluation, splits
+from datakit.auditing.groups import slice_baseline
 from datakit.auditing.leakage import crossing_rows, group_keys, people_keys, unknown_rows
 from datakit.auditing.mending import LEAST_SHARE_KEPT
 from datakit.auditing.summary import Baselines, Leakage, Worth
@@ -58,8 +59,14 @@ def measure_worth(
         )
         for model in models
     )
+    honest = _with_people_as_signers(protocols.sides[-1][0], leakage).samples
+    sliced = slice_baseline([first, *second][-1], honest, people_keys(leakage.keys), seed=seed)
     return Baselines(
-        split=test, clean_protocol=protocols.clean, train_rows=rows, models=tuple(worths)
+        split=test,
+        clean_protocol=protocols.clean,
+        train_rows=rows,
+        models=tuple(worths),
+        slices=sliced,
     )
 
 

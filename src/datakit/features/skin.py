@@ -1,4 +1,4 @@
-"""Apparent skin tone: the individual typology angle in the middle of a face, or of a hand's box."""
+"""Apparent skin tone: the individual typology angle in the middle of a hand's box, or a face."""
 
 from functools import cache
 from importlib import resources
@@ -16,12 +16,12 @@ from datakit.runtime import map_batches
 
 _EDGES = (-30, 10, 28, 41, 55)
 _TONES = ("dark", "brown", "tan", "intermediate", "light", "very light")
-_SEARCH_SIDE = 320
+_SEARCH_SIDE = 400
 _SMALLEST_FACE = 24
 # Left, top, right and bottom within a box: in a face, the nose and cheeks.
 _MIDDLE = np.array([0.3, 0.45, 0.7, 0.7])
-# Below this chroma a picture is grey, and has no angle.
-_LEAST_CHROMA = 3
+# Skin of any tone is reddish. Below this a*, the picture is grey or the patch is something else.
+_LEAST_RED = 2
 
 Box = tuple[float, ...]
 
@@ -52,17 +52,17 @@ def _largest_face(image: Image.Image) -> Box | None:
 
 
 def typology_angle(image: Image.Image, hand: Box | None = None) -> float:
-    """In degrees, from the median CIELAB colour. NaN in grey, or with neither face nor hand."""
+    """In degrees, from the median CIELAB colour. NaN where no skin is found."""
     from skimage.color import rgb2lab
 
-    box = _largest_face(image) or hand
+    box = hand or _largest_face(image)
     if box is None:
         return np.nan
     corner, size = np.tile(box[:2], 2), np.tile(np.subtract(box[2:], box[:2]), 2)
     left, top, right, bottom = (corner + size * _MIDDLE).astype(int)
     patch = np.asarray(image.crop((left, top, right + 1, bottom + 1)).convert("RGB"))
     lightness, red, yellow = np.median(rgb2lab(patch), axis=(0, 1))
-    if np.hypot(red, yellow) < _LEAST_CHROMA:
+    if red < _LEAST_RED:
         return np.nan
     # Under blue light skin has no yellow, and the plain arctangent would swap light and dark.
     return float(np.degrees(np.arctan2(lightness - 50, max(yellow, 0))))

@@ -92,7 +92,7 @@ def ranked_guesses(rows: pl.DataFrame) -> list[pl.Series]:
             families[found[1], found[3]][int(found[2])] = name
     first = rows.get_column("prediction", default=None)
     # top1_gloss, top1_id and top1_prob may all be there: the guesses are those that name labels.
-    labels = rows["label"].implode() if "label" in rows else []
+    labels = rows.get_column("label", default=pl.Series(dtype=pl.String)).implode()
     for names in families.values():
         depth = next(at for at in range(2, len(names) + 3) if at not in names)
         guesses = [as_text(rows[names[at]]) for at in range(1, depth) if at in names]

@@ -66,7 +66,7 @@ def _binned(values: Floats) -> Indices:
     """A bin for each value if they are few, or else deciles."""
     distinct = np.unique(values)
     edges = distinct if len(distinct) <= _BINS else np.quantile(values, np.arange(1, _BINS) / _BINS)
-    return np.searchsorted(edges, values)
+    return np.asarray(np.searchsorted(edges, values))
 
 
 def _mutual_information(first: Indices, second: Indices) -> float:

@@ -16,6 +16,8 @@ _PERMUTATIONS_A_TEST = 200
 _CELLS_AT_ONCE = 2_000_000
 # Past this, Student's t is as good as permuting.
 _AMPLE_FREEDOM = 100
+# In standard scores. Groups whose units agree exactly must tie, whatever rounding does.
+_TIE = 1e-6
 
 
 @dataclass(frozen=True)
@@ -73,20 +75,21 @@ def p_value(first: Mean, second: Mean, *, tests: int, seed: int) -> tuple[float,
     if p > ALPHA:
         return p, least
     draws = max(_PERMUTATIONS, _PERMUTATIONS_A_TEST * tests * (p * tests < 1))
-    terms = np.concatenate([_terms(first), _terms(second)])
+    terms = _terms(first, second)
     observed = _studentised(terms[: sizes[0]].sum(axis=0, keepdims=True), terms, sizes)
     extreme = sum(
-        int(np.count_nonzero(_studentised(chosen @ terms, terms, sizes) >= observed * (1 - 1e-9)))
+        int(np.count_nonzero(_studentised(chosen @ terms, terms, sizes) >= observed * (1 - _TIE)))
         for chosen in _assignments(sizes, min(ways, draws), seed)
     )
     permuted = extreme / ways if ways <= draws else (extreme + 1) / (draws + 1)
     return max(p, permuted), least
 
 
-def _terms(mean: Mean) -> Floats:
+def _terms(*sides: Mean) -> Floats:
     """A row for each unit, whose sums over any group give that group's mean and variance."""
-    present = mean.shares > 0
-    weights, values = mean.worth[present], mean.cells.means[present]
+    weights = np.concatenate([side.worth[side.shares > 0] for side in sides])
+    values = np.concatenate([side.cells.means[side.shares > 0] for side in sides])
+    values = (values - values.mean()) / values.std()
     squares = weights**2
     return np.stack([weights, weights * values, squares, squares * values, squares * values**2], 1)
 
@@ -106,7 +109,7 @@ def _assignments(sizes: Sequence[int], count: int, seed: int) -> Iterator[Floats
 
 
 def _studentised(sums: Floats, terms: Floats, sizes: Sequence[int]) -> Floats:
-    means, variance = [], np.full(len(sums), 1e-12)
+    means, variance = [], np.full(len(sums), _TIE)
     for side, size in zip((sums, terms.sum(axis=0) - sums), sizes, strict=True):
         weight, total, square, cross, last = side.T
         means.append(total / weight)

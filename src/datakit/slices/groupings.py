@@ -16,7 +16,7 @@ from datakit.slices.settings import SliceSettings
 from datakit.tables import find_column
 
 MOST_SLICES = 10_000
-_MOST_NUMBERS = 12
+MOST_NUMBERS = 12
 _Z_EDGES = (-2.0, -1.0, 0.0, 1.0, 2.0)
 
 
@@ -66,7 +66,7 @@ def _column(rows: pl.DataFrame, name: str, notes: list[str]) -> Grouping:
     numbers = as_numbers(column)
     if numbers is not None and column.name.endswith("_z"):
         return _buckets(numbers, _Z_EDGES)
-    if numbers is not None and numbers.drop_nulls().n_unique() > _MOST_NUMBERS:
+    if numbers is not None and numbers.drop_nulls().n_unique() > MOST_NUMBERS:
         notes.append(f"{column.name} has many numbers, so it was cut at its quartiles.")
         values = numbers.drop_nulls().to_numpy()
         edges = np.quantile(values, [0.25, 0.5, 0.75], method="higher")

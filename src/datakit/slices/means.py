@@ -100,7 +100,8 @@ class Mean:
     def bootstrap_shortfall(self) -> float:
         """The standard error as a multiple, never below 1, of that from resampling the units."""
         units = np.count_nonzero(self.shares)
-        resampled = self.shares**2 @ (self.cells.means - self.value) ** 2 * units / (units - 1)
+        pulls = self.shares * (self.cells.means - self.value)
+        resampled = float(pulls @ pulls * units / (units - 1))
         return float(np.sqrt(max(1, self.variance / resampled))) if resampled > 1e-12 else 1.0
 
     @property
@@ -126,15 +127,15 @@ def t_test(estimate: float, variance: float, freedom: float) -> float:
     return float(2 * special.stdtr(freedom, -abs(estimate) / np.sqrt(variance)))
 
 
-def share_limits(mean: Mean) -> tuple[float, float]:
-    """Wilson's limits, on as many independent rows as the signers are worth (Korn and Graubard)."""
-    share, t = min(1.0, mean.value), t_quantile(mean.freedom)
+def share_limits(share: float, variance: float, mean: Mean) -> tuple[float, float]:
+    """Wilson's limits, on as many independent rows as the signers of `mean` are worth."""
+    share, t = min(1.0, share), t_quantile(mean.freedom)
     spread = share * (1 - share)
     if spread < 1e-12:
         # All right or all wrong says nothing of how signers differ, so each is one trial.
-        trials, t = 1 / (mean.shares @ mean.shares), t_quantile(np.inf)
+        trials, t = 1 / float(mean.shares @ mean.shares), t_quantile(np.inf)
     else:
-        trials = spread / max(mean.variance, spread * mean.row_share)
+        trials = spread / max(variance, spread * mean.row_share)
     centre = (share * trials + t**2 / 2) / (trials + t**2)
     half = t * np.sqrt(trials * spread + t**2 / 4) / (trials + t**2)
     return max(0.0, centre - half), min(1.0, centre + half)

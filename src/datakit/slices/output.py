@@ -79,23 +79,23 @@ def _signers(report: SliceReport, signers: Sequence[Slice], shown: Format) -> Ta
 
 
 def _gaps(report: SliceReport, shown: Format) -> Table:
-    header = ["Model", "Column", "Compared", "Rows", "Signers", "Parity", "Gap by rows"]
+    header = ["Model", "Column", "Compared", "Verdict", "Rows", "Signers", "Parity", "Gap by rows"]
     rows = [
         [
             *(gap.model or "", gap.column, f"{gap.value} against {gap.against or 'the rest'}"),
+            gap.verdict + (f": {gap.reason}" if gap.reason else ""),
             *("{:,} and {:,}".format(*counts) for counts in (gap.rows, gap.signers)),
             plain(gap.parity, decimals=2) if gap.parity else "",
             *(shown(gap.difference), shown(gap.signer_difference), _p(gap.adjusted_p)),
-            gap.verdict + (f": {gap.reason}" if gap.reason else ""),
         ]
         for gap in sorted(report.gaps, key=lambda gap: (not gap.significant, gap.p_value is None))
     ]
-    tests = sum(each.p_value is not None for each in (*report.gaps, *report.correlations))
+    tests = report.tests
     notes = [
         f"p is for the gap by signers, corrected for {counted(tests, 'test')}. No clear gap is not "
         "parity: the interval shows how large a gap could be."
     ]
-    return Table([*header, "Gap by signers", "p", "Verdict"], rows, notes if tests else [])
+    return Table([*header, "Gap by signers", "p"], rows, notes if tests else [])
 
 
 def _correlations(report: SliceReport) -> Table:

@@ -19,7 +19,8 @@ _LONGEST_NAME = 44
 
 def slice_plot(report: SliceReport) -> str:
     """SVG of the first 40 rows of the report's scores, or of its composition."""
-    shown: list[Slice | Part] = [*report.overall, *report.slices, *report.composition][:_MOST_ROWS]
+    shown: list[Slice | Part] = [*report.overall, *report.slices] or [*report.composition]
+    shown = shown[:_MOST_ROWS]
     several = len(report.overall) > 1
     with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings():
         # The text stays text, which the reader's own fonts draw.
@@ -35,8 +36,12 @@ def slice_plot(report: SliceReport) -> str:
         return path.read_text(encoding="utf-8")
 
 
+def slice_name(entry: Slice | Part) -> str:
+    return "all" if entry.column == "all" else f"{entry.column}: {entry.value or 'unknown'}"
+
+
 def _name(entry: Slice | Part, with_model: bool) -> str:
-    name = "all" if entry.column == "all" else f"{entry.column}: {entry.value or 'unknown'}"
+    name = slice_name(entry)
     if with_model and isinstance(entry, Slice):
         name = f"{entry.model}, {name}"
     name = name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 1]}…"
@@ -51,6 +56,10 @@ def _draw_scores(axes: "Axes", slices: list[Slice], measure: str) -> None:
     for row, score in enumerate(s.score for s in slices):
         if score.low is not None and score.high is not None:
             axes.plot([times * score.low, times * score.high], [row, row], color="C0", linewidth=2)
-    estimates = [times * s.score.estimate for s in slices]
-    axes.plot(estimates, range(len(slices)), "o", color="C0", label="Score, with its 95% interval")
+    # A bare dot would look certain, so one without an interval is hollow.
+    for hollow, label in ((False, "Score, with its 95% interval"), (True, "Cannot tell")):
+        rows = [row for row, s in enumerate(slices) if (s.score.low is None) == hollow]
+        if scores := [times * slices[row].score.estimate for row in rows]:
+            fill = "white" if hollow else "C0"
+            axes.plot(scores, rows, "o", color="C0", markerfacecolor=fill, label=label)
     axes.set_xlabel("Top-1, %" if measure == TOP1 else printable(measure))

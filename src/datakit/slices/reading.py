@@ -5,7 +5,7 @@ from pathlib import Path
 import polars as pl
 
 from datakit import splits, tables
-from datakit.manifest import is_augmented, is_manifest
+from datakit.manifest import Manifest, is_augmented, is_manifest
 
 
 def read_rows(path: Path) -> pl.DataFrame:
@@ -17,5 +17,9 @@ def read_rows(path: Path) -> pl.DataFrame:
         # Records within records, as in WLASL's JSON, are for ingest to unfold.
         if not any(isinstance(t, pl.List) and t.inner == pl.Struct for t in table.dtypes):
             return table
-    samples = splits.open_table(path).usable().samples.filter(~is_augmented())
+    return original_rows(splits.open_table(path))
+
+
+def original_rows(manifest: Manifest) -> pl.DataFrame:
+    samples = manifest.usable().samples.filter(~is_augmented())
     return pl.DataFrame([column for column in samples if column.count()])

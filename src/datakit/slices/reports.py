@@ -112,9 +112,13 @@ class JoinReport(Result):
 
 
 class SliceReport(Result):
-    """With predictions, `measure` is set. Without them, only `composition` has entries."""
+    """With predictions, `measure` is set. Without them, only `composition` has entries.
+
+    `tests` is how many gaps and correlations the adjusted p-values allow for.
+    """
 
     measure: str | None
+    tests: int = 0
     overall: tuple[Slice, ...] = ()
     slices: tuple[Slice, ...] = ()
     gaps: tuple[Gap, ...] = ()

@@ -38,7 +38,7 @@ def score_slice(
         if not enough:
             return too_few(mean.value, signers)
         if settings.score is None:
-            return interval(mean.value, share_limits(mean), signers)
+            return interval(mean.value, share_limits(mean.value, mean.variance, mean), signers)
         variance = max(mean.variance, mean.cells.spread * mean.row_share)
         margin = t_quantile(mean.freedom) * np.sqrt(variance)
         return interval(mean.value, (mean.value - margin, mean.value + margin), signers)
@@ -73,10 +73,10 @@ def _macro_f1(
         return too_few(evaluation.macro_f1(truth, predicted), signers)
     found = evaluation.bootstrap_f1(evaluation.Outcomes(truth, predicted, units), seed=seed)
     assert found.low is not None and found.high is not None
+    half = max(found.estimate - found.low, found.high - found.estimate)
     # A bootstrap of a few unequal signers is too sure: widen it as top-1's own would need to be.
-    wider = t_quantile(mean.freedom) / t_quantile(found.groups - 1) * mean.bootstrap_shortfall
-    limits = found.estimate + wider * (np.array([found.low, found.high]) - found.estimate)
-    return interval(found.estimate, tuple(limits.clip(0, 1)), signers)
+    error = half / t_quantile(found.groups - 1) * mean.bootstrap_shortfall
+    return interval(found.estimate, share_limits(found.estimate, error**2, mean), signers)
 
 
 def score_slices(answers: Answers, grouping: Grouping, settings: SliceSettings) -> list[Slice]:

@@ -33,6 +33,9 @@ from datakit.slices.scores import parity_of, score_slice, score_slices
 from datakit.slices.settings import SliceSettings
 
 Claim = TypeVar("Claim", Gap, Correlation)
+_NO_PREDICTIONS = (
+    "No column holds predictions, so this describes the data. --column prediction=HEADER names one."
+)
 
 
 def slice_file(path: Path, settings: SliceSettings | None = None) -> SliceReport:
@@ -43,8 +46,10 @@ def slice_file(path: Path, settings: SliceSettings | None = None) -> SliceReport
         raise InputError(error.cause, remedy=error.remedy, file=error.file or path) from error
 
 
-def slice_rows(rows: pl.DataFrame, settings: SliceSettings | None = None) -> SliceReport:
-    """Score each slice and test each gap, or without predictions describe the slices.
+def slice_rows(
+    rows: pl.DataFrame, settings: SliceSettings | None = None, *, describe: bool = False
+) -> SliceReport:
+    """Score each slice and test each gap, or if asked or without predictions describe the slices.
 
     >>> columns = {"signer_id": "aabb", "hand": "LLRR", "label": "xyxy", "prediction": "xyxx"}
     >>> rows = pl.DataFrame({name: list(values) for name, values in columns.items()})
@@ -58,13 +63,10 @@ def slice_rows(rows: pl.DataFrame, settings: SliceSettings | None = None) -> Sli
     notes: list[str] = []
     rows, joins = join_tables(rows, settings.join, columns=settings.columns)
     rows = with_signers(rows, notes)
-    if settings.score or ranked_guesses(rows):
+    if not describe and (settings.score or ranked_guesses(rows)):
         report = _scored(scorable(rows, settings, notes), settings, notes)
     else:
-        notes.append(
-            "No column holds predictions, so this describes the data. "
-            "--column prediction=HEADER names one."
-        )
+        notes += [_NO_PREDICTIONS] * (not describe)
         numbers = [each for each in _features(rows, settings) if each.dtype.is_float()]
         parts = composition(rows, groupings(rows, settings, notes), numbers)
         report = SliceReport(measure=None, composition=tuple(parts))
@@ -169,4 +171,8 @@ def _tested(
             update |= {"verdict": "gap", "reason": None}
         return claim.model_copy(update=update)
 
-    return {"gaps": tuple(map(judged, gaps)), "correlations": tuple(map(judged, correlations))}
+    return {
+        "tests": tests,
+        "gaps": tuple(map(judged, gaps)),
+        "correlations": tuple(map(judged, correlations)),
+    }

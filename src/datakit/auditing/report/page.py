@@ -6,7 +6,7 @@ from functools import partial
 import jinja2
 import polars as pl
 
-from datakit import lineage
+from datakit import lineage, slices
 from datakit.auditing import wording
 from datakit.auditing.leakage import FAMILY_KEYS
 from datakit.auditing.report.evidence import Gallery
@@ -95,6 +95,8 @@ def render(
         headline=wording.headline(summary),
         lines=wording.lines(summary),
         model_names=wording.MODEL_NAMES,
+        slice_name=slices.slice_name,
+        slice_tables=slices.slice_tables,
         splits=splits,
         balances={
             "label": _balance(samples, labels, splits),

@@ -16,6 +16,7 @@ from datakit.lineage import Calibration
 from datakit.manifest import Manifest, read_info
 from datakit.publish.datasheet.answers import Answers
 from datakit.runtime import describe_invalid, project_root, read_yaml
+from datakit.slices import SliceReport
 from datakit.splits import VersionRecord
 
 Stored = TypeVar("Stored", bound=BaseModel)
@@ -47,6 +48,7 @@ class Studies:
     ladders: dict[str, LadderReport] = field(default_factory=dict)
     transfers: dict[str, TransferReport] = field(default_factory=dict)
     shifts: dict[str, ShiftReport] = field(default_factory=dict)
+    slices: dict[str, SliceReport] = field(default_factory=dict)
 
     @property
     def has_source_groups(self) -> bool:
@@ -151,6 +153,7 @@ def read_studies(project: Path) -> Studies:
         ladders=read_all("ladder.json", LadderReport),
         transfers=read_all("transfer.json", TransferReport),
         shifts=read_all("shift.json", ShiftReport),
+        slices=read_all("slices.json", SliceReport),
     )
 
 

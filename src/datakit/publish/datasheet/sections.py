@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from datakit.ingest import IngestRecord
-from datakit.publish.datasheet import composition, frozen, funnel, results, words
+from datakit.publish.datasheet import composition, frozen, funnel, results, slices, words
 from datakit.publish.datasheet.evidence import Evidence
 from datakit.publish.datasheet.page import Page
 from datakit.runtime import counted
@@ -35,6 +35,7 @@ def compose(
     page.ask("population", "sensitive")
     composition.describe_labels(page, evidence)
     composition.describe_people(page, evidence)
+    slices.describe_groups(page, evidence.studies)
     composition.describe_ids(page, evidence)
     frozen.describe_sizes(page, evidence.splits)
     words.describe_words(page, evidence.splits)
@@ -54,6 +55,7 @@ def compose(
     page.ask("uses", "misuses", "impact")
     frozen.describe_support(page, evidence)
     results.describe_studies(page, evidence.studies)
+    slices.describe_slices(page, evidence.studies)
 
     page.heading(2, "Distribution")
     page.ask("licence", "homepage", "published", "citation")
