@@ -23,7 +23,7 @@ evaluate:
   models: [knn, pixel-svm, hog-svm]
   model: {size: 28, c: 0.1}
 
-# Each is one of ladder, calibrate, shift or transfer, and lands in results/analyses/<name>.
+# Each is one of ladder, slices, calibrate, shift or transfer, and lands in results/analyses/<name>.
 analyses:
   ladder: {ladder: {models: [knn]}}
 

@@ -1,7 +1,7 @@
 """`params.yaml`, parsed once into typed settings."""
 
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, ConfigDict, JsonValue, ValidationError, model_validator
 
@@ -19,9 +19,10 @@ from datakit.project.settings import (
     Dataset,
     Name,
     PrepareSettings,
+    Tables,
     Tracing,
 )
-from datakit.runtime import describe_invalid, read_yaml
+from datakit.runtime import describe_invalid, read_yaml, refuse_newer
 from datakit.splits import SplitSettings
 
 # `false` turns a stage off, and `true` runs it with its defaults.
@@ -33,12 +34,13 @@ class Params(Dataset):
 
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
+    format: Literal[1] = 1
     dataset: Name
     demo: dict[Name, Annotated[DemoSettings, Blank]] = {}
     prepare: dict[Name, PrepareSettings] = {}
     others: dict[Name, Dataset] = {}
     curate: Annotated[Curation | None, Switch] = None
-    tables: Annotated[CrowdTables, Blank] = CrowdTables()
+    tables: Annotated[Tables, Blank] = Tables()
     trace: Annotated[Tracing, Blank] = Tracing()
     link: Annotated[LinkSettings, Blank] = LinkSettings()
     splits: dict[Name, Annotated[SplitSettings, Blank]] = {}
@@ -54,7 +56,15 @@ class Params(Dataset):
         for name in (self.trace.sources, *externals, *(self.curate.merge if self.curate else ())):
             if name is not None and name not in self.others:
                 raise ValueError(f"{name!r} is not among the datasets under `others`")
-        if self.tables != CrowdTables() and not self.curate:
+        tracked = dict(self.tables)
+        joining = (each.slices or each.mitigation for each in self.analyses.values())
+        for join in (join for each in joining if each for join in each.join):
+            if join.table not in tracked.values():
+                raise ValueError(
+                    f"list {join.table} under `tables`, as samples, signers or labels, "
+                    "so that DVC sees when it changes"
+                )
+        if any(tracked[name] for name in CrowdTables.model_fields) and not self.curate:
             raise ValueError("`tables` are read by curation, so `curate` cannot be false")
         return self
 
@@ -64,8 +74,10 @@ def read_params(project: Path = Path()) -> Params:
     if not path.is_file():
         remedy = "Run this in a project's folder. `datakit init DIR` makes one."
         raise InputError("There is no such file.", remedy=remedy, file=path)
+    content = read_yaml(path) or {}
+    refuse_newer(content, file=path)
     try:
-        return Params.model_validate(read_yaml(path) or {})
+        return Params.model_validate(content)
     except ValidationError as error:
         remedy = "Correct it there. docs/pipeline.md lists every setting."
         raise InputError(describe_invalid(error), remedy=remedy, file=path) from error

@@ -6,11 +6,13 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
 
 from datakit.augment import AugmentSettings
-from datakit.curation import CurateSettings
+from datakit.curation import CrowdTables, CurateSettings
 from datakit.evaluation import AblationSettings, LadderSettings, ShiftSettings, TransferSettings
 from datakit.ingest import IngestSettings
 from datakit.lineage import CalibrateSettings
+from datakit.mitigation import MitigationSettings
 from datakit.runtime import Settings
+from datakit.slices import SliceStudy
 
 
 def _plain(name: str) -> str:
@@ -47,6 +49,14 @@ class Curation(CurateSettings):
     merge: tuple[Name, ...] = ()
 
 
+class Tables(CrowdTables):
+    """Curation's tables, and those that an analysis of slices may join."""
+
+    samples: Path | None = None
+    signers: Path | None = None
+    labels: Path | None = None
+
+
 class Tracing(Settings):
     """`sources` names the dataset, under `others`, that holds the originals."""
 
@@ -63,12 +73,15 @@ class Analysis(Settings):
     calibrate: Annotated[CalibrateSettings | None, Blank] = None
     shift: Annotated[ShiftSettings | None, Blank] = None
     transfer: Annotated[TransferSettings | None, Blank] = None
+    slices: Annotated[SliceStudy | None, Blank] = None
+    mitigation: MitigationSettings | None = None
     external: Name | None = None
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
         if len(self.model_fields_set - {"external"}) != 1:
-            raise ValueError("give exactly one of ladder, ablation, calibrate, shift and transfer")
+            kinds = ", ".join(name for name in type(self).model_fields if name != "external")
+            raise ValueError(f"give exactly one of {kinds}")
         if self.transfer and not self.external:
             raise ValueError("transfer needs `external`, a dataset named under `others`")
         return self

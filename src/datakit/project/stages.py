@@ -5,7 +5,17 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import TypeVar
 
-from datakit import augment, checks, curation, evaluation, ingest, lineage, splits
+from datakit import (
+    augment,
+    checks,
+    curation,
+    evaluation,
+    ingest,
+    lineage,
+    mitigation,
+    slices,
+    splits,
+)
 from datakit.errors import CheckFailed, InputError
 from datakit.manifest import Manifest, write_manifest
 from datakit.project.demo import draw_demo
@@ -170,6 +180,11 @@ def _analyse(params: Params, name: str | None) -> Lines:
         evaluation.write_ablation(evaluation.ablate(manifest, analysis.ablation), out)
     elif analysis.shift:
         evaluation.write_shift(evaluation.distance_shift(manifest, analysis.shift), out)
+    elif analysis.slices:
+        slices.write_slices(slices.slice_manifest(manifest, analysis.slices), out)
+    elif analysis.mitigation:
+        compared = mitigation.compare_mitigations(manifest, analysis.mitigation)
+        mitigation.write_mitigations(compared, out)
     elif analysis.calibrate:
         calibration = lineage.calibrate(manifest, analysis.calibrate)
         with atomic_folder(out) as draft:
