@@ -35,6 +35,10 @@ class Unreachable(DatakitError):
     exit_code = 2
 
 
+class NewerFormat(InputError):
+    """A later release of datakit wrote the file."""
+
+
 class CheckFailed(DatakitError):
     """The input is readable, and fails a check."""
 

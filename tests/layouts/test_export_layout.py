@@ -139,7 +139,7 @@ def test_set_aside_samples_and_held_out_derivatives_are_left_out(pets, out):
         excluded_reason=pl.when(pl.col("path") == "train/cat/1.jpg").then(pl.lit("withdrawn")),
         media_root=pl.when(is_png).then(pl.lit("derived")),
     ).with_media(pets.media_path(), root="derived")
-    result = export_layout(manifest, out, "folders")
+    result = export_layout(manifest, out, "folders", allow_leaky=True)
     assert (result.splits, result.left_out) == ({"test": 2, "train": 3}, 3)
     assert b"train/cat/1.jpg" not in (out / "samples.csv").read_bytes()
 
@@ -204,7 +204,7 @@ class TestYolo:
         result = export_layout(coco, out, "yolo")
         assert (out / "labels/train/a.txt").read_text() == "1 0.875000 0.500000 0.250000 0.500000\n"
         assert read_yaml_1_1(out / "data.yaml")["val"] is None
-        assert [note.split()[0] for note in result.notes] == ["Outlines", "YOLO", "There"]
+        assert [note.split()[0] for note in result.notes[:3]] == ["Outlines", "YOLO", "There"]
 
     def test_each_fold_trains_on_the_others(self, yolo, out):
         export_layout(changed(yolo, split=pl.Series(["fold0", "fold1", "fold2"])), out, "yolo")

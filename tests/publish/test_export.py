@@ -14,7 +14,7 @@ from huggingface_hub import DatasetCard
 from PIL import Image
 
 from datakit import media, publish, splits
-from datakit.manifest import read_manifest
+from datakit.manifest import GROUP_KEYS, read_manifest, write_manifest
 
 
 def load(folder, config=None):
@@ -357,3 +357,14 @@ def test_real_data_round_trips_through_load_dataset_and_audit(real_data, datakit
         frozen.filter(split="test")["pixel_sha256"]
     )
     assert json.loads((tmp_path / "out/export.json").read_text())["configs"][0]["keys"] == [key]
+
+
+def test_a_layout_is_refused_only_for_a_leak_or_an_alteration(project, datakit):
+    stored = splits.thaw(read_manifest(project.split() / "v1.0.parquet"))
+    keyless = stored.with_samples(stored.samples.drop(GROUP_KEYS))
+    edited = keyless.with_samples(keyless.samples.with_columns(label_index=0))
+    for name, each in {"keyless.parquet": keyless, "edited.parquet": edited}.items():
+        write_manifest(each, name)
+    options = ("--format", "csv", "--out", project.out)
+    assert datakit("export", "edited.parquet", *options).exit_code == 1
+    assert "unknown is not clean" in project.run("export", "keyless.parquet", *options).stdout

@@ -302,3 +302,23 @@ def test_a_failure_is_explained_and_the_next_push_finishes(hub, push, route, sta
     assert push().exit_code == 0
     assert len(hub.commits) == 2
     assert hub.tags == {"v1.0": hub.head}
+
+
+def test_a_push_is_quiet_in_a_pipe(push):
+    assert push().stderr == ""
+
+
+@pytest.mark.parametrize(
+    ("fields", "exit_code"), [("tags: mine\nconfigs:", 0), ("configs: [{data_files: x}]", 2)]
+)
+def test_a_card_that_was_written_by_hand_is_merged_or_explained(hub, push, fields, exit_code):
+    push()
+    hub.add_commit(hub.files | {"README.md": f"---\n{fields}\n---\nText".encode()})
+    assert push().exit_code == exit_code
+    assert (b"- mine\n" in hub.files["README.md"]) == (exit_code == 0)
+
+
+def test_a_card_without_its_front_matter_is_not_pushed(project, hub, push):
+    (project.out / "README.md").write_text("# My own words\n")
+    assert "front matter" in push().json["error"]["cause"]
+    assert hub.writes == []

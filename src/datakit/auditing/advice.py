@@ -4,10 +4,11 @@ import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
-from datakit import checks, ingest
+from datakit import ingest, layouts
 from datakit.auditing.leakage import group_keys, unknown_rows
 from datakit.auditing.summary import Summary
 from datakit.auditing.wording import Line
+from datakit.errors import CheckFailed
 from datakit.manifest import Manifest, keys_with_values
 
 REPAIRED = "repaired.parquet"
@@ -68,10 +69,12 @@ def _use(summary: Summary, repaired: Manifest, out: Path) -> list[list[str]]:
     if samples["sha256"].has_nulls() or (summary.clean and summary.clean.method == "unchanged"):
         return [freeze]
     options = ["--format", _layout(summary, repaired), "--out", str(out / "data")]
-    if checks.check_manifest(repaired, engine="polars").passed:
-        return [["datakit", "export", str(out / REPAIRED), *options]]
-    # The gate holds a loose table to every key in every row, and a version to what it promises.
-    return [freeze, ["datakit", "export", str(out / "frozen"), *options]]
+    try:
+        layouts.pass_gate(repaired)
+    except CheckFailed:
+        # The gate holds a loose table to every key, and a version to what it promises.
+        return [freeze, ["datakit", "export", str(out / "frozen"), *options]]
+    return [["datakit", "export", str(out / REPAIRED), *options]]
 
 
 def _layout(summary: Summary, repaired: Manifest) -> str:

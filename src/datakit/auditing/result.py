@@ -1,6 +1,7 @@
 """A finished audit, and its forms: lines, a page, a notebook view and a folder."""
 
 import html
+import json
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
@@ -11,8 +12,22 @@ from datakit.auditing.mending import Mended
 from datakit.auditing.report.page import render
 from datakit.auditing.summary import Summary, Verdict
 from datakit.errors import InputError
-from datakit.manifest import Manifest, write_manifest
-from datakit.runtime import refuse_overwrite, write_csv, write_json, write_text
+from datakit.manifest import Manifest, is_manifest, write_manifest
+from datakit.runtime import atomic_path, listed, refuse_overwrite, write_csv, write_text
+
+_SUMMARY, _MANIFEST = "summary.json", "manifest.parquet"
+_REPLACED = (_SUMMARY, "report.html", advice.REPAIRED, "split.csv", "manifest.links.parquet")
+
+
+def require_audit_folder(folder: Path, *inputs: Path) -> None:
+    """Stop unless all that an audit would replace in `folder` is an earlier audit's."""
+    if folder.is_file():
+        raise InputError("This is a file.", remedy="Name a folder for the audit.", file=folder)
+    refuse_overwrite(folder, *inputs)
+    present = [name for name in (*_REPLACED, _MANIFEST) if (folder / name).exists()]
+    if present and not is_manifest(folder / _MANIFEST):
+        cause = f"It holds {listed(present)}, which no audit wrote and this one would replace."
+        raise InputError(cause, remedy="Choose another folder with --out.", file=folder)
 
 
 @dataclass(frozen=True, repr=False)
@@ -58,21 +73,22 @@ class Audit:
     def write(self, out: str | Path) -> Self:
         """Write the report, the summary, the manifest and the clean split into a folder."""
         folder = Path(out)
-        if folder.is_file():
-            raise InputError("This is a file.", remedy="Name a folder for the audit.", file=folder)
-        refuse_overwrite(folder, *(p for places in self.manifest.places.values() for p in places))
+        require_audit_folder(folder, *self.manifest.inputs)
         page = self.html()
-        # The summary goes first and comes back last, so a folder that has one is whole.
-        for name in ("summary.json", "report.html", advice.REPAIRED, "split.csv"):
-            (folder / name).unlink(missing_ok=True)
-        write_manifest(self.manifest, folder / "manifest.parquet")
-        if self.linked:
-            lineage.write_links(self.linked, folder / "manifest.parquet")
-        if self.mended:
-            write_manifest(self.mended.manifest, folder / advice.REPAIRED)
-            write_csv(folder / "split.csv", self.mended.changes)
-        write_text(folder / "report.html", page)
-        write_json(folder / "summary.json", self.summary.model_dump(mode="json"))
+        summary = json.dumps(self.summary.model_dump(mode="json"), indent=2, ensure_ascii=False)
+        # The summary goes first and comes back last, so a folder that has one is whole. Its
+        # draft stays open meanwhile, so that audits into one folder take turns.
+        with atomic_path(folder / _SUMMARY) as draft:
+            for name in _REPLACED:
+                (folder / name).unlink(missing_ok=True)
+            write_manifest(self.manifest, folder / _MANIFEST)
+            if self.linked:
+                lineage.write_links(self.linked, folder / _MANIFEST)
+            if self.mended:
+                write_manifest(self.mended.manifest, folder / advice.REPAIRED)
+                write_csv(folder / "split.csv", self.mended.changes)
+            write_text(folder / "report.html", page)
+            draft.write_bytes(f"{summary}\n".encode())
         return replace(self, folder=folder)
 
     def __repr__(self) -> str:

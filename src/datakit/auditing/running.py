@@ -9,12 +9,12 @@ from datakit.auditing import judging
 from datakit.auditing import leakage as leaks
 from datakit.auditing.advice import Request
 from datakit.auditing.mending import Mended, mend
-from datakit.auditing.result import Audit
+from datakit.auditing.result import Audit, require_audit_folder
 from datakit.auditing.summary import Baselines, Summary
 from datakit.auditing.worth import measure_worth
 from datakit.errors import InputError
 from datakit.manifest import Manifest
-from datakit.runtime import progress, refuse_overwrite
+from datakit.runtime import progress
 from datakit.splits import NoHonestSplit, find_withdrawals
 
 _CALIBRATION_IMAGES = 150
@@ -42,7 +42,7 @@ def audit(
     """
     folder = None if out is None else Path(out)
     if folder is not None:
-        refuse_overwrite(folder, Path(path))
+        require_audit_folder(folder, Path(path))
     settings = ingest.IngestSettings(
         pattern=pattern,
         columns=dict(columns or {}),

@@ -15,7 +15,7 @@ from datakit.baselines.model import Model, StorableModel
 from datakit.baselines.registry import MODEL_NAMES, built_in_model, built_in_name
 from datakit.baselines.settings import ModelSettings
 from datakit.errors import InputError
-from datakit.runtime import Settings, atomic_path, describe_invalid
+from datakit.runtime import Settings, atomic_path, describe_invalid, refuse_newer
 
 _HEADER_KEY = "datakit.model"
 _REMEDY = "Give a model that `datakit evaluate --save-models` wrote."
@@ -102,6 +102,7 @@ def _read(path: Path) -> tuple[_Header, dict[str, Array]]:
             text = (file.metadata() or {}).get(_HEADER_KEY)
             if text is None:
                 raise InputError("datakit did not save these weights.", remedy=_REMEDY, file=path)
+            refuse_newer(text, file=path)
             header = _Header.model_validate_json(text)
             names = file.keys()
             return header, {name: file.get_tensor(name) for name in names}

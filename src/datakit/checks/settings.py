@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import Field, JsonValue, ValidationError, field_validator
 
 from datakit.errors import InputError
-from datakit.runtime import Settings, describe_invalid, project_root, read_yaml
+from datakit.runtime import Settings, describe_invalid, project_root, read_yaml, refuse_newer
 
 
 class OwnExpectation(Settings):
@@ -47,6 +47,7 @@ class CheckSettings(Settings):
 def read_settings(path: Path, *, optional: bool = False) -> CheckSettings:
     """The `check:` section of a YAML file such as `params.yaml`."""
     content = read_yaml(path)
+    refuse_newer(content, file=path)
     section = content.get("check") if isinstance(content, dict) else None
     if section is None and not optional:
         raise InputError("It has no `check:` section.", remedy="Put the settings there.", file=path)

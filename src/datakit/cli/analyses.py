@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
-from datakit import evaluation, runtime
+from datakit import evaluation, runtime, splits
 from datakit.cli import options, output
 from datakit.errors import InputError
 
@@ -89,7 +89,7 @@ def _stored(params: str) -> dict[str, object]:
 def check_output(out: Path | None, *inputs: Path | None) -> None:
     """Before any fitting, so that no work is lost to a bad --out."""
     if out is not None:
-        runtime.refuse_overwrite(out, *filter(None, inputs))
+        runtime.refuse_overwrite(out, *splits.with_their_media(*filter(None, inputs)))
         evaluation.require_replaceable(out)
 
 

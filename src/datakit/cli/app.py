@@ -4,7 +4,9 @@ import atexit
 import functools
 import gc
 import importlib
+import io
 import os
+import sys
 from collections.abc import Callable
 from typing import Annotated, Any
 
@@ -17,10 +19,10 @@ from datakit.errors import DatakitError, InputError
 # In the order of the work, which is the order of the help.
 _COMMANDS = (
     *("audit", "init", "results", "stage"),
-    *("ingest", "curate", "link", "trace", "calibrate"),
+    *("ingest", "curate", "poses", "link", "trace", "calibrate"),
     *("split", "repair", "diff", "withdraw", "rebase", "augment", "check"),
     *("evaluate", "compare", "ladder", "shift", "transfer", "ablate", "predict"),
-    *("features", "slices", "score"),
+    *("features", "slices", "mitigate", "score"),
     *("datasheet", "export", "apply", "push"),
 )
 
@@ -64,6 +66,8 @@ def _common_options(
 
 
 def _explanation(error: Exception) -> DatakitError | None:
+    from concurrent.futures import BrokenExecutor
+
     from pydantic import ValidationError
 
     if isinstance(error, DatakitError):
@@ -71,8 +75,13 @@ def _explanation(error: Exception) -> DatakitError | None:
     if isinstance(error, ValidationError):
         return InputError(runtime.describe_invalid(error), remedy="See --help for the options.")
     if isinstance(error, OSError) and not isinstance(error, BrokenPipeError):
-        remedy = "Check the path, its permissions and the free disk space."
-        return InputError(error.strerror or str(error), remedy=remedy, file=error.filename)
+        remedy = "Check the path and its permissions."
+        if error.errno in runtime.NO_ROOM:
+            remedy = "Free some space there and in the temporary folder (TMPDIR), and run it again."
+        return InputError(f"{error.strerror or error}.", remedy=remedy, file=error.filename)
+    if isinstance(error, MemoryError | BrokenExecutor):
+        cause = "It ran out of memory, or the system ended one of its worker processes."
+        return InputError(cause, remedy="Free some memory, or run `datakit --jobs 1 ...`.")
     return None
 
 
@@ -102,4 +111,7 @@ def main() -> None:
     # Collecting garbage during heavy imports, and again at exit, costs a short command a quarter.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A pipe on Windows has a legacy code page, which lacks the letters of many labels.
+        sys.stdout.reconfigure(errors="backslashreplace")
     app(prog_name="datakit")

@@ -1,13 +1,12 @@
 """Datasets on the Hugging Face Hub. Nothing is fetched unless the path is plainly a Hub id."""
 
 import re
-import sys
-from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
 from datakit.errors import InputError
 from datakit.ingest.cards import choose_config
+from datakit.runtime import hub_progress
 from datakit.tables import read_text
 
 # One slash too, because that is what `Path` leaves of two.
@@ -54,10 +53,9 @@ class HubId:
         self, revision: str | None, patterns: list[str] | None, folder: Path | None = None
     ) -> Path:
         from huggingface_hub import snapshot_download
-        from huggingface_hub.utils.tqdm import disable_progress_bars
 
         try:
-            with nullcontext() if sys.stderr.isatty() else disable_progress_bars():
+            with hub_progress():
                 fetched = snapshot_download(
                     self.repository,
                     repo_type="dataset",

@@ -11,6 +11,7 @@ from datakit.errors import InputError
 from datakit.layouts.coco import write_coco
 from datakit.layouts.copying import copy_companions, copy_media
 from datakit.layouts.folders import make_class_folders
+from datakit.layouts.gate import pass_gate
 from datakit.layouts.naming import folder_names
 from datakit.layouts.objects import has_boxes, object_classes
 from datakit.layouts.ownership import refuse_foreign_files, write_receipt
@@ -89,22 +90,21 @@ def _write(folder: Path, manifest: Manifest, format: str) -> list[str]:
     return notes
 
 
-def _inputs(manifest: Manifest) -> list[Path]:
-    places = [place for places in manifest.places.values() for place in places]
-    return [*places, manifest.file] if manifest.file else places
-
-
-def export_layout(manifest: Manifest, out: Path, format: str) -> LayoutExport:
+def export_layout(
+    manifest: Manifest, out: Path, format: str, *, allow_leaky: bool = False
+) -> LayoutExport:
     """Write every sample that has a split to `out`, as `folders`, `yolo`, `coco` or `csv`.
 
     Files are copied byte for byte. `out` may be new, empty or an earlier export, which is replaced.
+    A split that leaks or was altered raises `CheckFailed`, unless `allow_leaky`.
     """
     if format not in LAYOUTS:
         raise InputError(f"There is no layout {format!r}.", remedy=f"Use {listed(LAYOUTS)}.")
-    refuse_overwrite(out, *_inputs(manifest))
+    refuse_overwrite(out, *manifest.inputs)
     refuse_foreign_files(out)
-    notes, with_boxes = [], has_boxes(manifest.samples)
+    with_boxes = has_boxes(manifest.samples)
     kept = _exported(manifest, with_boxes=with_boxes)
+    notes, doubts = [], [] if allow_leaky else pass_gate(manifest)
     unmeasured = len(kept.filter(pl.col("width").is_null() | is_clip()))
     if format in _ANNOTATORS and unmeasured:
         raise InputError(
@@ -121,4 +121,5 @@ def export_layout(manifest: Manifest, out: Path, format: str) -> LayoutExport:
         notes += _write(draft, kept, format)
         # Again, because a long export leaves time to put something there.
         refuse_foreign_files(out)
+    notes += doubts
     return LayoutExport(format, split_sizes(kept.samples), len(manifest) - len(kept), notes)

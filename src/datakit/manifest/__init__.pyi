@@ -26,7 +26,6 @@ from .roots import MediaRoot as MediaRoot
 from .schema import BASES as BASES
 from .schema import COLUMNS as COLUMNS
 from .schema import DERIVED as DERIVED
-from .schema import FORMAT as FORMAT
 from .schema import NOT_SHA256 as NOT_SHA256
 from .schema import RAW as RAW
 from .schema import conform as conform

@@ -12,8 +12,8 @@ from datakit.errors import InputError
 from datakit.manifest.fingerprints import fingerprint
 from datakit.manifest.labels import LabelMap
 from datakit.manifest.roots import MediaRoot, absolute
-from datakit.manifest.schema import FORMAT, RAW, conform
-from datakit.runtime import Settings, describe_invalid, may_exist
+from datakit.manifest.schema import RAW, conform
+from datakit.runtime import FORMAT, Settings, describe_invalid, may_exist
 
 
 class Record(Settings):
@@ -56,6 +56,12 @@ class Manifest:
     @property
     def label_map(self) -> LabelMap:
         return self.info.label_map
+
+    @property
+    def inputs(self) -> tuple[Path, ...]:
+        """Its file and every place of its media, on which no output may land."""
+        places = (place for each in self.places.values() for place in each)
+        return (*filter(None, [self.file]), *places)
 
     def with_samples(self, samples: pl.DataFrame) -> Self:
         return replace(self, samples=samples)

@@ -4,8 +4,6 @@ import polars as pl
 
 from datakit.errors import InputError
 
-FORMAT = 1
-
 RAW = "raw"
 DERIVED = "derived"
 

@@ -1,6 +1,5 @@
 """Manifests as Parquet files, with their metadata under the key `datakit`."""
 
-import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -11,8 +10,8 @@ from pydantic import ValidationError
 
 from datakit.errors import InputError
 from datakit.manifest.model import Manifest, ManifestInfo
-from datakit.manifest.schema import FORMAT, without_empty
-from datakit.runtime import atomic_path, describe_invalid, may_exist
+from datakit.manifest.schema import without_empty
+from datakit.runtime import atomic_path, describe_invalid, may_exist, refuse_newer
 
 METADATA_KEY = "datakit"
 # The record that marks a frozen version.
@@ -58,19 +57,12 @@ def read_info(path: Path) -> ManifestInfo:
             remedy="Restore the file, or make a manifest with `datakit ingest`.",
             file=path,
         )
+    refuse_newer(stored, file=path)
     try:
-        info = json.loads(stored)
-        if info["format"] > FORMAT:
-            raise InputError(
-                f"It has format {info['format']}, and this datakit reads up to {FORMAT}.",
-                remedy="Upgrade datakit.",
-                file=path,
-            )
-        return ManifestInfo.model_validate(info)
-    except (ValueError, LookupError, TypeError) as error:
-        cause = describe_invalid(error) if isinstance(error, ValidationError) else repr(error)
+        return ManifestInfo.model_validate_json(stored)
+    except ValidationError as error:
         raise InputError(
-            f"Its metadata is damaged: {cause}",
+            f"Its metadata is damaged: {describe_invalid(error)}",
             remedy="Restore the file from git, or write it again.",
             file=path,
         ) from error

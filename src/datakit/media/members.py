@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import IO, Any, ClassVar
 
 from datakit.errors import InputError
+from datakit.runtime import NO_ROOM
 from datakit.tables import DAMAGE
 
 MAX_FILE_BYTES = 2 << 30
@@ -26,6 +27,9 @@ class UnreadableMedia(InputError):
 
 
 def damaged(error: BaseException, *, file: str | None = None) -> UnreadableMedia:
+    if isinstance(error, OSError) and error.errno in NO_ROOM:
+        # A temporary copy failed. The file is whole, and the run must not go on without it.
+        raise error
     if isinstance(error, OSError) and error.strerror:
         return UnreadableMedia(error.strerror.lower(), file=file)
     return UnreadableMedia(f"corrupt or truncated ({error})", file=file)

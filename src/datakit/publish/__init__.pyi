@@ -9,7 +9,6 @@ from .export.folder import export_dataset as export_dataset
 from .export.record import ExportRecord as ExportRecord
 from .export.record import read_record as read_record
 from .export.settings import ExportSettings as ExportSettings
-from .export.sources import pass_gate as pass_gate
 from .hub.pushing import PushResult as PushResult
 from .hub.pushing import push_export as push_export
 from .loading import load_split as load_split

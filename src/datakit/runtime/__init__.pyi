@@ -13,9 +13,13 @@ from .files import project_root as project_root
 from .files import refuse_overwrite as refuse_overwrite
 from .files import write_json as write_json
 from .files import write_text as write_text
+from .formats import FORMAT as FORMAT
+from .formats import refuse_newer as refuse_newer
 from .memos import Memo as Memo
 from .pool import map_batches as map_batches
+from .progress_bars import hub_progress as hub_progress
 from .progress_bars import progress as progress
+from .scratch import NO_ROOM as NO_ROOM
 from .settings import Settings as Settings
 from .settings import describe_invalid as describe_invalid
 from .spreadsheets import write_csv as write_csv

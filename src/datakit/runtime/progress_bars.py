@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -42,3 +42,10 @@ def progress(description: str, *, total: int | None = None) -> Iterator[Callable
         display.remove_task(task)
         if not display.tasks:
             display.stop()
+
+
+def hub_progress() -> AbstractContextManager[object]:
+    """Keep the Hub client's own bars out of a pipe."""
+    from huggingface_hub.utils.tqdm import disable_progress_bars
+
+    return nullcontext() if sys.stderr.isatty() else disable_progress_bars()

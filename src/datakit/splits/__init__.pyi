@@ -21,6 +21,7 @@ from .versions.git import altered_since as altered_since
 from .versions.opening import open_manifest as open_manifest
 from .versions.opening import open_table as open_table
 from .versions.opening import read_plain as read_plain
+from .versions.opening import with_their_media as with_their_media
 from .versions.rebasing import RebaseResult as RebaseResult
 from .versions.rebasing import rebase as rebase
 from .versions.record import VersionRecord as VersionRecord
@@ -30,7 +31,6 @@ from .versions.verifying import current_version as current_version
 from .versions.verifying import is_frozen as is_frozen
 from .versions.verifying import is_split_folder as is_split_folder
 from .versions.verifying import listed_versions as listed_versions
-from .versions.verifying import refuse_version_file as refuse_version_file
 from .versions.verifying import verify_version as verify_version
 from .versions.withdrawals import WITHDRAWN_FILE as WITHDRAWN_FILE
 from .versions.withdrawals import Withdrawals as Withdrawals

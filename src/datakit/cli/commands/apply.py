@@ -29,10 +29,10 @@ def command(
     verified samples have a split in it.
     """
     runtime.refuse_overwrite(out, export, copy)
-    splits.refuse_version_file(out)
     publish.read_record(export).config(config)
     if manifest.is_manifest(copy):
         ours = splits.open_manifest(copy)
+        runtime.refuse_overwrite(out, *ours.inputs)
     else:
         named = options.assignments(columns, option="--column")
         ours = ingest.read_dataset(copy, ingest.IngestSettings(pattern=pattern, columns=named))

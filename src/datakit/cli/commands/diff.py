@@ -21,8 +21,7 @@ def command(
     """Show what changed between two versions, and whether scores on them are comparable."""
     changes = splits.diff(first, second, columns=options.assignments(column, option="--column"))
     if out is not None:
-        runtime.refuse_overwrite(out, first, second)
-        splits.refuse_version_file(out)
+        runtime.refuse_overwrite(out, *splits.with_their_media(first, second))
         runtime.write_csv(out, changes.rows)
     if as_json:
         output.as_json(changes.to_dict())

@@ -58,7 +58,7 @@ def command(
         Path | None, typer.Option(metavar="FILE", help="The card's answers, outside a project.")
     ] = None,
     allow_leaky: Annotated[
-        bool, typer.Option("--allow-leaky", help="Lay out a split that fails the gate. Not for hf.")
+        bool, typer.Option("--allow-leaky", help="Lay out a split that leaks. Not for hf.")
     ] = False,
     media: options.Media = None,
     as_json: options.AsJson = False,
@@ -103,9 +103,7 @@ def _lay_out(
     from datakit import splits
 
     manifest = splits.open_manifest(path, media=media)
-    if not allow_leaky:
-        publish.pass_gate(manifest, remedy="To lay it out all the same, add --allow-leaky.")
-    result = layouts.export_layout(manifest, out, format.value)
+    result = layouts.export_layout(manifest, out, format.value, allow_leaky=allow_leaky)
     if as_json:
         output.as_json(result)
     else:
@@ -139,5 +137,6 @@ def _describe(result: "ExportResult") -> None:
         output.line(f"Columns left out: {columns}. Publish one with --keep COLUMN.")
     if result.key:
         output.line(f"Ids are pseudonyms under {result.key}. Back it up: git does not hold it.")
+        output.line("Commit pseudonyms.json, which stops a clone from making a second key.")
     if result.unanswered:
         output.warning(f"The card shows as unanswered: {runtime.listed(result.unanswered)}.")

@@ -1,4 +1,3 @@
-from itertools import chain
 from pathlib import Path
 from typing import Annotated
 
@@ -65,7 +64,7 @@ def command(
 def open_input(path: Path, out: Path, *, media: Path | None) -> "manifest.Manifest":
     """Open a manifest from which `out` is made, which must replace neither it nor its media."""
     opened = splits.thaw(splits.open_manifest(path, media=media))
-    runtime.refuse_overwrite(out, path, *chain.from_iterable(opened.places.values()))
+    runtime.refuse_overwrite(out, path, *opened.inputs)
     return opened
 
 

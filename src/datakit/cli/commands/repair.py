@@ -38,12 +38,10 @@ def command(
         seed=seed,
     )
     published = splits.open_table(path, columns=options.assignments(column, option="--column"))
-    inputs = (path, *published.places.get(manifest.RAW, ()))
+    inputs = (path, *published.inputs)
     runtime.refuse_overwrite(out, *inputs)
     if changes is not None:
-        splits.refuse_version_file(changes)
         runtime.refuse_overwrite(changes, out, *inputs)
-    splits.refuse_version_file(out)
     result = splits.repair(published, settings)
     manifest.write_manifest(result.manifest, out)
     if changes is not None:

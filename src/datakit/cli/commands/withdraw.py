@@ -48,6 +48,7 @@ def command(
             output.line(f"{asked} covers {runtime.listed(map(repr, spellings))}: see --exact.")
     if not dry_run:
         output.line(f"Commit {result.file}, then run `dvc repro` or `datakit split` again.")
+        output.line(f"It applies to the manifests and splits in and below {result.file.parent}.")
     output.line("\nNothing was deleted. The data may survive in:")
     for place in result.survives:
         output.line(f"- {place.where}: {place.holds}.\n  {place.purge}")

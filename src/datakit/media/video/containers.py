@@ -19,7 +19,7 @@ from datakit.media.video.clip import Video
 from datakit.tables import DAMAGE
 
 # FFmpeg goes by content, and a playlist named .mp4 would make it open other files and addresses.
-_OPTIONS = {
+OPEN_OPTIONS = {
     "format_whitelist": "mov,matroska,avi,mpeg,mpegts,mpegvideo,asf,flv",
     "protocol_whitelist": "file",
 }
@@ -39,7 +39,9 @@ def open_video(video: Video) -> Iterator[tuple[InputContainer, VideoStream]]:
             file.seek(0)
             # By name, FFmpeg reads without the interpreter's lock.
             source = f"file:{video.member.path}" if isinstance(video.member, DiskFile) else file
-            container = av.open(source, "r", container_options=_OPTIONS, metadata_errors="replace")
+            container = av.open(
+                source, "r", container_options=OPEN_OPTIONS, metadata_errors="replace"
+            )
             stack.enter_context(container)
             yield container, _picture_stream(container)
     except UnreadableMedia as problem:

@@ -56,23 +56,23 @@ def export_dataset(
     out, settings = Path(out), settings or ExportSettings()
     given = [versions] if isinstance(versions, Path | str) else versions
     asked, skipped = open_sources([*map(Path, given)], media=media, all_versions=all_versions)
-    earlier = _earlier_export(out, asked)
-    carried = _carried(out, earlier, asked, media) if earlier and not replace else {}
-    sources = [*asked, *(source for source, _ in carried.values())]
-    reports = [source.report() for source in sources]
-    columns.refuse_unknown_columns([source.manifest for source in sources], settings)
-    folders, used = (
-        [source.path.parent for source in sources],
-        earlier.key_id if earlier and not replace else None,
-    )
-    pseudonyms = (
-        None if settings.real_ids else open_pseudonyms(folders, key=key, exported_with=used)
-    )
-    rows = [columns.public_rows(s.usable, s.keys, settings, pseudonyms) for s in sources]
-    found = gather(sources, reports, rows[0].label_map, answers=answers)
-    key_id = pseudonyms.key_id if pseudonyms else None
-    is_alike = earlier is not None and (earlier.settings, earlier.key_id) == (settings, key_id)
+    _refuse_overlap(out, asked)
+    # The earlier export is read in our turn, so that no config of a run beside us is lost.
     with atomic_folder(out) as draft:
+        earlier = _earlier_export(out)
+        carried = _carried(out, earlier, asked, media) if earlier and not replace else {}
+        sources = [*asked, *(source for source, _ in carried.values())]
+        reports = [source.report() for source in sources]
+        columns.refuse_unknown_columns([source.manifest for source in sources], settings)
+        folders = [source.path.parent for source in sources]
+        used = earlier.key_id if earlier and not replace else None
+        pseudonyms = (
+            None if settings.real_ids else open_pseudonyms(folders, key=key, exported_with=used)
+        )
+        rows = [columns.public_rows(s.usable, s.keys, settings, pseudonyms) for s in sources]
+        found = gather(sources, reports, rows[0].label_map, answers=answers)
+        key_id = pseudonyms.key_id if pseudonyms else None
+        is_alike = earlier is not None and (earlier.settings, earlier.key_id) == (settings, key_id)
         configs = _write_configs(draft, sources, rows, settings, carried if is_alike else {}, out)
         record = write_card(draft, ExportRecord.of(found.name, configs, settings, key_id), found)
         note_sources(draft, sources, final=out)
@@ -88,12 +88,14 @@ def export_dataset(
     )
 
 
-def _earlier_export(out: Path, sources: Sequence[Source]) -> ExportRecord | None:
+def _refuse_overlap(out: Path, sources: Sequence[Source]) -> None:
     if not sources:
         raise InputError("No version is named.", remedy="Give a frozen version or its folder.")
     for source in sources:
-        roots = (place for places in source.manifest.places.values() for place in places)
-        refuse_overwrite(out, source.path, *roots)
+        refuse_overwrite(out, *source.manifest.inputs)
+
+
+def _earlier_export(out: Path) -> ExportRecord | None:
     if (out / RECORD_FILE).exists():
         return read_record(out)
     if out.is_dir() and any(not entry.name.startswith(".") for entry in out.iterdir()):

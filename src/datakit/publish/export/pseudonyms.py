@@ -2,9 +2,7 @@
 
 import hmac
 import json
-import os
 import secrets
-import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -13,7 +11,7 @@ from pathlib import Path
 import polars as pl
 
 from datakit.errors import InputError
-from datakit.runtime import local_folder, project_root, write_json
+from datakit.runtime import atomic_path, local_folder, project_root, write_json
 
 KEY_FILE = "pseudonym.key"
 # Committed, so that a clone without the key knows that there is one.
@@ -84,13 +82,11 @@ def _marked_id(path: Path) -> str:
 
 
 def _make_key(path: Path) -> None:
-    # Readable by its owner alone, and linked into place: of two exports at once, one key wins.
-    with tempfile.NamedTemporaryFile("w", dir=path.parent) as draft:
-        draft.write(secrets.token_hex(_KEY_BYTES) + "\n")
-        draft.flush()
-        os.fsync(draft.fileno())
-        with suppress(FileExistsError):
-            os.link(draft.name, path)
+    with atomic_path(path) as draft:
+        draft.touch(mode=0o600)
+        # Of two exports at once, the second keeps the key of the first.
+        key = path.read_bytes() if path.exists() else f"{secrets.token_hex(_KEY_BYTES)}\n".encode()
+        draft.write_bytes(key)
 
 
 def _read_key(path: Path, used: dict[str, str]) -> Pseudonyms:

@@ -11,12 +11,11 @@ from pydantic import ValidationError
 from datakit.errors import CheckFailed, InputError
 from datakit.manifest import natural_order
 from datakit.publish.export.settings import ExportSettings
-from datakit.runtime import Settings, describe_invalid
+from datakit.runtime import FORMAT, Settings, describe_invalid, refuse_newer
 
 RECORD_FILE = "export.json"
 CARD_FILE = "README.md"
 CROISSANT_FILE = "croissant.json"
-FORMAT = 1
 
 
 def hub_split(split: str) -> str:
@@ -120,14 +119,13 @@ class ExportRecord(Settings):
 
 
 def parse_record(text: bytes, *, file: Path | str) -> ExportRecord:
-    remedy = "Export again, or upgrade datakit if a newer one wrote it."
+    refuse_newer(text, file=file, key="datakit_export")
+    remedy = "Restore it, or export again into a new folder."
     try:
         record = ExportRecord.model_validate_json(text)
     except ValidationError as error:
         cause = f"This is not the record of a datakit export: {describe_invalid(error)}"
         raise InputError(cause, remedy=remedy, file=file) from error
-    if record.datakit_export > FORMAT:
-        raise InputError(f"It has format {record.datakit_export}.", remedy=remedy, file=file)
     if any(Path(name).anchor or ".." in Path(name).parts for name in record.files):
         raise InputError("It lists a file outside the export.", remedy=remedy, file=file)
     return record

@@ -71,8 +71,13 @@ class Source:
             raise CheckFailed(cause, remedy=LEAVE_OUT, file=self.path)
         if (report := run_gate(self.manifest)).passed:
             return report
-        remedy = f"Freeze a split that passes `datakit check`. {LEAVE_OUT}"
-        return pass_gate(self.as_frozen, remedy=remedy)
+        if (report := run_gate(self.as_frozen)).passed:
+            return report
+        raise CheckFailed(
+            f"It fails the gate, so it is not exported.\n{checks.report_text(report)}",
+            remedy=f"Freeze a split that passes `datakit check`. {LEAVE_OUT}",
+            file=self.path,
+        )
 
 
 def open_source(path: Path, *, media: Path | None = None) -> Source:
@@ -130,14 +135,6 @@ def _refuse_name_clashes(sources: Sequence[Source]) -> None:
                 remedy="Freeze a new major version with plainer split names.",
                 file=source.path,
             )
-
-
-def pass_gate(manifest: Manifest, *, remedy: str) -> checks.CheckReport:
-    report = run_gate(manifest)
-    if not report.passed:
-        cause = f"It fails the gate, so it is not exported.\n{checks.report_text(report)}"
-        raise CheckFailed(cause, remedy=remedy, file=manifest.file)
-    return report
 
 
 def note_sources(export: Path, sources: Sequence[Source], *, final: Path) -> None:

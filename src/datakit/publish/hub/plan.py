@@ -4,10 +4,12 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import yaml
 from huggingface_hub import DatasetCard
 
+from datakit.errors import InputError
 from datakit.publish.export.front_matter import card_text
 from datakit.publish.export.record import CARD_FILE, RECORD_FILE, ExportRecord
 from datakit.publish.hub.remote import Remote
@@ -49,18 +51,33 @@ def plan_push(folder: Path, local: ExportRecord, remote: Remote, *, drop: Collec
 
 def _merged_card(folder: Path, remote: Remote, merged: ExportRecord, replaced: set[str]) -> str:
     """Our card, with the repository's other configs and its own settings, such as gated access."""
-    header, _, body = (folder / CARD_FILE).read_text(encoding="utf-8").partition("\n---\n")
-    ours = yaml.safe_load(header)
+    header, _, body = (folder / CARD_FILE).read_text(encoding="utf-8-sig").partition("\n---\n")
+    ours = yaml.safe_load(header) if body else None
+    if not isinstance(ours, dict) or not _configs(ours):
+        cause = "Its front matter no longer lists the configs."
+        raise InputError(cause, remedy="Run `datakit export` again.", file=folder / CARD_FILE)
     theirs = DatasetCard(remote.card).data.to_dict() if remote.card else {}  # type: ignore[no-untyped-call]
-    others = [entry for entry in theirs.get("configs", []) if entry["config_name"] not in replaced]
+    others = [entry for entry in _configs(theirs) if entry["config_name"] not in replaced]
     fields = ours | {name: value for name, value in theirs.items() if name not in ours}
-    fields["tags"] = list(dict.fromkeys([*ours.get("tags", []), *theirs.get("tags", [])]))
-    fields["configs"] = [*ours["configs"], *others]
+    fields["tags"] = list(dict.fromkeys([*_as_list(ours, "tags"), *_as_list(theirs, "tags")]))
+    fields["configs"] = [*_configs(ours), *others]
     _mark_default(fields["configs"], merged.default, ours={c.name for c in merged.configs})
     if others:
         listing = ", ".join(markdown_text(entry["config_name"]) for entry in others)
         body += f"\n## Other configs\n\nThis card does not describe these configs: {listing}.\n"
     return card_text(fields, body)
+
+
+def _as_list(fields: dict[str, Any], name: str) -> list[Any]:
+    value = fields.get(name) or []
+    return value if isinstance(value, list) else [value]
+
+
+def _configs(fields: dict[str, Any]) -> list[dict[str, Any]]:
+    entries = _as_list(fields, "configs")
+    if not all(isinstance(entry, dict) and "config_name" in entry for entry in entries):
+        raise ValueError("Each of a card's `configs` needs a `config_name`.")
+    return entries
 
 
 def _mark_default(entries: list[dict[str, object]], default: str, *, ours: set[str]) -> None:

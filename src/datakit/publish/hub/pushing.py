@@ -15,7 +15,7 @@ from datakit.publish.export.record import Config, ExportRecord, read_record, ver
 from datakit.publish.export.sources import Source, find_source
 from datakit.publish.hub.plan import Plan, plan_push
 from datakit.publish.hub.remote import Remote, read_remote
-from datakit.runtime import listed
+from datakit.runtime import hub_progress, listed
 
 _UNREACHABLE = (httpx.HTTPError, LocalEntryNotFoundError, OfflineModeIsEnabled)
 
@@ -54,7 +54,7 @@ def push_export(
     local = read_record(folder)
     sources = [_fresh_source(folder, config) for config in local.configs]
     api = HfApi(library_name="datakit")
-    with _explained(repo, api.endpoint):
+    with _explained(repo, api.endpoint), hub_progress():
         remote, notes = _look(api, repo, dry_run=dry_run)
         _refuse_exposure(repo, local, remote, public=public)
         notes += _check_other_configs(folder, local, remote, sources, drop)
@@ -66,7 +66,7 @@ def push_export(
             "The repository was private and stays so, as making it public opens its whole "
             "history. Change that in its settings on the Hub."
         )
-    if plan.removals and any(source.withdrawn for source in sources):
+    if plan.removals and any(source.withdrawn or source.record.withdrawn for source in sources):
         notes.append(
             "Earlier commits and tags still hold the withdrawn samples. To purge them, delete the "
             "older tags, then squash the history (HfApi.delete_tag, HfApi.super_squash_history)."

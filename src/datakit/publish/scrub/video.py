@@ -6,6 +6,8 @@ import av
 from av.container import InputContainer
 from av.stream import Disposition, Stream
 
+from datakit.media.video.containers import OPEN_OPTIONS
+
 # Where a demuxer's first name is not the muxer to write with.
 _MUXERS = {"mpegvideo": "mpeg2video", "mpeg": "vob"}
 _REPEATABLE = {"fflags": "+bitexact"}
@@ -13,10 +15,10 @@ _REPEATABLE = {"fflags": "+bitexact"}
 
 def scrub_video(data: bytes, *, keep_audio: bool, keep_tags: bool) -> bytes:
     """Tags, chapters, covers, subtitles and data tracks stay behind. Rotation goes along."""
-    written = io.BytesIO()
+    given, written = io.BytesIO(data), io.BytesIO()
     try:
         with (
-            av.open(io.BytesIO(data), "r", metadata_errors="ignore") as source,
+            av.open(given, "r", container_options=OPEN_OPTIONS, metadata_errors="ignore") as source,
             av.open(written, "w", _muxer(source, data), container_options=_REPEATABLE) as target,
         ):
             streams = [_picture(source), *(source.streams.audio if keep_audio else ())]

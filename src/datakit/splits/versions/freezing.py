@@ -6,8 +6,10 @@ from pathlib import Path
 
 import polars as pl
 
+from datakit.errors import InputError
 from datakit.manifest import RAW, Manifest, read_manifest
 from datakit.runtime import refuse_overwrite
+from datakit.runtime.files import LOCAL_FOLDER
 from datakit.splits import reasons
 from datakit.splits.assignment import Assignment, deal_afresh, make_pool, published_only
 from datakit.splits.failures import naming
@@ -18,7 +20,7 @@ from datakit.splits.versions import admission, folder
 from datakit.splits.versions.comparing import VersionDiff, compare, same_content
 from datakit.splits.versions.growing import grow
 from datakit.splits.versions.ledger import Ledger
-from datakit.splits.versions.listing import LISTING, Entry
+from datakit.splits.versions.listing import Entry
 from datakit.splits.versions.record import VersionRecord, number_of, record_of, version_fingerprint
 from datakit.splits.versions.verifying import is_split_folder, verify_version
 from datakit.splits.versions.withdrawals import Withdrawals, find_withdrawals
@@ -65,8 +67,12 @@ def freeze(
     folder's own are used.
     """
     directory = Path(directory)
+    if directory.suffix.lower() == ".parquet":
+        remedy = "Name a folder. The versions go into it as v1.0.parquet, v1.1.parquet and so on."
+        raise InputError("This is the name of a file.", remedy=remedy, file=directory)
     sources = [manifest.file] if manifest.file else []
-    refuse_overwrite(directory / LISTING, *sources, *manifest.places.get(RAW, ()))
+    # The folder may hold its input, and may not lie in it.
+    refuse_overwrite(directory / LOCAL_FOLDER, *sources, *manifest.places.get(RAW, ()))
     withdrawals = find_withdrawals(directory, *sources)
     settings = settings or settings_for(directory)
     return freeze_next(manifest, directory, settings, withdrawals, follow=settings.adopt)

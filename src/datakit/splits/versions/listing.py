@@ -7,9 +7,8 @@ from typing import Self
 
 from pydantic import Field, ValidationError, model_validator
 
-from datakit.errors import CheckFailed, InputError
-from datakit.manifest import FORMAT
-from datakit.runtime import Settings, describe_invalid
+from datakit.errors import CheckFailed
+from datakit.runtime import FORMAT, Settings, describe_invalid, refuse_newer
 from datakit.splits.versions.record import NUMBER, VersionRecord, number_of
 
 LISTING = "versions.json"
@@ -61,22 +60,13 @@ class Listing(Settings):
         return self
 
 
-class _Header(Settings, extra="ignore"):
-    format: int = FORMAT
-
-
 def is_version_name(name: str) -> bool:
     return re.fullmatch(rf"v{NUMBER}\.parquet", name) is not None
 
 
 def parse_listing(content: bytes, *, file: Path | str) -> tuple[Entry, ...]:
+    refuse_newer(content, file=file)
     try:
-        if (stored := _Header.model_validate_json(content).format) > FORMAT:
-            raise InputError(
-                f"It has format {stored}, and this datakit reads up to {FORMAT}.",
-                remedy="Upgrade datakit.",
-                file=file,
-            )
         return Listing.model_validate_json(content).versions
     except ValidationError as error:
         raise _damaged(content, error, file) from error

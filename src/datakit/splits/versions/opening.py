@@ -1,16 +1,21 @@
 """How every command opens its input."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import polars as pl
 
 from datakit import ingest
 from datakit.errors import InputError
-from datakit.manifest import Manifest, is_manifest, read_manifest
+from datakit.manifest import Manifest, is_manifest, read_info, read_manifest
 from datakit.runtime import listed
 from datakit.splits import reasons
-from datakit.splits.versions.verifying import is_frozen, verify_version
+from datakit.splits.versions.verifying import (
+    current_version,
+    is_frozen,
+    is_split_folder,
+    verify_version,
+)
 from datakit.splits.versions.withdrawals import find_withdrawals
 
 
@@ -56,6 +61,15 @@ def read_plain(path: Path, columns: Mapping[str, str]) -> Manifest:
             file=path,
         )
     return manifest
+
+
+def with_their_media(*paths: Path) -> Iterator[Path]:
+    """The paths and, of those that are manifests or split folders, every place of their media."""
+    for path in paths:
+        yield path
+        file = current_version(path) if is_split_folder(path) else path
+        for root in read_info(file).media.values() if is_manifest(file) else ():
+            yield from root.places(file.parent)
 
 
 def _without_withdrawn(manifest: Manifest, path: Path) -> Manifest:

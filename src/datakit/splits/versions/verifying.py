@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from datakit.errors import CheckFailed, InputError
+from datakit.errors import CheckFailed, InputError, NewerFormat
 from datakit.manifest import Manifest, is_manifest, read_info, read_manifest
 from datakit.splits.versions.listing import (
     CURRENT,
@@ -33,15 +33,6 @@ def is_split_folder(path: Path) -> bool:
         b'"fingerprint"' in file.read_bytes() if file.suffix == ".json" else _has_record(file)
         for file in _own_files(path)
     )
-
-
-def refuse_version_file(out: Path) -> None:
-    """Stop before another output replaces one of a split folder's files, or passes for one."""
-    if out.name in (LISTING, CURRENT) or (
-        is_version_name(out.name) and is_split_folder(out.parent)
-    ):
-        cause = "This name belongs to the folder's frozen versions."
-        raise InputError(cause, remedy="Choose another output path.", file=out)
 
 
 def _own_files(directory: Path) -> list[Path]:
@@ -104,6 +95,8 @@ def read_version(path: Path, entry: Entry, *, media: Path | None = None) -> Mani
     try:
         version = read_manifest(path, media=media)
         record = record_of(version)
+    except NewerFormat:
+        raise
     except InputError as error:
         cause = f"This frozen version was altered. {error.cause}"
         raise CheckFailed(cause, remedy=RESTORE, file=path) from error

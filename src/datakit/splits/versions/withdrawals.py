@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from datakit import tables
 from datakit.errors import InputError
 from datakit.manifest import Manifest, conform, group_ids, holds_ids, known_ids, parent_ids
-from datakit.runtime import Settings, describe_invalid, project_root
+from datakit.runtime import Settings, describe_invalid, project_root, refuse_newer
 from datakit.splits.versions.record import VersionRecord
 
 WITHDRAWN_FILE = "withdrawn.jsonl"
@@ -124,6 +124,7 @@ def find_withdrawals(*paths: Path | str) -> Withdrawals:
 def read_list(file: Path) -> list[Withdrawal]:
     entries = []
     for number, line in enumerate(tables.read_text(file).split("\n"), start=1):
+        refuse_newer(line, file=file)
         try:
             if line.strip():
                 entries.append(Withdrawal.model_validate_json(line))

@@ -1,0 +1,24 @@
+"""Refusing what a later release stored, before its unknown parts are taken for damage."""
+
+import json
+from contextlib import suppress
+from pathlib import Path
+
+from datakit.errors import NewerFormat
+
+# One number for every file that datakit stores and reads again.
+FORMAT = 1
+
+
+def refuse_newer(stored: object, *, file: Path | str, key: str = "format") -> None:
+    """`stored` is a mapping, or its JSON text. Anything else is for its parser to report."""
+    if isinstance(stored, str | bytes):
+        with suppress(ValueError, RecursionError):
+            stored = json.loads(stored)
+    number = stored.get(key) if isinstance(stored, dict) else None
+    if isinstance(number, int) and number > FORMAT:
+        raise NewerFormat(
+            f"It has format {number}, and this datakit reads up to {FORMAT}.",
+            remedy="Upgrade datakit.",
+            file=file,
+        )
