@@ -89,9 +89,11 @@ def test_real_second_takes_are_linked_only_where_they_are_the_same_file(real_dat
 
 def test_the_audit_shows_a_trimmed_copy_at_its_originals_moment(datakit, lay_out, take, tmp_path):
     frames = take()
-    raw = lay_out({"train/a/0.mp4": frames, "test/a/1.mp4": frames[:10], "train/b/2.mp4": take(2)})
+    repeated = dict.fromkeys(("train/b/2.mp4", "train/b/3.mp4"), take(2))
+    raw = lay_out({"train/a/0.mp4": frames, "test/a/1.mp4": frames[:10], **repeated})
     result = datakit("audit", raw, "--out", tmp_path / "audit")
     assert result.exit_code == 1, result.stderr
+    assert "Exact copies of another sample: 1." in result.stdout
     page = (tmp_path / "audit/report.html").read_text()
     encoded = re.search(r'base64,([^"]+)" alt="What differs', page)[1]
     assert np.asarray(Image.open(io.BytesIO(base64.b64decode(encoded))).convert("L")).std() < 12

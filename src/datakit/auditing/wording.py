@@ -54,7 +54,7 @@ def lines(summary: Summary) -> list[Line]:
     A line without a topic is a detail of the one before.
     """
     found = [Line("Read", _read(summary)), *(Line("", note) for note in summary.ingest.notes)]
-    found += _leaks(summary)
+    found += _repeats(summary) + _leaks(summary)
     if summary.baselines:
         split = summary.baselines.split
         found += [Line("Score", _score(each, summary, split)) for each in summary.baselines.models]
@@ -72,6 +72,15 @@ def _read(summary: Summary) -> str:
         f" ({summary.ingest.preset})" if summary.ingest.preset else ""
     )
     return f"{counted(summary.samples, 'sample')}, {counted(summary.labels, 'label')}; {layout}"
+
+
+def _repeats(summary: Summary) -> list[Line]:
+    """Exact copies, whether or not they cross."""
+    leakage = summary.leakage
+    if (copies := leakage.overlaps.get(COPIES)) is None:
+        return []
+    repeats = sum(leakage.splits.values()) - copies.unknown_rows - copies.groups
+    return [Line("", f"Exact copies of another sample: {repeats:,}.")] * bool(repeats)
 
 
 def _leaks(summary: Summary) -> list[Line]:

@@ -25,8 +25,8 @@ def add_no_sign(funnel: Funnel, settings: CurateSettings) -> None:
     clips = _chosen(funnel, settings)
     if clips.height < settings.no_sign:
         funnel.notes.append(
-            f"{settings.no_sign:,} samples without a sign were asked for, and "
-            f"{counted(clips.height, 'clip')} had enough frames outside a sign interval."
+            f"Of {counted(settings.no_sign, 'sample')} without a sign, {clips.height:,} could be "
+            "cut: no further clip has enough frames outside a sign interval."
         )
     if clips.height:
         start, end = clips.select(*_idle_stretch(settings))
