@@ -9,10 +9,10 @@ import jiwer
 import numpy as np
 import polars as pl
 
-from benchmarks.harness import DATAKIT, race, report
+from benchmarks.harness import DATAKIT, race, report, sized
 from datakit import fingerspelling
 
-SIGNERS, SEGMENTS_IN_A_VIDEO = 100, 5
+SEGMENTS, SIGNERS, SEGMENTS_IN_A_VIDEO = sized(100_000), 100, 5
 JIWER = """
 import csv, sys, jiwer
 truth, said = (list(csv.DictReader(open(path))) for path in sys.argv[1:])
@@ -78,11 +78,12 @@ def race_letters(count: int, truth: Path, predictions: Path) -> None:
 
 
 def main() -> None:
-    for count in (10_000, 100_000):
+    for count in (sized(10_000), SEGMENTS):
         with tempfile.TemporaryDirectory() as folder:
             files = draw(count, Path(folder))
             truth = files.pop("truth")
-            race_letters(count, truth, files["isolated"])
+            if count == SEGMENTS:
+                race_letters(count, truth, files["isolated"])
             tasks = {task: [[*DATAKIT, "score", task, truth, path]] for task, path in files.items()}
             report(
                 f"{count:,} segments, with three predicted spans for each", race(tasks, rounds=1)

@@ -8,22 +8,23 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.harness import measure
+from benchmarks.harness import measure, print_table, sized
 from datakit import baselines, media
-from datakit.runtime import markdown_table
 
 # Bukva's letters and "no sign", its rate, and its mean sign of 49 frames.
 CLASSES, FPS, WINDOW_SECONDS = 34, 30, 1.6
-VIDEO_SECONDS = 20
+RUNS, VIDEO_SECONDS = sized(20), sized(20)
 
 
-def table_three() -> str:
+def table_three() -> None:
     rows = []
     for backbone in (name for name in baselines.BACKBONES if name != "tiny"):
-        cost = baselines.tsm_cost(baselines.ModelSettings(backbone=backbone), classes=CLASSES)
+        settings = baselines.ModelSettings(backbone=backbone)
+        cost = baselines.tsm_cost(settings, classes=CLASSES, runs=RUNS)
         figures = cost.megabytes, cost.parameters / 1e6
         rows.append([backbone, *(f"{n:.1f}" for n in figures), f"{cost.milliseconds:.0f}"])
-    return markdown_table(["Backbone", "MB", "Parameters, M", "ms a clip, one core"], rows)
+    header = ["Backbone", "MB", "Parameters, M", "ms a clip, one core"]
+    print_table(f"TSM on 8 frames of 224 pixels, mean of {RUNS} runs", header, rows)
 
 
 def sliding_seconds(video: Path) -> float:
@@ -39,7 +40,7 @@ def sliding_seconds(video: Path) -> float:
 
 
 def main() -> None:
-    print(f"TSM on 8 frames of 224 pixels, mean of 100 runs\n\n{table_three()}", flush=True)
+    table_three()
     with tempfile.TemporaryDirectory() as folder:
         seconds = sliding_seconds(Path(folder, "long.mp4"))
     print(

@@ -11,8 +11,9 @@ from pathlib import Path
 
 import av
 
-from benchmarks.harness import DATAKIT, data_folder, race, report
+from benchmarks.harness import DATAKIT, data_folder, race, report, sized
 
+PHONE_CLIPS = sized(10)
 OPENCV_LOOP = """
 import pathlib, sys, cv2
 for path in sorted(pathlib.Path(sys.argv[1]).rglob("*.mp4")):
@@ -55,10 +56,12 @@ def main() -> None:
         compare(
             "Ingest isl-emergency: 412 clips of 256 × 256", data_folder() / "isl-emergency", out
         )
-        for number in range(12):
+        for number in range(PHONE_CLIPS):
             write_repeated(phone, scratch / "phone" / f"{number}.mp4", 1)
-        compare("Ingest 12 phone clips of 112 frames at 720 × 1280", scratch / "phone", out)
-        for times in (2, 20):
+        compare(
+            f"Ingest {PHONE_CLIPS} phone clips, 112 frames at 720p each", scratch / "phone", out
+        )
+        for times in (1, sized(16)):
             write_repeated(phone, scratch / str(times) / "long.mp4", times)
             compare(f"Ingest one such clip of {112 * times:,} frames", scratch / str(times), out)
 
