@@ -69,7 +69,7 @@ def test_samples_without_a_sign_lie_outside_it_and_stay_with_their_recording(
     chosen = set(idle.samples["sample_id"])
     other_seed = run(ingested, no_sign=5, seed=1, prefer=chosen).manifest.samples
     assert chosen < set(other_seed.filter(label="no sign")["sample_id"])
-    assert "0 clips had enough" in run(ingested, no_sign=1, no_sign_frames=18).record.notes[0]
+    assert "0 could be cut" in run(ingested, no_sign=1, no_sign_frames=18).record.notes[0]
 
 
 def test_a_merged_datasets_files_are_read_where_they_are(ingested, run, film, shown, tmp_path):
