@@ -136,7 +136,7 @@ def as_splits(column: pl.Series) -> pl.Series:
     """A column's splits under their usual names."""
     if (flagged := _flag_as_split(column)) is not None:
         return flagged
-    text = column.cast(pl.String).str.strip_chars()
+    text = _as_text(column).str.strip_chars()
     if "fold" in plain(column.name):
         text = text.str.replace(r"^(\d+)(\.0)?$", "fold$1")
     return text.replace({**split_names(text.drop_nulls().unique()), "": None})
@@ -211,7 +211,11 @@ def _as_text(column: pl.Series) -> pl.Series:
     # pandas turns integers into floats as soon as one is missing.
     if column.dtype.is_float():
         return column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
-    return column.cast(pl.String)
+    try:
+        return column.cast(pl.String)
+    except pl.exceptions.ComputeError:
+        # Bytes that are no text, such as a UUID.
+        return column.bin.encode("hex")
 
 
 def _as_labels(column: pl.Series, *, plural: bool, file: str) -> pl.Series:

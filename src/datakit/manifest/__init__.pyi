@@ -1,4 +1,6 @@
 from .fingerprints import fingerprint as fingerprint
+from .foreign import plain_columns as plain_columns
+from .foreign import plain_name as plain_name
 from .groups import components as components
 from .groups import connected_groups as connected_groups
 from .groups import family_codes as family_codes

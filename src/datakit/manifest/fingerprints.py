@@ -28,13 +28,16 @@ def fingerprint(samples: pl.DataFrame, context: JsonValue = None) -> str:
 def _canonical(column: pl.Series) -> Iterator[bytes]:
     """Which rows are null, a tag for the kind of value, then the values at a fixed width."""
     yield np.packbits(column.is_null().to_numpy()).tobytes()
-    values, dtype = column.drop_nulls(), column.dtype
+    values = column.drop_nulls()
+    if isinstance(values.dtype, pl.Map):
+        values = values.to_physical()
+    dtype = values.dtype
     if values.is_empty():
         return
     if isinstance(dtype, pl.Struct):
-        for field in sorted(values.struct.fields):
-            yield b"struct" + json.dumps(field).encode()
-            yield from _canonical(values.struct.field(field))
+        for field in sorted(values.struct.unnest(), key=lambda each: each.name):
+            yield b"struct" + json.dumps(field.name).encode()
+            yield from _canonical(field.alias("field"))
     elif isinstance(dtype, pl.List | pl.Array):
         lists = values.arr.to_list() if isinstance(dtype, pl.Array) else values
         yield b"list" + _numbers(lists.list.len(), "<i8")

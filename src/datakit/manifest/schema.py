@@ -3,6 +3,7 @@
 import polars as pl
 
 from datakit.errors import InputError
+from datakit.manifest.foreign import plain_column
 
 RAW = "raw"
 DERIVED = "derived"
@@ -48,8 +49,8 @@ def conform(samples: pl.DataFrame) -> pl.DataFrame:
         return COLUMNS.to_frame()
     absent = (pl.lit(None, dtype).alias(n) for n, dtype in COLUMNS.items() if n not in samples)
     samples = samples.with_columns(absent)
-    further = [name for name in samples.columns if name not in COLUMNS]
-    return pl.DataFrame([*(_typed(samples[n]) for n in COLUMNS), *(samples[n] for n in further)])
+    further = [plain_column(c) for c in samples.get_columns() if c.name not in COLUMNS]
+    return pl.DataFrame([*(_typed(samples[name]) for name in COLUMNS), *further])
 
 
 def without_empty(samples: pl.DataFrame) -> pl.DataFrame:

@@ -9,6 +9,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from datakit.manifest import plain_columns, plain_name
 from datakit.media.archived import Spool
 from datakit.media.members import InMemory, Member, Unreadable
 from datakit.media.row_blocks import RowBlock
@@ -76,7 +77,7 @@ class ParquetPixels:
     def _fields(self, batch: pa.RecordBatch) -> pl.DataFrame:
         if not self.field_columns:
             return pl.DataFrame()
-        fields = pl.DataFrame(batch.select(self.field_columns))
+        fields = plain_columns(pl.DataFrame(batch.select(self.field_columns)))
         return fields.with_columns(
             pl.col(column).list.eval(_named(pl.element(), names))
             if fields[column].dtype == pl.List
@@ -97,5 +98,7 @@ def open_parquet(member: Member) -> ParquetPixels | None:
     if not images:
         return None
     fields = [name for name in schema.names if name not in files]
-    classes = {name: names for name in fields if (names := _class_names(features.get(name)))}
+    classes = {
+        plain_name(name): names for name in fields if (names := _class_names(features.get(name)))
+    }
     return ParquetPixels(member, images[0], fields, classes)

@@ -70,7 +70,7 @@ class SplitSettings(KeySettings):
     leave_one_out: bool = False
     adopt: bool = False
     leaky: bool = False
-    major: int | None = Field(default=None, ge=1)
+    major: int | None = Field(default=None, ge=1, lt=10**9)
     balance: Names = ()
     pin: dict[str, dict[str, Ids]] = {}
     min_signers: dict[str, Annotated[int, Field(ge=1)]] = {}
@@ -112,7 +112,7 @@ class SplitSettings(KeySettings):
             # What a Hugging Face dataset and a folder can both be called.
             if not re.fullmatch(r"[a-z][a-z0-9_]*", name) or name == "all":
                 raise ValueError(f"a split cannot be called {name!r}: use names like train or val")
-            if not ratio > 0:
+            if not ratio >= 1e-9:
                 raise ValueError(f"the ratio of {name} is {ratio}, and must be above 0")
         if TRAIN not in ratios or len(ratios) < 2:
             raise ValueError("give train and at least one more split, as in train=0.8,test=0.2")

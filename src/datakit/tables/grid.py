@@ -8,6 +8,7 @@ from itertools import takewhile
 
 import polars as pl
 
+from datakit.manifest import plain_name
 from datakit.tables.columns import repeated_name
 
 Cells = Sequence[str | None]
@@ -97,10 +98,7 @@ def column_names(header: Cells) -> list[str]:
     names: list[str] = []
     seen = Counter[str]()
     for at, cell in enumerate(header, start=1):
-        name = " ".join((cell or "").split()) or f"column_{at}"
-        # Polars would take these for patterns that select columns.
-        if name == "*" or (name.startswith("^") and name.endswith("$")):
-            name = f"column {name}"
+        name = plain_name(" ".join((cell or "").split()) or f"column_{at}")
         while seen[name]:
             seen[name] += 1
             name = repeated_name(name, seen[name])

@@ -8,6 +8,7 @@ from typing import Any
 import polars as pl
 
 from datakit.errors import InputError
+from datakit.manifest import plain_columns
 from datakit.tables.delimited import read_delimited
 from datakit.tables.grid import table_from_grid, tidy_cells
 from datakit.tables.records import parse_json, read_records
@@ -78,7 +79,7 @@ def read_json(source: Path | bytes, *, name: str | None = None) -> Any:
 def _parse(data: bytes, name: str, *, header: bool, strip: bool) -> pl.DataFrame:
     suffix = table_suffix(name)
     if suffix == ".parquet" or (data.startswith(b"PAR1") and data.endswith(b"PAR1")):
-        return pl.read_parquet(data)
+        return plain_columns(pl.read_parquet(data))
     if data.startswith(_WORKBOOK):
         from datakit.tables.workbooks import read_workbook
 
