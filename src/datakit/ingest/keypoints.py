@@ -23,12 +23,13 @@ def keypoint_files(inventory: Inventory) -> list[str]:
 
 def as_keypoint_samples(inventory: Inventory, samples: pl.DataFrame) -> pl.DataFrame:
     """Measure each row's file. Rows whose file cannot be read go."""
-    paths = samples["path"].unique(maintain_order=True).to_list()
+    paths = samples["path"].drop_nulls().unique(maintain_order=True).to_list()
     described = inventory.keep_readable(poses.describe_poses(inventory.store, paths))
     described = described.with_columns(poses.pose_columns()).rename({"fps": "file_fps"})
     samples = with_clip_columns(samples).drop(set(described.columns) - {"path"}, strict=False)
     fps = pl.coalesce("file_fps", "fps")
-    samples = samples.join(described, on="path", maintain_order="left")
+    samples = samples.join(described, on="path", how="left", maintain_order="left")
+    samples = samples.filter(pl.col("path").is_null() | pl.col("sha256").is_not_null())
     return samples.with_columns(fps=fps, duration=pl.col("frames") / fps).drop("file_fps")
 
 
@@ -53,5 +54,6 @@ def with_keypoints(inventory: Inventory, samples: pl.DataFrame) -> pl.DataFrame:
         maintain_order="left",
     )
     found = found.with_columns(pl.when(pl.col("pose_sha256").is_not_null()).then(poses.POSE_PATH))
-    inventory.notes.append(f"Keypoints: for {counted(found['pose_sha256'].count(), 'sample')}.")
+    count = counted(found["pose_sha256"].count(), "sample")
+    inventory.notes.append(f"Keypoints were found for {count}.")
     return samples.with_columns(found)

@@ -9,7 +9,7 @@ from datakit.errors import InputError
 from datakit.ingest.clips import with_clips
 from datakit.ingest.intervals import with_intervals
 from datakit.ingest.inventory import Inventory, Reading
-from datakit.ingest.keypoints import keypoint_files
+from datakit.ingest.keypoints import as_keypoint_samples, keypoint_files
 from datakit.ingest.matching import FileIndex
 from datakit.ingest.names import folder_of, is_data_file, suffix_of
 from datakit.ingest.naming_files import file_columns
@@ -38,7 +38,7 @@ def read_samples(inventory: Inventory) -> Reading:
     could_illustrate = len(images) <= max(_MOST_ILLUSTRATIONS, len(videos))
     if len(keypoints := keypoint_files(inventory)) > max(len(images), 2 * len(videos)):
         inventory.skip([*images, *videos], "an illustration beside the keypoints")
-        return read_image_files(inventory, keypoints, are_keypoints=True)
+        return _read_keypoints(inventory, keypoints)
     if pixels := _pixel_tables(inventory, images):
         reading = read_pixel_tables(inventory, pixels)
     elif could_illustrate and (tables := _annotations(inventory, images)):
@@ -52,6 +52,18 @@ def read_samples(inventory: Inventory) -> Reading:
         raise _nothing_to_read(inventory)
     inventory.skip(images, "an illustration beside the tables")
     return _with_frames(inventory, _with_row_pattern(inventory, reading))
+
+
+def _read_keypoints(inventory: Inventory, files: list[str]) -> Reading:
+    """A known dataset's tables lead. Otherwise the files do, as images and videos would."""
+    tables = [recognise(inventory, sheet) for sheet in open_sheets(inventory)[0]]
+    if not any(table.preset for table in tables):
+        return read_image_files(inventory, files, are_keypoints=True)
+    reading = with_videos(inventory, read_annotation_tables(inventory, tables), files)
+    if reading.layout != VIDEOS_WITH_A_TABLE:
+        return reading
+    samples = as_keypoint_samples(inventory, reading.samples)
+    return replace(reading, layout="keypoints with a table", samples=samples)
 
 
 def _with_frames(inventory: Inventory, reading: Reading) -> Reading:

@@ -21,6 +21,7 @@ from datakit.ingest.names import (
 )
 from datakit.ingest.objects import OBJECTS
 from datakit.media import is_archive, is_image, is_video
+from datakit.poses import is_pose_file
 from datakit.tables import is_table, read_json, read_table, read_text
 
 _LIST_WORDS = CONTAINER_WORDS | {"list", "label", "labels", "annotations", "ids", "names"}
@@ -61,7 +62,9 @@ def open_sheets(inventory: Inventory) -> tuple[list[Sheet], dict[str, InputError
     files = (name for name in store.names if is_image(name) or is_video(name))
     media = {name_of(name).rpartition(".")[0] for name in files} if names else set()
     is_given_alone = (
-        not store.path.is_dir() and not is_archive(store.path.name) and len(store.names) == 1
+        not store.path.is_dir()
+        and not (is_archive(store.path.name) or is_pose_file(store.path.name))
+        and len(store.names) == 1
     )
     sheets, failures = [], {}
     elan = [name for name in names if suffix_of(name) == ".eaf"]

@@ -5,7 +5,7 @@ from typing import Self
 
 import polars as pl
 
-from datakit import media
+from datakit import media, poses
 from datakit.errors import InputError
 from datakit.lineage.arrays import Integers
 from datakit.manifest import Manifest, copy_ids
@@ -36,13 +36,15 @@ class Contents:
                 file=manifest.file or manifest.info.name,
             )
         content = pl.when(pl.col("excluded_reason").is_null()).then(copy_ids())
-        is_video = pl.col("path").str.to_lowercase().str.extract(r"(\.\w+)$")
-        is_video = is_video.is_in(list(media.VIDEO_SUFFIXES)).fill_null(False)
+        suffix = pl.col("path").str.to_lowercase().str.extract(r"(\.\w+)$")
+        no_picture = (
+            suffix.is_in([*media.VIDEO_SUFFIXES, *poses.SUFFIXES]) & pl.col("row").is_null()
+        )
         ordered = samples.select(
             "sample_id",
             row=pl.int_range(pl.len()),
             content=content,
-            unpictured=content.is_null() | is_video,
+            unpictured=content.is_null() | no_picture.fill_null(False),
         ).sort("unpictured", "content", "sample_id")
         starts = pl.col("content").is_null() | pl.col("content").is_first_distinct()
         ordered = ordered.with_columns(starts=starts, node=starts.cum_sum().cast(pl.Int64) - 1)

@@ -58,6 +58,8 @@ def why_not_media(data: bytes) -> str | None:
 def _why_unknown(data: bytes) -> str:
     if data[4:12] in (b"ftypheic", b"ftypheix", b"ftypmif1"):
         return "a HEIC image (convert it to JPEG)"
+    if data.startswith(b"\x93NUMPY"):
+        return "an array, not a picture (the model stgcn reads keypoints)"
     if has_image_signature(data):
         return "corrupt or truncated (its header is damaged)"
     return why_not_media(data) or "corrupt, or not an image in a known format"

@@ -49,7 +49,7 @@ def _notes(report: MitigationReport) -> Iterator[str]:
     yield f"Tested: {'; '.join(tested)}."
     yield (
         f"Parity is the top-1 of {group.name} over that of {others.name}, and the gap is their "
-        "difference. Changes are in points, from the same model under `none`."
+        "difference. Changes are in points, from the same model without mitigation."
     )
     if len(report.seeds) > 1:
         yield f"Means of {len(report.seeds)} seeds, with 95% intervals over signers and seeds."

@@ -2,6 +2,7 @@ from .attaching import attach_poses as attach_poses
 from .attaching import match_poses as match_poses
 from .describing import describe_poses as describe_poses
 from .extracting import extract_poses as extract_poses
+from .formats import SUFFIXES as SUFFIXES
 from .formats import is_pose_file as is_pose_file
 from .formats import read_pose as read_pose
 from .reading import POSE_PATH as POSE_PATH

@@ -1,7 +1,8 @@
 """Which keypoint file belongs to which sample."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 
 import polars as pl
@@ -58,28 +59,37 @@ def _as_own_files(samples: pl.DataFrame, found: pl.DataFrame) -> pl.DataFrame:
 def match_poses(samples: pl.DataFrame, store: media.Store, names: Iterable[str]) -> pl.Series:
     """For each sample, the file that is named after its SHA-256, its path or its id, or null.
 
-    The end of a path serves only if no other sample's path ends alike.
+    The end of a path serves only if no other sample's path ends alike, and the file does not lie in
+    a namesake of another sample's folder.
     """
+    paths = samples["path"].drop_nulls().unique()
+    endings = pl.Series([ending for path in paths for ending in _endings(path)], dtype=pl.String)
+    shared = set(endings.filter(endings.is_duplicated()))
+    folders = {folder for path in paths for folder in path.split("/")[:-1]}
     files: dict[str, list[str]] = defaultdict(list)
     for name in names:
         for ending in _endings(store.full_name(name)):
             files[ending].append(name)
-    paths = samples["path"].drop_nulls().unique()
-    endings = pl.Series([ending for path in paths for ending in _endings(path)], dtype=pl.String)
-    shared = set(endings.filter(endings.is_duplicated()))
-    is_cut = samples["path"].is_duplicated()
+
+    def by_path(path: str | None) -> Iterator[list[str]]:
+        own = (path or "").split("/")
+        for ending in _endings(path):
+            above = -ending.count("/") - 2
+            named = () if ending in shared else files.get(ending, ())
+            parents = {n: f"/{store.full_name(n)}".split("/")[above] for n in named}
+            yield [n for n, parent in parents.items() if parent in own or parent not in folders]
+
     found = []
-    for (sha256, sample, path), cut in zip(
-        samples.select("sha256", "sample_id", "path").iter_rows(), is_cut, strict=True
-    ):
-        by_path = [e for e in _endings(path) if e not in shared] + _endings(path)[:1]
+    rows = samples.select("sha256", "sample_id", "path", cut=pl.col("path").is_duplicated())
+    for sha256, sample, path, is_cut in rows.iter_rows():
         # Of the spans of one video, each one's own file comes before the whole video's.
-        keys = [sha256, sample, *by_path] if cut else [sha256, *by_path, sample]
-        fitting = next((files[key] for key in keys if key in files), [None])
+        first, last = ([sha256, sample], []) if is_cut else ([sha256], [sample])
+        tried = chain(map(files.get, first), by_path(path), map(files.get, last))
+        fitting = next(filter(None, tried), [])
         if len(fitting) > 1:
             cause = f"{listed(fitting)} all fit one sample."
             raise InputError(cause, remedy="Keep one file for each sample.", file=store.path)
-        found.append(fitting[0])
+        found.append(fitting[0] if fitting else None)
     return pl.Series(POSE_PATH, found, pl.String)
 
 

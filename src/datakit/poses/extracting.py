@@ -59,7 +59,7 @@ def _extract_all(
     folder: Path, python: Path, advance: Callable[[int], None], todo: Manifest
 ) -> None:
     # -I, or this package's modules and PYTHONPATH would shadow the environment's.
-    command, pipe = [python.absolute(), "-I", _WORKER], subprocess.PIPE
+    command, pipe = [str(python.absolute()), "-I", str(_WORKER)], subprocess.PIPE
     with tempfile.TemporaryFile() as log:
         try:
             with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=log) as worker:

@@ -38,8 +38,11 @@ class _Block(nn.Module):
         )
         self.shortcut: nn.Module | None = None if first else nn.Identity()
         if stride[0] > 1:
+            # Not one strided convolution, whose gradient corrupts memory in oneDNN when narrow.
             self.shortcut = nn.Sequential(
-                nn.Conv2d(given, width, 1, stride, bias=False), nn.BatchNorm2d(width)
+                nn.AvgPool2d(1, stride),
+                nn.Conv2d(given, width, 1, bias=False),
+                nn.BatchNorm2d(width),
             )
 
     def forward(self, maps: Tensor, graph: Tensor) -> Tensor:

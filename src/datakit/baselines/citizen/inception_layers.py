@@ -67,7 +67,9 @@ class InflatedInception(nn.Module):
         self.head = nn.Sequential(nn.Dropout(dropout), nn.Conv1d(given, classes, 1))
 
     def forward(self, clips: Tensor) -> Tensor:
-        steps = self.layers((clips / 127.5 - 1).permute(0, 4, 1, 2, 3)).mean(dim=(3, 4))
+        # In bfloat16, oneDNN gives 3D convolutions wrong gradients where few frames are left.
+        with torch.autocast("cpu", enabled=False):
+            steps = self.layers((clips / 127.5 - 1).permute(0, 4, 1, 2, 3)).mean(dim=(3, 4))
         if steps.shape[2] > 1:
             steps = (steps[..., 1:] + steps[..., :-1]) / 2
         logits: Tensor = self.head(steps)

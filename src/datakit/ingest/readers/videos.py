@@ -18,10 +18,10 @@ from datakit.runtime import counted
 VIDEOS_WITH_A_TABLE = "videos with a table"
 
 
-def with_videos(inventory: Inventory, reading: Reading) -> Reading:
-    """Fill `path` in the rows whose video is here."""
+def with_videos(inventory: Inventory, reading: Reading, files: list[str] | None = None) -> Reading:
+    """Fill `path` in the rows whose video is here, or one of `files` that stands for it."""
     preset = reading.preset if isinstance(reading.preset, TablePreset) else None
-    videos = inventory.others(is_video)
+    videos = files or inventory.others(is_video)
     companions = pair_companions(videos) | _other_forms(videos, preset)
     index = FileIndex([name for name in videos if name not in companions])
     names = _video_names(reading.samples, preset, index) if videos else None

@@ -1,0 +1,129 @@
+import json
+
+import numpy as np
+import polars as pl
+import pytest
+from PIL import Image
+
+from datakit import ingest
+from datakit.evaluation import Interval
+from datakit.manifest import read_manifest, write_manifest
+from datakit.mitigation import MitigationSettings, compare_mitigations, mitigation_table
+from datakit.mitigation.scoring import changes_of, over_seeds, scores_of
+
+KNN = {"models": ["knn"], "folds": 2, "model": {"size": 8, "seeds": [0, 1]}}
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """Twelve people show two labels. The left-handed four show each with the other's pattern."""
+    root, random = tmp_path_factory.mktemp("hands"), np.random.default_rng(0)
+    patterns = random.uniform(60, 200, (2, 8, 8))
+    for person, label, take in np.ndindex(12, 2, 3):
+        pixels = patterns[label ^ (person < 4)] + random.normal(0, 10, (8, 8))
+        path = root / "set" / "ab"[label] / f"{person}_{take}.png"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(pixels.astype(np.uint8)).save(path)
+    hands = [*["Left", "left "] * 2, *["right"] * 7, "NA"]
+    pl.DataFrame({"Participant": range(12), "Hand": hands}).write_csv(root / "people.csv")
+    settings = ingest.IngestSettings(pattern="{label}/{signer_id}_{}.png")
+    manifest = ingest.read_dataset(root / "set", settings)
+    manifest = manifest.with_samples(manifest.samples.with_columns(brisque=40.0))
+    write_manifest(manifest, root / "m.parquet")
+    (root / "knn.yaml").write_text(json.dumps(KNN))
+    return root
+
+
+@pytest.fixture
+def mitigate(datakit, folder):
+    given = [folder / "m.parquet", "--params", folder / "knn.yaml", "--join", folder / "people.csv"]
+    return lambda *more: datakit("mitigate", *given, *more)
+
+
+def test_a_real_effect_is_found_with_its_cost_to_the_others(mitigate, tmp_path):
+    printed = mitigate("--by", "hand", "--group", "LEFT", "--out", tmp_path / "out")
+    report = json.loads((tmp_path / "out/mitigations.json").read_text())
+    assert report["group"] == {"name": "Left", "rows": 24, "signers": 4}
+    assert report["others"] == {"name": "right", "rows": 42, "signers": 7}
+    arms = {arm["mitigation"]: arm for arm in report["arms"]}
+    for name, scores in {"only-group": [1, 0], "only-others": [0, 1]}.items():
+        assert [arms[name][side]["top1"]["estimate"] for side in ("group", "others")] == scores
+    assert arms["only-group"]["gap_change"]["low"] > 0 and arms["only-group"]["parity"] is None
+    assert arms["none"]["parity"]["estimate"] < 1 and arms["none"]["top1_change"] is None
+    assert arms["random"]["train_rows"] > arms["none"]["train_rows"] == 36
+    assert arms["low-quality"]["top1_change"]["estimate"] == 0
+    for text in (printed.stdout, (tmp_path / "out/mitigations.md").read_text()):
+        assert "length is left out" in text and "hand is unknown: 6 rows" in text
+        assert "only-others" in text and "artificial" not in text
+
+
+def test_an_artificial_grouping_says_so_and_ignores_the_order_of_rows(folder):
+    manifest = read_manifest(folder / "m.parquet")
+    settings = MitigationSettings(**KNN, artificial=True, mitigations=["only-group"])
+    report = compare_mitigations(manifest, settings)
+    assert (report.group.signers, report.others.signers, report.by) == (6, 6, None)
+    assert "The grouping is artificial" in mitigation_table(report).markdown()
+    assert (
+        compare_mitigations(manifest.with_samples(manifest.samples.reverse()), settings) == report
+    )
+
+
+def test_shifted_labels_are_taught_and_true_ones_tested(folder):
+    manifest = read_manifest(folder / "m.parquet").filter(pl.col("signer_id").cast(int) >= 4)
+    manifest = manifest.with_samples(manifest.samples.with_columns(kind="label"))
+    settings = MitigationSettings(**KNN, by="kind", group="a", mitigations=["label-shift"])
+    plain, shifted = compare_mitigations(manifest, settings).arms
+    assert (plain.relabelled_rows, plain.overall.top1.estimate) == (0, 1)
+    assert 6 <= shifted.relabelled_rows <= 18 and 0.2 < shifted.overall.top1.estimate < 0.8
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ([], "either"),
+        (["--by", "hand"], "Left, right"),
+        (["--by", "hand", "--group", "both"], "No row has 'both'"),
+        (["--by", "hnad", "--group", "left"], "no column"),
+        (["--by", "brisque", "--group", "40"], "fewer than two"),
+        (["--artificial", "--mitigation", "length"], "needs length"),
+        (["--artificial", "--mitigation", "magic"], "label-shift"),
+        (["--artificial", "--unit", "recording_id"], "--unit"),
+    ],
+)
+def test_a_request_that_cannot_be_met_is_explained(mitigate, options, cause):
+    outcome = mitigate(*options)
+    assert outcome.exit_code == 2 and cause in outcome.stderr
+
+
+def simulated(random):
+    """Ten signers and three seeds, each with luck of its own, and no gap between the sides."""
+    seed, signer, _ = np.indices((3, 10, 40)).reshape(3, -1)
+    chance = 0.6 + random.normal(0, 0.05, 10)[signer] + random.normal(0, 0.08, 3)[seed]
+    wrong = (random.random(len(seed)) > chance).astype(int)
+    columns = {"seed": seed, "signer_id": signer.astype(str), "label": 0, "prediction": wrong}
+    return pl.DataFrame(columns | {"side": np.where(signer < 5, "group", "others")})
+
+
+def test_lucky_seeds_are_not_taken_for_a_change():
+    random = np.random.default_rng(0)
+    changes = [changes_of(simulated(random), simulated(random))["top1_change"] for _ in range(60)]
+    assert np.mean([not each.low <= 0 <= each.high for each in changes]) <= 0.07
+
+
+def test_parity_is_always_the_groups_over_the_others():
+    rows = simulated(np.random.default_rng(1))
+    swap = pl.col("side").replace({"group": "others", "others": "group"})
+    first, second = scores_of(rows), scores_of(rows.with_columns(swap))
+    for found in (first, second):
+        group, others = (found[side].top1.estimate for side in ("group", "others"))
+        assert found["parity"].estimate == pytest.approx(group / others, abs=1e-4)
+        assert found["parity"].low < group / others < found["parity"].high
+        assert found["gap"].estimate == pytest.approx(group - others, abs=1e-4)
+    assert first["gap"].low == pytest.approx(-second["gap"].high)
+
+
+def test_seeds_widen_an_interval_only_if_they_differ():
+    given = Interval(estimate=0.5, low=0.47, high=0.53, groups=9)
+    assert over_seeds(given, np.array([0.5, 0.5]), limits=(0, 1)) == given
+    widened = over_seeds(given, np.array([0.48, 0.5, 0.52]), limits=(0, 1))
+    assert widened.high == pytest.approx(0.5 + np.hypot(0.03, 4.303 * 0.02 / 3**0.5), abs=1e-4)
