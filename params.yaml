@@ -1,4 +1,4 @@
-# To use your own data: name it, point `raw` at its folder or archive, and set `demo: {}`.
+# `raw` is a folder or an archive. `datakit init DIR --data PATH` starts a project on your own.
 dataset: demo
 raw: data/demo.zip
 
@@ -14,7 +14,7 @@ link: {rule: align}
 splits:
   random: {by: [], leaky: true, ratios: {train: 0.8, test: 0.2}, seed: 0}
   source: {by: [source_id], folds: 5, seed: 0}
-  signer: {by: [signer_id], folds: 5, seed: 0}
+  signer: {by: [signer_id, lineage_id], folds: 5, seed: 0}
 
 augment: {copies: 1, combine: true, seed: 0}
 check: {}
@@ -23,9 +23,10 @@ evaluate:
   models: [knn, pixel-svm, hog-svm]
   model: {size: 28, c: 0.1}
 
-# Each is one of ladder, slices, calibrate, shift or transfer, and lands in results/analyses/<name>.
+# Each is one analysis, such as ladder, calibrate or slices, and lands in results/analyses/<name>.
 analyses:
-  ladder: {ladder: {models: [knn]}}
+  leakage: {ladder: {models: [knn]}}
+  calibration: {calibrate: {}}
 
 # Optional: crop images to their boxes first, read further datasets, trace samples to originals.
 prepare: {}

@@ -7,7 +7,7 @@ import pytest
 
 from datakit import InputError
 from datakit.manifest import read_manifest
-from datakit.project import read_params
+from datakit.project import DemoSettings, draw_demo, read_params
 
 REPOSITORY = Path(__file__).parents[2]
 
@@ -31,6 +31,24 @@ def test_init_replaces_nothing(datakit, tmp_path):
     assert [Path(path).name for path in written] == ["decisions.txt", "mine.answers.yaml"]
     assert read_params(tmp_path).dataset == "mine"
     assert {"secrets.txt", "/data/"} <= set((tmp_path / ".gitignore").read_text().split())
+
+
+@pytest.mark.parametrize("name", ["My photos (2)", "My photos (2).zip"])
+def test_init_takes_your_own_data(datakit, tmp_path, monkeypatch, name):
+    draw_demo(tmp_path / name, DemoSettings(signers=2, letters=2, bursts=1))
+    project = tmp_path / "project"
+    assert datakit("init", project, "--data", tmp_path / name).exit_code == 0
+    assert [path.name for path in (project / "manifests").iterdir()] == ["My-photos-2"]
+    assert read_params(project).demo == {}
+    assert datakit("init", project, "--data", tmp_path / name).exit_code == 2
+    monkeypatch.chdir(project)
+    assert "24 samples" in datakit("stage", "ingest").stdout
+
+
+def test_init_writes_nothing_into_the_data(datakit, tmp_path):
+    assert datakit("init", tmp_path / "project", "--data", tmp_path).exit_code == 2
+    assert datakit("init", tmp_path / "project", "--data", tmp_path / "absent").exit_code == 2
+    assert list(tmp_path.iterdir()) == []
 
 
 def test_init_leaves_another_pipeline_alone(datakit, tmp_path):

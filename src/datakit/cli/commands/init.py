@@ -9,10 +9,16 @@ from datakit.cli import options, output
 
 def command(
     directory: Annotated[Path, typer.Argument(metavar="[DIR]", show_default=False)] = Path(),
+    data: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="PATH", help="Your dataset's folder or archive, in place of the demo."
+        ),
+    ] = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Write a working DVC project, with the demo dataset."""
-    written = project.init(directory)
+    """Write a working DVC project, for your dataset or the demo."""
+    written = project.init(directory, data=data)
     if as_json:
         output.as_json({"project": directory, "written": written})
         return
