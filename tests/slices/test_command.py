@@ -62,6 +62,17 @@ def test_any_score_is_averaged_with_weights(run):
     assert report["overall"][0]["score"]["estimate"] == 0.7
 
 
+def test_numbers_are_read_as_people_type_them_or_refused(run, unfair):
+    def correlate(cells):
+        rows = unfair.with_columns(x=pl.Series(cells * 110))
+        return run(rows, "--feature", "x", "--json")
+
+    (plain,) = correlate(["0.5", "1.25", "2", "3", None]).json["correlations"]
+    assert correlate(["0,5", "1,25", " 2", "３", "#N/A"]).json["correlations"] == [plain]
+    slip = correlate(["0.5", "1.25", "2", "3", "about 4"])
+    assert slip.exit_code == 2 and "about 4" in slip.stdout + slip.stderr
+
+
 def test_side_tables_join_and_say_why_keys_do_not(run):
     rows = {"signer_id": ["7", "P8", "9", "12"], "label": [*"abcd"], "prediction": [*"abca"]}
     people = {"Participant ID": ["007", "p8", "P9"], "hand": ["left", "right", "left"]}

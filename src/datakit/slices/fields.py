@@ -9,7 +9,7 @@ from datakit.errors import InputError
 from datakit.manifest import known_ids
 from datakit.runtime import listed
 from datakit.slices.settings import FieldName
-from datakit.tables import find_column
+from datakit.tables import find_column, grouped_digits, parse_numbers
 
 _ALIASES: dict[str, tuple[str, ...]] = {
     "sample_id": ("video_id", "image_id", "clip_id"),
@@ -80,23 +80,40 @@ def is_unknown(text: pl.Series) -> pl.Series:
     return text.to_frame("text").select(known_ids("text").is_null() & ~real).to_series()
 
 
-def as_numbers(column: pl.Series) -> pl.Series | None:
-    """Finite floats with nulls for the unknown, or None if the column holds other text."""
-    if column.dtype.is_numeric():
-        numbers = column.cast(pl.Float64)
-    else:
-        text = as_text(column).str.to_lowercase().replace({"true": "1", "false": "0"})
-        numbers = text.cast(pl.Float64, strict=False)
-        if not is_unknown(text.filter(numbers.is_null()).unique()).all():
-            return None
-    return numbers.set(~numbers.is_finite().fill_null(True), None)
+def _parsed(column: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """Finite floats with nulls for the rest, and the distinct words that are in their way."""
+    numbers, words = column, pl.Series(dtype=pl.String)
+    if not column.dtype.is_numeric():
+        text = as_text(column)
+        plain = text.str.normalize("NFKC").str.to_lowercase().replace({"true": "1", "false": "0"})
+        # 1,200 could be thousands or a fraction.
+        unclear = grouped_digits(plain) & plain.str.contains(",").fill_null(False)
+        numbers = parse_numbers(plain.set(unclear, None))
+        words = text.filter(numbers.is_null()).unique(maintain_order=True)
+        words = words.filter(~is_unknown(words))
+    numbers = numbers.cast(pl.Float64)
+    return numbers.set(~numbers.is_finite().fill_null(True), None), words
+
+
+def _not_numbers(column: pl.Series, words: pl.Series) -> InputError:
+    cause = f"The column {column.name!r} holds {listed(map(repr, words), most=3)}."
+    return InputError(cause, remedy="Give plain numbers such as 1200.5, or leave the cell empty.")
+
+
+def as_numbers(column: pl.Series, *, most_codes: int) -> pl.Series | None:
+    """Floats with nulls for the unknown, or None for categories.
+
+    Categories may have `most_codes` numbers among their words. Beyond that, a rare word is a slip.
+    """
+    numbers, words = _parsed(column)
+    if len(words) and numbers.drop_nulls().n_unique() > max(most_codes, 3 * len(words)):
+        raise _not_numbers(column, words)
+    return None if len(words) else numbers
 
 
 def require_numbers(table: pl.DataFrame, name: str) -> pl.Series:
     column = require_column(table, name)
-    if (numbers := as_numbers(column)) is None:
-        text = as_text(column).unique(maintain_order=True)
-        words = text.filter(text.cast(pl.Float64, strict=False).is_null() & ~is_unknown(text))
-        cause = f"The column {column.name!r} holds {listed(map(repr, words), most=3)}."
-        raise InputError(cause, remedy="Give plain numbers, with a point for decimals.")
+    numbers, words = _parsed(column)
+    if len(words):
+        raise _not_numbers(column, words)
     return numbers

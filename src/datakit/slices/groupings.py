@@ -63,7 +63,7 @@ def _column(rows: pl.DataFrame, name: str, notes: list[str]) -> Grouping:
     column = require_column(rows, name)
     if is_identifier(column.name):
         return _categories(as_text(column), exact=True)
-    numbers = as_numbers(column)
+    numbers = as_numbers(column, most_codes=MOST_NUMBERS)
     if numbers is not None and column.name.endswith("_z"):
         return _buckets(numbers, _Z_EDGES)
     if numbers is not None and numbers.drop_nulls().n_unique() > MOST_NUMBERS:

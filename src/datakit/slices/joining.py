@@ -56,6 +56,8 @@ def _key_columns(rows: pl.DataFrame, side: pl.DataFrame, join: Join) -> tuple[st
 
 
 def _joined(rows: pl.DataFrame, side: pl.DataFrame, join: Join) -> tuple[pl.DataFrame, JoinReport]:
+    if side.is_empty():
+        raise InputError("It has no rows.", remedy="Fill it in, or leave it out.")
     ours, theirs = _key_columns(rows, side, join)
     keys = as_text(require_column(rows, ours))
     side = side.with_columns(as_text(require_column(side, theirs))).drop_nulls(theirs)

@@ -84,7 +84,7 @@ def _features(rows: pl.DataFrame, settings: SliceSettings) -> list[pl.Series]:
     }.values():
         if is_identifier(column.name):
             features.append(as_text(column))
-        elif (numbers := as_numbers(column)) is not None:
+        elif (numbers := as_numbers(column, most_codes=0)) is not None:
             features.append(numbers)
         else:
             text = as_text(column).str.to_lowercase()
