@@ -100,7 +100,7 @@ def test_a_mistyped_id_withdraws_nothing(project, tmp_path):
 
 def test_a_list_typed_by_hand_works_and_a_broken_one_stops_everything(project, takes, tmp_path):
     lines = (
-        '\ufeff{"key": "signer_id", "value": 3}\r\n\r\n{"key": "sample_id", "value": "1-A0"}\r\n'
+        '\ufeff{"key": "Signer ID", "value": 3}\r\n\r\n{"key": "sample_id", "value": "1-A0"}\r\n'
     )
     (tmp_path / "withdrawn.jsonl").write_bytes(lines.encode())
     assert withdrawn_ids(project[0], takes(5)) == {"1-A0", *takes([3])["sample_id"]}

@@ -149,12 +149,17 @@ def test_a_table_reads_the_same_however_it_was_saved(name):
         ("a,b\nsum,1\ntotal,2\n", ["a", "b"], [("sum", "1"), ("total", "2")]),
         ("a,b\n", ["a", "b"], []),
         ("a,b\n1,\n", ["a", "b"], [("1", None)]),
-        ("^a.*$,*\n1,2\n", ["^a.*$", "*"], [("1", "2")]),
+        ("^a.*$,*\n1,2\n", ["column ^a.*$", "column *"], [("1", "2")]),
     ],
 )
 def test_odd_but_valid_tables_lose_nothing(text, columns, rows):
     table = read(text)
     assert (table.columns, table.rows()) == (columns, rows)
+
+
+def test_a_space_after_every_delimiter_is_no_part_of_a_cell_as_typed():
+    assert read_table(b"id, label\n1, A \n", strip=False).rows() == [("1", "A ")]
+    assert read_table(b"id,label\n1, A \n", strip=False).rows() == [("1", " A ")]
 
 
 @given(

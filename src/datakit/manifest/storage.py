@@ -50,7 +50,10 @@ def is_manifest(path: Path) -> bool:
 
 def read_info(path: Path) -> ManifestInfo:
     """A manifest's metadata, without its rows."""
-    stored = _stored_info(path)
+    return _parsed_info(_stored_info(path), path)
+
+
+def _parsed_info(stored: str | None, path: Path) -> ManifestInfo:
     if stored is None:
         raise InputError(
             "This Parquet file has no datakit metadata. Tools such as pandas drop it on saving.",
@@ -71,9 +74,11 @@ def read_info(path: Path) -> ManifestInfo:
 def read_manifest(path: Path | str, *, media: Path | None = None) -> Manifest:
     """Read a manifest as it is stored. `media` says where its raw media is."""
     path = Path(path)
-    info = read_info(path)
-    with _reading(path):
-        samples = pl.read_parquet(path, glob=False)
+    # Opened once, so that a run which replaces it meanwhile cannot mix two manifests.
+    with _reading(path), path.open("rb", buffering=0) as file:
+        info = _parsed_info(pl.read_parquet_metadata(file).get(METADATA_KEY), path)
+        file.seek(0)
+        samples = pl.read_parquet(file)
     places = {name: tuple(root.places(path.parent)) for name, root in info.media.items()}
     try:
         manifest = Manifest(samples, info, path, places)

@@ -107,10 +107,19 @@ def read_delimited(text: str, *, name: str) -> pl.DataFrame:
     lines = (line[0] for line in re.finditer(r"[^\n]*\n|[^\n]+", text))
     head = list(islice(lines, SAMPLE_ROWS))
     dialect = find_dialect(head)
-    width = len(dialect.cells)
-    if not width:
+    if not dialect.cells:
         return pl.DataFrame()
     text = text[sum(map(len, head[: dialect.title_lines])) :]
+    grid = _cells(text, dialect, name=name)
+    # Where the header has a space after each delimiter, that space belongs to no cell.
+    rest = text.partition("\n")[0].split(dialect.delimiter)[1:]
+    if rest and all(cell.startswith(" ") for cell in rest):
+        return grid.select(pl.all().str.strip_prefix(" "))
+    return grid
+
+
+def _cells(text: str, dialect: Dialect, *, name: str) -> pl.DataFrame:
+    width = len(dialect.cells)
     if '"' not in text:
         try:
             return _grid(text, width=width, cell_end=dialect.delimiter, row_end="\n")

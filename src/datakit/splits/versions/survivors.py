@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from datakit import media
 from datakit.manifest import RAW, Manifest
 
 
@@ -19,10 +18,11 @@ _DERIVED = Survivor(
     "edited copies, thumbnails, predictions and what was learnt",
     "Run `dvc repro`, or the commands that made them, again. Delete old audit folders and models.",
 )
-_FRAMES = Survivor(
-    "The cache of decoded clips",
-    "frames and features of every clip that a model has read",
-    "Delete `.datakit/clips`, in the project's folder or beside the manifest.",
+_CACHES = Survivor(
+    "datakit's caches",
+    "small grey pictures, and the frames and features of clips",
+    "Delete `.datakit/cache` and `.datakit/clips`, in the project's folder or beside the manifest, "
+    "and the folder that DATAKIT_CACHE names. Keep the rest of `.datakit`: it holds the key.",
 )
 _DVC = (
     Survivor(
@@ -75,7 +75,7 @@ def survivors(manifest: Manifest, project: Path | None) -> list[Survivor]:
             "Delete them there and in backups, then ingest again. datakit never alters raw data.",
         ),
         _DERIVED,
-        *([_FRAMES] if media.has_clips(manifest.samples) else ()),
+        _CACHES,
         *(_DVC if any((folder / ".dvc").is_dir() for folder in folders) else ()),
         _VERSIONS,
         *([_GIT] if any((folder / ".git").exists() for folder in folders) else ()),

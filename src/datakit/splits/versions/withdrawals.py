@@ -71,6 +71,8 @@ class Withdrawals:
 
 def has_id(samples: pl.DataFrame, key: str, values: list[str], *, exact: bool) -> pl.Series:
     """Which rows have one of `values` as their `key`, in any spelling unless `exact`."""
+    # A list may be typed by hand, or name the column as another table of the project did.
+    key = tables.find_column(samples, key) or key
     if key not in samples or not holds_ids(samples[key]):
         return pl.repeat(False, samples.height, eager=True)
     spelling = group_ids(key, exact=exact or key == "sample_id")
