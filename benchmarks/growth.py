@@ -20,7 +20,7 @@ ON_IMAGES = (
     "split linked.parquet --by lineage_id --out split",
     "augment split --copies 1 --out augmented.parquet",
     "evaluate split --model knn --save-models --out scores",
-    "predict scores/models/knn m.parquet --out predicted.parquet",
+    "predict scores/models/knn.safetensors m.parquet --out predicted.parquet",
     "shift split",
     "export split --out exported",
     "audit images --out audited",
