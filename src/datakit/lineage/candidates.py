@@ -4,6 +4,8 @@ A frame of pairs has the columns `child`, `parent` (rows of the pictures) and `p
 from the child's frame to the parent's. Candidates also have a `distance`: lower is likelier.
 """
 
+from itertools import product
+
 import numpy as np
 import polars as pl
 
@@ -27,8 +29,10 @@ VIEWS = np.array(
             *(pose(zoom=0.8, x=x / 6, y=y / 6, mirror=mirror) for x in _EITHER for y in _EITHER),
         )
     ]
-    + [pose(x=x / 8, y=y / 8) for x in _EITHER for y in _EITHER]
+    + [pose(x=x / 7, y=y / 7) for x, y in product((-1, 0, 1), repeat=2) if x or y]
 )
+# The ways in which the next frame of a burst may be cropped differently.
+SHIFTS = np.array([pose(x=x / 8, y=y / 8) for x, y in product(range(-2, 3), repeat=2)])
 _BATCH = 8192
 
 

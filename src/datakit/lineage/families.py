@@ -15,6 +15,8 @@ from datakit.lineage.poses import chained
 from datakit.runtime import progress
 
 _FEW = 2
+# The most doubt in a link that may join two families with the help of another.
+_LIKELY = 0.055
 
 
 class Families:
@@ -41,8 +43,9 @@ class Families:
             self._try(look_alikes(self.pictures, rows, rows, views=AS_IT_IS, count=8), (1, 2, 4))
             advance(1)
             heads, roots = self._heads(rows), self.forest.roots()
-            edited = look_alikes(self.pictures, heads, rows, views=VIEWS, count=8, groups=roots)
-            self._try(edited, (2, 6))
+            asking = np.union1d(heads, np.flatnonzero(sides >= KEYPOINT_SIDE))
+            edited = look_alikes(self.pictures, asking, rows, views=VIEWS, count=8, groups=roots)
+            self._try(edited, (2, 4, 8))
             advance(1)
             heads = self._heads(np.flatnonzero(sides >= KEYPOINT_SIDE))
             if len(heads) > 1:
@@ -94,12 +97,11 @@ class Families:
 
     def _accept(self, verified: pl.DataFrame) -> None:
         links, forest = self.note(verified), self.forest
-        for child, parent, certain in links.select(
-            "child", "parent", verification.certain()
-        ).rows():
+        grades = {"certain": verification.certain(), "likely": verification.related(_LIKELY)}
+        for child, parent, certain, likely in links.select("child", "parent", **grades).rows():
             if certain or min(forest.size(child), forest.size(parent)) <= _FEW:
                 forest.join(child, parent)
-            else:
+            elif likely:
                 self._waiting.append((child, parent))
         self._join_corroborated()
 

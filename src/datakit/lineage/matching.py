@@ -4,13 +4,13 @@ import numpy as np
 import polars as pl
 
 from datakit.lineage import verification
-from datakit.lineage.arrays import Integers
-from datakit.lineage.candidates import AS_IT_IS, VIEWS, look_alikes
+from datakit.lineage.arrays import Doubles, Integers
+from datakit.lineage.candidates import AS_IT_IS, SHIFTS, VIEWS, look_alikes
 from datakit.lineage.pictures import KEYPOINT_SIDE, SMALLEST_SIDE, Pictures
 from datakit.lineage.poses import chained
 from datakit.runtime import progress
 
-_SIBLINGS = 9
+_SIBLINGS = 12
 
 
 def match_originals(pictures: Pictures, queries: Integers, originals: Integers) -> pl.DataFrame:
@@ -21,8 +21,9 @@ def match_originals(pictures: Pictures, queries: Integers, originals: Integers) 
     if len(queries) and len(originals):
         with progress("Tracing to originals"):
             matcher.search(originals)
-            matcher.try_siblings(originals)
-    return matcher.matches()
+            for views in (SHIFTS, AS_IT_IS):
+                matcher.try_siblings(originals, views)
+    return verification.ranked_parents(pictures, matcher.matches())
 
 
 class _Matcher:
@@ -32,7 +33,7 @@ class _Matcher:
 
     def matches(self) -> pl.DataFrame:
         matches = self._verified.filter(verification.related())
-        matches = matches.sort("child", verification.unexplained(), "parent")
+        matches = matches.sort("child", "misfit", "parent")
         return matches.unique(["child", "parent"], keep="first", maintain_order=True)
 
     def search(self, originals: Integers) -> None:
@@ -53,16 +54,16 @@ class _Matcher:
 
             self._try_in_turn(keypoint_matches(pictures, rest, originals), (4,))
 
-    def try_siblings(self, originals: Integers) -> None:
+    def try_siblings(self, originals: Integers, views: Doubles) -> None:
         """The original that was found may be a near-identical frame of the true one."""
         best = self.matches().unique("child", keep="first", maintain_order=True)
         best = best.filter(verification.unexplained() > verification.EXACT)
         found = best["parent"].unique().sort().to_numpy(writable=True)
         if not len(found):
             return
-        near = look_alikes(self._pictures, found, originals, views=AS_IT_IS, count=_SIBLINGS)
+        near = look_alikes(self._pictures, found, originals, views=views, count=_SIBLINGS)
         siblings = verification.verify(self._pictures, verification.swapped(near))
-        siblings = siblings.filter(verification.related(2 * verification.RELATED))
+        siblings = siblings.filter(pl.col("mismatch") < 4 * verification.RELATED)
         pairs = chained(best, siblings).join(
             self._verified, on=["child", "parent"], how="anti", maintain_order="left"
         )

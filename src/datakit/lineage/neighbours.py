@@ -10,6 +10,7 @@ from datakit.lineage.pictures import in_threads
 
 # Up to this many vectors, one cell holds them all.
 _ONE_CELL = 600
+_SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Neighbours:
@@ -22,9 +23,13 @@ class Neighbours:
     def __init__(self, vectors: Bytes, *, probes: int = 6) -> None:
         count, size = vectors.shape
         cells = 1 if count <= _ONE_CELL else int(2 * math.sqrt(count))
+        # Drawn by content, so that a few more vectors leave nearly every cell as it was.
+        words = np.ascontiguousarray(vectors).view(np.uint64)
+        lots = words @ (2 * np.arange(size // 8, dtype=np.uint64) + 1) * _SCRAMBLE
+        centres = vectors[np.unique(lots, return_index=True)[1][:cells]]
         self._centres = faiss.IndexFlatL2(size)
-        self._centres.add(vectors[:: count // cells][:cells].astype(np.float32))
-        self._index = faiss.IndexIVFFlat(self._centres, size, cells)
+        self._centres.add(centres.astype(np.float32))
+        self._index = faiss.IndexIVFFlat(self._centres, size, len(centres))
         self._index.nprobe = probes
         for start in range(0, count, 65536):
             self._index.add(vectors[start : start + 65536].astype(np.float32))

@@ -23,7 +23,7 @@ from datakit.runtime import progress
 # How many likely parents an image has been compared with, after each round.
 _PARENTS = (2, 7)
 # How much more a rival must leave unexplained, as a share of what is not noise.
-_MARGIN, _LEAST_SIGNAL = 0.5, 0.05
+_MARGIN, _LEAST_SIGNAL = 0.5, 0.1
 # An image with less than this share of its parent's sharpness is plainly the edited one.
 _SOFTER = 0.7
 # A smaller detail of a photograph is of its family, but too little to call a copy.
@@ -39,7 +39,7 @@ class _Offer(NamedTuple):
 
     child: int
     parent: int
-    residual: float
+    misfit: float
     lead: float
     cost: float
     doubt: float
@@ -77,13 +77,13 @@ def _offers(links: pl.DataFrame, sharpness: Doubles) -> list[_Offer]:
     """The links that could join copies, cheapest first."""
     links = links.filter(pl.min_horizontal("child_overlap", "parent_overlap") >= _LEAST_OVERLAP)
     ours, theirs = (sharpness[links[end].to_numpy()] for end in ("child", "parent"))
-    residual, doubt = pl.col("residual"), verification.doubt()
-    signal = pl.max_horizontal(residual - pl.col("noise"), _LEAST_SIGNAL * residual)
+    doubt = verification.doubt()
+    signal = (1 - pl.col("noise") / pl.col("residual")).fill_nan(1).clip(_LEAST_SIGNAL)
     offers = links.select(
         "child",
         "parent",
-        "residual",
-        lead=residual + _MARGIN * signal,
+        "misfit",
+        lead=pl.col("misfit") * (1 + _MARGIN * signal),
         cost=verification.unexplained(),
         doubt=doubt,
         is_softer=pl.Series(ours < _SOFTER * theirs),
@@ -100,7 +100,7 @@ class _Contest:
             self._parents[offer.child].append(offer)
         self._followers: dict[int, list[int]] = {}
         for child, own in self._parents.items():
-            own.sort(key=lambda offer: offer.residual)
+            own.sort(key=lambda offer: offer.misfit)
             self._followers.setdefault(own[0].parent, []).append(child)
         # Of each group, the cost and the doubt of its best links.
         self._tightest: dict[int, tuple[float, float]] = {}
@@ -132,7 +132,7 @@ class _Contest:
         if not offers:
             return False
         best, home = offers[0], root(offers[0].parent)
-        if any(rival.residual <= best.lead and root(rival.parent) != home for rival in offers):
+        if any(rival.misfit <= best.lead and root(rival.parent) != home for rival in offers):
             return False
         is_followed = any(root(other) != home for other in self._followers.get(child, ()))
         is_original = is_followed or self._forest.size(child) > 1

@@ -1,12 +1,14 @@
 """Verify pairs, and say what the measures mean."""
 
+from itertools import chain, pairwise
+
 import numpy as np
 import polars as pl
 
 from datakit.lineage.arrays import Doubles, Flags
 from datakit.lineage.kernels.appearance import measure_sharpness
 from datakit.lineage.kernels.explanation import MEASURES
-from datakit.lineage.kernels.pairs import verify_pairs
+from datakit.lineage.kernels.pairs import common_misfits, verify_pairs
 from datakit.lineage.pictures import Pictures, in_threads
 from datakit.lineage.poses import POSE, inverted, pose_column, poses_of
 
@@ -22,6 +24,8 @@ _AMPLE_DETAIL = 150
 _LEAST_OVERLAP = 0.45
 # As much as `unexplained` can be when an edit is undone to the last grey level.
 EXACT = 0.0002
+# A parent within this many times the best misfit may yet prove better.
+_RIVAL = 3
 
 
 def score() -> pl.Expr:
@@ -39,7 +43,7 @@ def doubt() -> pl.Expr:
     """The mismatch, raised where there is little detail to go by, or noise that may hide more."""
     scarcity = (_AMPLE_DETAIL / pl.col("textured")).clip(1) ** 2
     hidden = 0.3 * pl.col("noise") / pl.col("detail")
-    return ((pl.col("mismatch") + hidden).clip(0) + 0.002) * scarcity
+    return (pl.max_horizontal(pl.col("mismatch") + hidden, hidden / 3) + 0.002) * scarcity
 
 
 def related(limit: float = RELATED) -> pl.Expr:
@@ -93,3 +97,31 @@ def verify_either_way(pictures: Pictures, pairs: pl.DataFrame) -> pl.DataFrame:
     verified = verify(pictures, pairs)
     near_misses = verified.filter(~certain() & (pl.col("mismatch") < 3 * RELATED))
     return pl.concat([verified, verify(pictures, swapped(near_misses), close=True)])
+
+
+def ranked_parents(pictures: Pictures, verified: pl.DataFrame) -> pl.DataFrame:
+    """Each child's parents, best first. Close rivals get their `misfit` on the cells they share.
+
+    Otherwise the parent that shows less of the child would win by leaving out its hard parts.
+    """
+    ranked = verified.sort("child", "misfit", "parent")
+    ranked = ranked.unique(["child", "parent"], keep="first", maintain_order=True)
+    misfit, overlap = pl.col("misfit"), pl.col("child_overlap")
+    is_close = (misfit <= _RIVAL * misfit.first()) & ((overlap - overlap.first()).abs() < 0.25)
+    ranked = ranked.with_columns(close=(is_close & (is_close.sum() > 1)).over("child"))
+    rivals = ranked.filter("close")
+    children, parents = (rivals[end].to_numpy(writable=True) for end in ("child", "parent"))
+    poses, ends = poses_of(rivals), np.flatnonzero(np.diff(children, prepend=-1, append=-1))
+    contests = [slice(*each) for each in pairwise(ends.tolist())]
+
+    def compare(part: slice) -> list[Doubles]:
+        stored = pictures.pixels, pictures.layout
+        return [
+            common_misfits(*stored, children[each.start], parents[each], poses[each])
+            for each in contests[part]
+        ]
+
+    misfits = np.concatenate([[], *chain.from_iterable(in_threads(compare, len(contests)))])
+    rivals = rivals.with_columns(misfit=pl.Series(misfits, nan_to_null=True).fill_null(rivals["misfit"]))
+    ranked = pl.concat([rivals, ranked.filter(~pl.col("close"))])
+    return ranked.sort("child", "misfit", "parent").drop("close")

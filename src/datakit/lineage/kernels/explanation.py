@@ -19,7 +19,8 @@ from datakit.lineage.kernels.grids import (
 # mismatch: the share of detail left unexplained, noise aside, each textured block counting alike.
 # worst: that share in the worst block. textured: how many cells hold detail.
 # residual, noise, detail: variances in grey levels, of the error, of its white part, of the edges.
-MEASURES = ("mismatch", "worst", "textured", "residual", "noise", "detail")
+# misfit: the size of the error as best tells two parents of one child apart.
+MEASURES = ("mismatch", "worst", "textured", "residual", "noise", "detail", "misfit")
 
 _TERMS = 17
 _DARKEST, _BRIGHTEST = np.float32(1), np.float32(255)
@@ -205,6 +206,23 @@ def _judge(blocks: Floats, out: Doubles) -> None:
 
 
 @kernel
+def _misfit(error: Floats, stride: int) -> float:
+    """A variance, from the mean sizes of the coarse and the fine error.
+
+    Resampling errs finely and at edges, and another photograph coarsely and everywhere.
+    """
+    smooth = error.copy()
+    blur(smooth, stride, np.int64(1))
+    count = coarse = fine = ZERO
+    for i in range(error.size):
+        known = error[i] == error[i]
+        count += ONE if known else ZERO
+        coarse += abs(smooth[i]) if known else ZERO
+        fine += abs(error[i] - smooth[i]) if known else ZERO
+    return float((coarse * coarse * fine) ** (2 / 3) / count**2)
+
+
+@kernel
 def explain(child: Floats, parent: Floats, pose: Doubles, out: Doubles) -> None:
     """Predict `child` from `parent` through `pose`, and fill `out` with the `MEASURES`."""
     height, width = child.shape[0] - 2, child.shape[1] - 2
@@ -216,6 +234,7 @@ def explain(child: Floats, parent: Floats, pose: Doubles, out: Doubles) -> None:
     error = np.empty(child.size, np.float32)
     for i in range(child.size):
         error[i] = cells[i] - predicted[i]
+    out[6] = _misfit(error, width + 2)
     for axis in range(2):
         _remove_resizing(error, terms[8 + 5 * axis], width + 2, axis)
         _remove_resizing(error, terms[7 + 5 * axis], width + 2, axis)

@@ -12,6 +12,7 @@ from datakit.lineage.kernels.compiling import kernel
 from datakit.lineage.kernels.grids import HIDDEN
 
 Levels = NDArray[np.int16]
+Places = NDArray[np.int32]
 
 _STEP = 14
 _BLACK, _WHITE = 10, 248
@@ -63,39 +64,51 @@ def _inside_borders(levels: Levels) -> tuple[int, int, int, int]:
 
 
 @kernel
+def _flood(levels: Levels, y: int, x: int, tolerance: int, seen: Flags) -> tuple[Places, float]:
+    """The unseen pixels of one colour around (y, x), and the share of their rim that is a step."""
+    (height, width), paint = levels.shape, levels[y, x]
+    queue = np.empty((levels.size, 2), np.int32)
+    queue[0, 0], queue[0, 1], seen[y, x] = y, x, True
+    done, size, rim, steps = 0, 1, 0, 0
+    while done < size:
+        for side in range(4):
+            y = queue[done, 0] + (side == 0) - (side == 1)
+            x = queue[done, 1] + (side == 2) - (side == 3)
+            if not (0 <= y < height and 0 <= x < width) or seen[y, x]:
+                continue
+            gap = abs(levels[y, x] - paint)
+            if gap <= tolerance:
+                queue[size, 0], queue[size, 1], seen[y, x] = y, x, True
+                size += 1
+            else:
+                rim, steps = rim + 1, steps + (gap > _STEP)
+        done += 1
+    return queue[:size], steps / max(rim, 1)
+
+
+@kernel
+def _mark(places: Places, painted: Flags) -> None:
+    for i in range(len(places)):
+        painted[places[i, 0], places[i, 1]] = True
+
+
+@kernel
 def _mark_corners(levels: Levels, painted: Flags) -> None:
     """Flood from each corner of the frame, and mark what is small and ends in a step."""
     height, width = levels.shape
-    seen, queue = np.zeros((height, width), np.bool_), np.empty((levels.size, 2), np.int32)
+    seen = np.zeros((height, width), np.bool_)
     for corner in range(4):
         y, x = corner // 2 * (height - 1), corner % 2 * (width - 1)
-        if seen[y, x]:
-            continue
         paint, alike = levels[y, x], 0
         for other in range(4):
             level = levels[other // 2 * (height - 1), other % 2 * (width - 1)]
             alike += abs(level - paint) <= _tolerance(paint)
         # One bright corner by itself is a wall or the sky.
-        if alike == 1 and paint > _BLACK:
+        if seen[y, x] or (alike == 1 and paint > _BLACK):
             continue
-        queue[0, 0], queue[0, 1], seen[y, x] = y, x, True
-        done, size, rim, steps = 0, 1, 0, 0
-        while done < size:
-            for side in range(4):
-                y = queue[done, 0] + (side == 0) - (side == 1)
-                x = queue[done, 1] + (side == 2) - (side == 3)
-                if not (0 <= y < height and 0 <= x < width) or seen[y, x]:
-                    continue
-                gap = abs(levels[y, x] - paint)
-                if gap <= _tolerance(paint):
-                    queue[size, 0], queue[size, 1], seen[y, x] = y, x, True
-                    size += 1
-                else:
-                    rim, steps = rim + 1, steps + (gap > _STEP)
-            done += 1
-        if size >= 3 and size < _BACKDROP * levels.size / 2 and steps > 0.5 * rim:
-            for i in range(size):
-                painted[queue[i, 0], queue[i, 1]] = True
+        places, stepped = _flood(levels, y, x, _tolerance(paint), seen)
+        if 3 <= len(places) < _BACKDROP * levels.size / 2 and stepped > 0.5:
+            _mark(places, painted)
 
 
 @kernel
@@ -107,14 +120,16 @@ def _edge_length(
     tolerance = _tolerance(paint)
     while 0 <= y < levels.shape[0] and 0 <= x < levels.shape[1]:
         inside = abs(levels[y, x] - paint) <= tolerance
-        if not inside or abs(levels[y + 2 * out[0], x + 2 * out[1]] - paint) <= _STEP:
+        if not inside or abs(levels[y + 2 * out[0], x + 2 * out[1]] - paint) <= tolerance + 4:
             break
         y, x, length = y + along[0], x + along[1], length + 1
     return length
 
 
 @kernel
-def _mark_box(levels: Levels, y: int, x: int, down: int, right: int, painted: Flags) -> None:
+def _mark_box(
+    levels: Levels, y: int, x: int, down: int, right: int, painted: Flags, seen: Flags
+) -> None:
     """Mark the flat box that has a corner at (y, x), if two straight steps meet there."""
     shortest, still = max(4, min(levels.shape) // 20), np.int64(0)
     width = _edge_length(levels, y, x, (still, right), (-down, still))
@@ -131,10 +146,17 @@ def _mark_box(levels: Levels, y: int, x: int, down: int, right: int, painted: Fl
         for i in range(height):
             for j in range(width):
                 painted[y + down * i, x + right * j] = True
+        # Boxes that overlap hide each other's corners, but share one colour.
+        y, x = y + down * (height // 2), x + right * (width // 2)
+        if not seen[y, x]:
+            places, stepped = _flood(levels, y, x, min(tolerance, 2), seen)
+            if len(places) < 1.5 * _BACKDROP * levels.size and stepped > 0.3:
+                _mark(places, painted)
 
 
 @kernel
 def _mark_boxes(levels: Levels, painted: Flags) -> None:
+    seen = np.zeros(levels.shape, np.bool_)
     for y in range(2, levels.shape[0] - 2):
         for x in range(2, levels.shape[1] - 2):
             paint = levels[y, x]
@@ -144,7 +166,7 @@ def _mark_boxes(levels: Levels, painted: Flags) -> None:
             right -= abs(levels[y, x + 2] - paint) > _STEP
             flat = abs(levels[y + 2 * down, x + 2 * right] - paint) <= _tolerance(paint)
             if (down * right != 0) & flat:
-                _mark_box(levels, y, x, down, right, painted)
+                _mark_box(levels, y, x, down, right, painted, seen)
 
 
 @kernel
