@@ -39,10 +39,10 @@ def test_each_curve_varies_one_thing_alone(sizes, seed):
     assert counts[-1] == len(sizes)
 
 
-def test_smaller_sets_keep_labels_in_proportion():
-    trials, _, labels, _ = trials_of([24] * 8)
-    for trial in trials:
-        assert np.ptp(np.bincount(labels[trial.draws[0][0].train])) <= 1
+def test_smaller_sets_keep_labels_in_proportion_down_to_one_row_a_group():
+    trials, _, labels, _ = trials_of([24] * 8, samples=(8, 9, 50))
+    for (draw,) in (draw for trial in trials for draw in trial.draws):
+        assert np.ptp(np.bincount(labels[draw.train], minlength=3)) <= 1
 
 
 def test_a_size_that_few_groups_reach_draws_the_large_ones_and_says_so():

@@ -1,5 +1,6 @@
 """Smaller training sets: fewer samples from the same groups, or the same number from fewer."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -52,16 +53,31 @@ class Draw:
 
     def subset(self, samples: int, *, groups: int | None = None, leaning: float = 0) -> Round:
         """A row of every group, then labels in proportion, and first takes before second ones."""
-        chosen = self.ranked(leaning)["group"].slice(0, groups).implode()
+        chosen = self.ranked(leaning).select("group").slice(0, groups)
+        offered = chosen.join(self.rows, on="group", maintain_order="left_right")
         number = pl.int_range(pl.len())
         rows = (
-            self.rows.filter(pl.col("group").is_in(chosen))
-            .with_columns(spare=number.over("group") > 0, take=number.over("group", "label"))
+            self.rows.join(chosen, on="group", how="semi", maintain_order="left")
+            .with_columns(
+                spare=~pl.col("row").is_in(_one_from_each(offered)),
+                take=number.over("group", "label"),
+            )
             .sort("spare", "take", maintain_order=True)
             .sort("spare", number.over("label") / pl.len().over("label"), maintain_order=True)
         )
         train = self.whole.train
         return replace(self.whole, train=train[np.isin(train, rows["row"].head(samples))])
+
+
+def _one_from_each(rows: pl.DataFrame) -> list[int]:
+    """Each group in turn gives its first row of the label that is furthest behind its share."""
+    totals, taken, chosen = dict(rows["label"].value_counts().iter_rows()), Counter[int](), []
+    firsts = rows.unique(["group", "label"], keep="first", maintain_order=True)
+    for _, labels, own in firsts.group_by("group", maintain_order=True).agg("label", "row").rows():
+        label = min(labels, key=lambda label: taken[label] / totals[label])
+        taken[label] += 1
+        chosen.append(own[labels.index(label)])
+    return chosen
 
 
 def plan_trials(
