@@ -80,7 +80,7 @@ class ClipTrainer:
 
     def train(self) -> None:
         recipe, network, order = self.recipe, self.network, self._order()
-        network.train().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        network.train().to(memory_format=torch.channels_last)
         optimiser = torch.optim.SGD(
             network.parameters(), momentum=_MOMENTUM, weight_decay=recipe.weight_decay
         )

@@ -2,6 +2,8 @@
 
 import hashlib
 from dataclasses import dataclass, field
+from io import BufferedReader
+from typing import cast
 
 import numpy as np
 import polars as pl
@@ -95,7 +97,7 @@ class Video:
     def sha256(self) -> str:
         try:
             with self.member.open() as file:
-                return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+                return hashlib.file_digest(cast(BufferedReader, file), "sha256").hexdigest()
         except UnreadableMedia:
             raise
         except DAMAGE as error:

@@ -21,7 +21,9 @@ from datakit.media.video.frames import frames_at
 from datakit.media.video.timeline import Decoded, decoded_frames, stamps_of
 from datakit.runtime import job_count, memo
 
-_COLUMNS = pl.Schema({"sha256": pl.String, **PIXEL_COLUMNS, **CLIP_COLUMNS, "problem": pl.String})
+_COLUMNS = pl.Schema(
+    {"sha256": pl.String(), **PIXEL_COLUMNS, **CLIP_COLUMNS, "problem": pl.String()}
+)
 _PLANAR = ("yuv420p", "yuvj420p", "yuv422p", "yuvj422p", "yuv444p", "yuvj444p", "gray")
 # Timestamps rounded to a millisecond, or a camera's jitter, do not make a rate variable.
 _VARIABLE = 1.5
@@ -126,8 +128,8 @@ def _middle(clip: Clip, count: int) -> int:
 
 
 def _poster_columns(poster: Pixels) -> Row:
-    grey = Image.fromarray(poster).convert("L")
-    phash, dct_hash = perceptual_hashes(np.asarray(grey))
+    grey = np.asarray(Image.fromarray(poster).convert("L"))
+    phash, dct_hash = perceptual_hashes(grey)
     return {"phash": phash, "dct_hash": dct_hash, "brightness": round(float(np.mean(grey)), 2)}
 
 
@@ -173,7 +175,7 @@ def _planes(frame: VideoFrame) -> list[Pixels]:
     """Brightness first, without the padding that ends each line."""
     if frame.format.name not in _PLANAR:
         frame = frame.reformat(format="yuv444p")
-    lines = (np.frombuffer(p, np.uint8).reshape(-1, p.line_size) for p in frame.planes)
+    lines = (np.frombuffer(p, np.uint8).reshape(-1, p.line_size) for p in frame.planes)  # type: ignore[call-overload]
     return [
         np.ascontiguousarray(padded[: plane.height, : plane.width])
         for padded, plane in zip(lines, frame.planes, strict=True)

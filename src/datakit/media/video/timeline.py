@@ -36,7 +36,7 @@ def frame_times(video: Video) -> NDArray[np.float64]:
     with open_video(video) as (_, stream):
         step, unit = 1 / _nominal_rate(stream), float(stream.time_base or 0)
     if not len(stamps) or stamps[0] == _NO_STAMP:
-        return np.arange(max(len(stamps), 1) + 1) * step
+        return np.arange(max(len(stamps), 1) + 1, dtype=np.float64) * step
     times = (stamps - stamps[0]) * unit
     return np.append(times, times[-1] + step)
 
