@@ -16,7 +16,9 @@ from datakit.runtime import progress
 
 _FEW = 2
 # The most doubt in a link that may join two families with the help of another.
-_LIKELY = 0.055
+_LIKELY = 0.06
+# A stray with more doubt is attached last, or finding its true family would chain the two.
+_PROMPT = 0.04
 
 
 class Families:
@@ -32,6 +34,7 @@ class Families:
         self.forest = Forest(len(pictures), apart)
         self.links = verification.verify(pictures, verification.NO_PAIRS)
         self._waiting: list[tuple[int, int]] = []
+        self._doubtful: list[tuple[int, int]] = []
 
     def grow(self) -> None:
         """Try each kind of candidate, the cheapest first. Dearer kinds see one image a family."""
@@ -54,6 +57,9 @@ class Families:
                 self._try(keypoint_matches(self.pictures, heads, heads), (2, 4))
             advance(1)
             self._corroborate()
+        for child, parent in self._doubtful:
+            if self._has_stray(child, parent):
+                self.forest.join(child, parent)
 
     def inner_links(self) -> pl.DataFrame:
         """The links whose two ends are in one family."""
@@ -97,13 +103,18 @@ class Families:
 
     def _accept(self, verified: pl.DataFrame) -> None:
         links, forest = self.note(verified), self.forest
-        grades = {"certain": verification.certain(), "likely": verification.related(_LIKELY)}
-        for child, parent, certain, likely in links.select("child", "parent", **grades).rows():
-            if certain or min(forest.size(child), forest.size(parent)) <= _FEW:
+        grades = {"certain": verification.certain(), "doubt": verification.doubt()}
+        for child, parent, certain, doubt in links.select("child", "parent", **grades).rows():
+            if certain or (doubt <= _PROMPT and self._has_stray(child, parent)):
                 forest.join(child, parent)
-            elif likely:
+                continue
+            self._doubtful.append((child, parent))
+            if doubt <= _LIKELY:
                 self._waiting.append((child, parent))
         self._join_corroborated()
+
+    def _has_stray(self, child: int, parent: int) -> bool:
+        return min(self.forest.size(child), self.forest.size(parent)) <= _FEW
 
     def _join_corroborated(self) -> None:
         forest = self.forest

@@ -23,7 +23,7 @@ def match_originals(pictures: Pictures, queries: Integers, originals: Integers) 
             matcher.search(originals)
             for views in (SHIFTS, AS_IT_IS):
                 matcher.try_siblings(originals, views)
-    return verification.ranked_parents(pictures, matcher.matches())
+    return matcher.matches()
 
 
 class _Matcher:
@@ -33,7 +33,7 @@ class _Matcher:
 
     def matches(self) -> pl.DataFrame:
         matches = self._verified.filter(verification.related())
-        matches = matches.sort("child", "misfit", "parent")
+        matches = matches.sort("child", verification.unfitness(), "parent")
         return matches.unique(["child", "parent"], keep="first", maintain_order=True)
 
     def search(self, originals: Integers) -> None:

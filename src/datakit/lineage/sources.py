@@ -39,7 +39,7 @@ class _Offer(NamedTuple):
 
     child: int
     parent: int
-    misfit: float
+    unfitness: float
     lead: float
     cost: float
     doubt: float
@@ -82,8 +82,8 @@ def _offers(links: pl.DataFrame, sharpness: Doubles) -> list[_Offer]:
     offers = links.select(
         "child",
         "parent",
-        "misfit",
-        lead=pl.col("misfit") * (1 + _MARGIN * signal),
+        unfitness=verification.unfitness(),
+        lead=verification.unfitness() * (1 + _MARGIN * signal),
         cost=verification.unexplained(),
         doubt=doubt,
         is_softer=pl.Series(ours < _SOFTER * theirs),
@@ -100,7 +100,7 @@ class _Contest:
             self._parents[offer.child].append(offer)
         self._followers: dict[int, list[int]] = {}
         for child, own in self._parents.items():
-            own.sort(key=lambda offer: offer.misfit)
+            own.sort(key=lambda offer: offer.unfitness)
             self._followers.setdefault(own[0].parent, []).append(child)
         # Of each group, the cost and the doubt of its best links.
         self._tightest: dict[int, tuple[float, float]] = {}
@@ -132,7 +132,7 @@ class _Contest:
         if not offers:
             return False
         best, home = offers[0], root(offers[0].parent)
-        if any(rival.misfit <= best.lead and root(rival.parent) != home for rival in offers):
+        if any(rival.unfitness <= best.lead and root(rival.parent) != home for rival in offers):
             return False
         is_followed = any(root(other) != home for other in self._followers.get(child, ()))
         is_original = is_followed or self._forest.size(child) > 1

@@ -109,7 +109,7 @@ def _candidates(manifest: Manifest, sources: Manifest) -> pl.DataFrame:
         "parent",
         node="child",
         score=verification.score().round(4),
-        cost="misfit",
+        cost=verification.unfitness(),
         transform=in_words(poses_of(pictures.between_images(edits).to_frame())),
     )
     exact = _exact_matches(manifest, contents, ordered, first=len(images))

@@ -1,14 +1,12 @@
 """Verify pairs, and say what the measures mean."""
 
-from itertools import chain, pairwise
-
 import numpy as np
 import polars as pl
 
 from datakit.lineage.arrays import Doubles, Flags
 from datakit.lineage.kernels.appearance import measure_sharpness
 from datakit.lineage.kernels.explanation import MEASURES
-from datakit.lineage.kernels.pairs import common_misfits, verify_pairs
+from datakit.lineage.kernels.pairs import verify_pairs
 from datakit.lineage.pictures import Pictures, in_threads
 from datakit.lineage.poses import POSE, inverted, pose_column, poses_of
 
@@ -24,8 +22,6 @@ _AMPLE_DETAIL = 150
 _LEAST_OVERLAP = 0.45
 # As much as `unexplained` can be when an edit is undone to the last grey level.
 EXACT = 0.0002
-# A parent within this many times the best misfit may yet prove better.
-_RIVAL = 3
 
 
 def score() -> pl.Expr:
@@ -37,6 +33,11 @@ def unexplained() -> pl.Expr:
     """All that the parent fails to predict, noise included, over the detail that it does."""
     # Rounding to whole grey levels leaves a variance of 1/12 in each image.
     return (pl.col("residual") - 1 / 6).clip(0) / pl.col("detail")
+
+
+def unfitness() -> pl.Expr:
+    """Ranks the parents of one child. One that shows less of it has left out the hard edges."""
+    return pl.col("misfit") * (1 + 0.8 * (1 - pl.col("child_overlap")))
 
 
 def doubt() -> pl.Expr:
@@ -97,31 +98,3 @@ def verify_either_way(pictures: Pictures, pairs: pl.DataFrame) -> pl.DataFrame:
     verified = verify(pictures, pairs)
     near_misses = verified.filter(~certain() & (pl.col("mismatch") < 3 * RELATED))
     return pl.concat([verified, verify(pictures, swapped(near_misses), close=True)])
-
-
-def ranked_parents(pictures: Pictures, verified: pl.DataFrame) -> pl.DataFrame:
-    """Each child's parents, best first. Close rivals get their `misfit` on the cells they share.
-
-    Otherwise the parent that shows less of the child would win by leaving out its hard parts.
-    """
-    ranked = verified.sort("child", "misfit", "parent")
-    ranked = ranked.unique(["child", "parent"], keep="first", maintain_order=True)
-    misfit, overlap = pl.col("misfit"), pl.col("child_overlap")
-    is_close = (misfit <= _RIVAL * misfit.first()) & ((overlap - overlap.first()).abs() < 0.25)
-    ranked = ranked.with_columns(close=(is_close & (is_close.sum() > 1)).over("child"))
-    rivals = ranked.filter("close")
-    children, parents = (rivals[end].to_numpy(writable=True) for end in ("child", "parent"))
-    poses, ends = poses_of(rivals), np.flatnonzero(np.diff(children, prepend=-1, append=-1))
-    contests = [slice(*each) for each in pairwise(ends.tolist())]
-
-    def compare(part: slice) -> list[Doubles]:
-        stored = pictures.pixels, pictures.layout
-        return [
-            common_misfits(*stored, children[each.start], parents[each], poses[each])
-            for each in contests[part]
-        ]
-
-    misfits = np.concatenate([[], *chain.from_iterable(in_threads(compare, len(contests)))])
-    rivals = rivals.with_columns(misfit=pl.Series(misfits, nan_to_null=True).fill_null(rivals["misfit"]))
-    ranked = pl.concat([rivals, ranked.filter(~pl.col("close"))])
-    return ranked.sort("child", "misfit", "parent").drop("close")

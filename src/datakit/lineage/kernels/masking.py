@@ -15,6 +15,8 @@ Levels = NDArray[np.int16]
 Places = NDArray[np.int32]
 
 _STEP = 14
+# An overexposed wall is flat too, and fades into what stands before it by less than this.
+_GLARE = 45
 _BLACK, _WHITE = 10, 248
 # Flat colour over more of the frame than this is a backdrop, and part of the picture.
 _BACKDROP = 0.2
@@ -81,7 +83,7 @@ def _flood(levels: Levels, y: int, x: int, tolerance: int, seen: Flags) -> tuple
                 queue[size, 0], queue[size, 1], seen[y, x] = y, x, True
                 size += 1
             else:
-                rim, steps = rim + 1, steps + (gap > _STEP)
+                rim, steps = rim + 1, steps + (gap > (_GLARE if paint >= _WHITE else _STEP))
         done += 1
     return queue[:size], steps / max(rim, 1)
 
@@ -118,9 +120,10 @@ def _edge_length(
     """How far a straight step runs from (y, x), with paint on the inside."""
     paint, length = levels[y, x], 0
     tolerance = _tolerance(paint)
+    step = _GLARE if paint >= _WHITE else tolerance + 4
     while 0 <= y < levels.shape[0] and 0 <= x < levels.shape[1]:
         inside = abs(levels[y, x] - paint) <= tolerance
-        if not inside or abs(levels[y + 2 * out[0], x + 2 * out[1]] - paint) <= tolerance + 4:
+        if not inside or abs(levels[y + 2 * out[0], x + 2 * out[1]] - paint) <= step:
             break
         y, x, length = y + along[0], x + along[1], length + 1
     return length
@@ -150,7 +153,7 @@ def _mark_box(
         y, x = y + down * (height // 2), x + right * (width // 2)
         if not seen[y, x]:
             places, stepped = _flood(levels, y, x, min(tolerance, 2), seen)
-            if len(places) < 1.5 * _BACKDROP * levels.size and stepped > 0.3:
+            if len(places) < 1.5 * _BACKDROP * levels.size and stepped > 0.6:
                 _mark(places, painted)
 
 

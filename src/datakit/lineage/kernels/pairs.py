@@ -6,7 +6,7 @@ from datakit.lineage.arrays import Bytes, Doubles, Floats, Integers
 from datakit.lineage.kernels.alignment import align
 from datakit.lineage.kernels.compiling import kernel
 from datakit.lineage.kernels.explanation import MEASURES, explain
-from datakit.lineage.kernels.grids import NAN, blur, grid_of, inverse, picture_at, warp
+from datakit.lineage.kernels.grids import blur, grid_of, inverse, picture_at
 
 # Cells on a side, the most steps, and the least correlation that is worth going on with.
 _LEVELS = ((14, 10, 0.9), (28, 5, 0.8), (56, 3, 0.7))
@@ -104,25 +104,3 @@ def verify_pairs(
             found[k, -3], found[k, -2] = correlation, _overlap(poses[k])
             found[k, -1] = _overlap(inverse(poses[k]))
     return found
-
-
-@kernel
-def common_misfits(
-    pixels: Bytes, layout: Integers, child: int, parents: Integers, poses: Doubles
-) -> Doubles:
-    """Each parent's misfit on the cells of the child that all of them show."""
-    picture, side = picture_at(pixels, layout, child), _LEVELS[-1][0]
-    target = _grids(picture, picture_at(pixels, layout, parents[0]), poses[0], side)[0]
-    warped, phases = target.copy(), np.empty((2, target.size), np.float32)
-    cells, shown = target.reshape(target.size), warped.reshape(target.size)
-    sources = []
-    for k in range(len(parents)):
-        sources.append(_grids(picture, picture_at(pixels, layout, parents[k]), poses[k], side)[1])
-        warp(sources[k], poses[k], warped, phases)
-        for i in range(cells.size):
-            cells[i] = cells[i] if shown[i] == shown[i] else NAN
-    measures, misfits = np.empty(_MEASURES), np.empty(len(parents))
-    for k in range(len(parents)):
-        explain(target, sources[k], poses[k], measures)
-        misfits[k] = measures[-1]
-    return misfits
