@@ -27,22 +27,26 @@ def predictions(rows: int) -> pl.DataFrame:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=sized(30_000))
-    rows, found = predictions(parser.parse_args().rows), {}
+    parser.add_argument("--peer-resamples", type=int, default=sized(1000))
+    options = parser.parse_args()
+    rows, found = predictions(options.rows), {}
     peer = partial(
         MetricFrame,
         metrics={"score": accuracy_score, "macro_f1": partial(f1_score, average="macro")},
         y_true=rows["label"].to_numpy(),
         y_pred=rows["prediction"].to_numpy(),
         sensitive_features=rows["group"].to_numpy(),
-        n_boot=sized(1000),
+        n_boot=options.peer_resamples,
         ci_quantiles=[0.025, 0.975],
         random_state=0,
     )
     contenders = {
-        "datakit": lambda: found.update(ours=slice_rows(rows, SliceSettings(by=("group",)))),
-        "Fairlearn": lambda: found.update(peer=peer()),
+        "datakit, 1,000 resamples": lambda: found.update(
+            ours=slice_rows(rows, SliceSettings(by=("group",)))
+        ),
+        f"Fairlearn, {options.peer_resamples:,}": lambda: found.update(peer=peer()),
     }
-    report(f"Slices of {len(rows):,} rows, 1,000 resamples", race(contenders, rounds=1))
+    report(f"Slices of {len(rows):,} rows", race(contenders, rounds=1))
     ours = [[each.score.estimate, each.macro_f1.estimate] for each in found["ours"].slices]
     print(f"\nLargest difference: {np.abs(ours - found['peer'].by_group.to_numpy()).max():.1e}")
 
