@@ -28,8 +28,7 @@ def pixel_evidence(pictures: Pictures, apart: Sequence[Pair] = ()) -> tuple[Fami
 
 
 def align_evidence(manifest: Manifest, contents: Contents, apart: Sequence[Pair]) -> Evidence:
-    images, places = contents.images(manifest)
-    pictures = Pictures.read(images).taken(places)
+    pictures = _pictures(manifest, contents)
     families, sources = pixel_evidence(pictures, [p for p in apart if max(p) < len(pictures)])
     links = [_links(pictures, families.inner_links(), "pixels")]
     named: list[Pair] = []
@@ -41,6 +40,11 @@ def align_evidence(manifest: Manifest, contents: Contents, apart: Sequence[Pair]
         named = borne_out.select("child", "parent").rows()
     family_pairs, source_pairs = grouped_pairs(families.forest), grouped_pairs(sources)
     return Evidence(family_pairs + named, source_pairs + named, pl.concat(links))
+
+
+def _pictures(manifest: Manifest, contents: Contents) -> Pictures:
+    images, places = contents.images(manifest)
+    return Pictures.read(images).taken(places)
 
 
 def _namesakes(pictures: Pictures, hints: pl.DataFrame, sources: Forest) -> pl.DataFrame:

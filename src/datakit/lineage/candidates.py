@@ -44,6 +44,20 @@ def _descriptors(pictures: Pictures, rows: Integers, views: Doubles) -> Bytes:
 
 
 def look_alikes(
+    pictures: Pictures, queries: Integers, among: Integers, *, views: Doubles, count: int
+) -> pl.DataFrame:
+    """For each query, the `count` pictures that look most like one of its `views`.
+
+    The query is the parent of each pair.
+    """
+    return with_poses(alike_views(pictures, queries, among, views=views, count=count), views)
+
+
+def with_poses(hits: pl.DataFrame, views: Doubles) -> pl.DataFrame:
+    return hits.drop("view").with_columns(pose_column(views[hits["view"].to_numpy()]))
+
+
+def alike_views(
     pictures: Pictures,
     queries: Integers,
     among: Integers,
@@ -52,9 +66,9 @@ def look_alikes(
     count: int,
     groups: Integers | None = None,
 ) -> pl.DataFrame:
-    """For each query, the `count` pictures that look most like one of its `views`.
+    """`look_alikes` with the number of a `view` for each pose, which takes a third of the memory.
 
-    The query is the parent of each pair, and the child is of another of the `groups`.
+    The child of each pair is of another of the `groups` than the query.
     """
     groups = np.arange(len(pictures)) if groups is None else groups
     known = _descriptors(pictures, among, AS_IT_IS)
@@ -81,10 +95,9 @@ def look_alikes(
         # A second view of one picture is kept only if it is no mere shift of the first.
         hits = hits.with_columns(turn=pl.Series(_turns(views)[hits["view"].to_numpy()]))
         hits = hits.unique(["child", "parent", "turn"], keep="first", maintain_order=True)
-        found.append(hits.filter(pl.int_range(pl.len()).over("parent") < count))
-    hits = pl.concat(found)
-    poses = pose_column(views[hits["view"].to_numpy()])
-    return hits.select("child", "parent", "distance").with_columns(poses)
+        hits = hits.filter(pl.int_range(pl.len()).over("parent") < count)
+        found.append(hits.select("child", "parent", "distance", pl.col("view").cast(pl.UInt16)))
+    return pl.concat(found)
 
 
 def _turns(views: Doubles) -> Integers:

@@ -2,19 +2,23 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import partial
 
 import numpy as np
 import polars as pl
 
 from datakit.lineage import verification
-from datakit.lineage.arrays import Flags, Integers
-from datakit.lineage.candidates import AS_IT_IS, VIEWS, look_alikes
+from datakit.lineage.arrays import Doubles, Flags, Integers
+from datakit.lineage.candidates import AS_IT_IS, VIEWS, alike_views, with_poses
 from datakit.lineage.forest import Forest
+from datakit.lineage.kernels.rationing import within_budget
 from datakit.lineage.pictures import KEYPOINT_SIDE, SMALLEST_SIDE, Pictures
 from datakit.lineage.poses import chained
 from datakit.runtime import progress
 
 _FEW = 2
+# Pairs that hold their poses at one time.
+_PAIRS_AT_ONCE = 1 << 18
 # The most doubt in a link that may join two families with the help of another.
 _LIKELY = 0.06
 # A stray with more doubt is attached last, or finding its true family would chain the two.
@@ -43,12 +47,12 @@ class Families:
         if len(rows) < 2:
             return
         with progress("Aligning look-alikes", total=3) as advance:
-            self._try(look_alikes(self.pictures, rows, rows, views=AS_IT_IS, count=8), (1, 2, 4))
+            alike = partial(alike_views, self.pictures, count=8)
+            self._try(alike(rows, rows, views=AS_IT_IS), (1, 2, 4), AS_IT_IS)
             advance(1)
             heads, roots = self._heads(rows), self.forest.roots()
             asking = np.union1d(heads, np.flatnonzero(sides >= KEYPOINT_SIDE))
-            edited = look_alikes(self.pictures, asking, rows, views=VIEWS, count=8, groups=roots)
-            self._try(edited, (2, 4, 8))
+            self._try(alike(asking, rows, views=VIEWS, groups=roots), (2, 4, 8), VIEWS)
             advance(1)
             heads = self._heads(np.flatnonzero(sides >= KEYPOINT_SIDE))
             if len(heads) > 1:
@@ -76,22 +80,31 @@ class Families:
         ranked = rows[np.lexsort((-self.sharpness[rows], -degree[rows]))]
         return np.sort(ranked[np.unique(self.forest.roots()[ranked], return_index=True)[1]])
 
-    def _try(self, candidates: pl.DataFrame, rounds: tuple[int, ...]) -> None:
-        """Verify in rounds, each of so many candidates a family, skipping pairs already joined."""
-        candidates = candidates.sort("distance", maintain_order=True)
+    def _try(
+        self, candidates: pl.DataFrame, rounds: tuple[int, ...], views: Doubles | None = None
+    ) -> None:
+        """Verify in rounds, each of so many candidates a family, skipping pairs already joined.
+
+        Candidates have a `pose`, or else the number of one of the `views`.
+        """
+        candidates = candidates.sort("distance", maintain_order=True).drop("distance")
         for budget in rounds:
             roots = self.forest.roots()
-            ends = np.sort(candidates.select("child", "parent").to_numpy(), axis=1)
-            open_ = roots[ends[:, 0]] != roots[ends[:, 1]]
-            candidates, ends = candidates.filter(pl.Series(open_)), ends[open_]
-            chosen = _likeliest(roots[ends], budget)
+            first, second = (roots[candidates[end].to_numpy()] for end in ("child", "parent"))
+            chosen = _likeliest(first, second, budget)
             pairs = candidates.filter(pl.Series(chosen))
-            candidates = candidates.filter(pl.Series(~chosen))
-            blurred, sharp = (self.sharpness[pairs[end].to_numpy()] for end in ("child", "parent"))
-            pairs = verification.swapped(pairs, blurred > sharp)
-            self._accept(
-                verification.verify_either_way(self.pictures, pairs.unique(maintain_order=True))
-            )
+            candidates = candidates.filter(pl.Series(~chosen & (first != second)))
+            # By both ends, so that a pair and its reverse are in one part.
+            parts = len(pairs) // _PAIRS_AT_ONCE + 1
+            part = (pl.col("child") + pl.col("parent")) % parts
+            verified = (self._verified(pairs.filter(part == n), views) for n in range(parts))
+            self._accept(pl.concat(verified))
+
+    def _verified(self, pairs: pl.DataFrame, views: Doubles | None) -> pl.DataFrame:
+        pairs = pairs if views is None else with_poses(pairs, views)
+        blurred, sharp = (self.sharpness[pairs[end].to_numpy()] for end in ("child", "parent"))
+        pairs = verification.swapped(pairs, blurred > sharp).unique(maintain_order=True)
+        return verification.verify_either_way(self.pictures, pairs).filter(verification.related())
 
     def note(self, verified: pl.DataFrame) -> pl.DataFrame:
         """Add the related pairs to `links`, and return them, best first."""
@@ -142,13 +155,11 @@ class Families:
         self._try(lone.with_columns(distance=0), (4,))
 
 
-def _likeliest(families: Integers, budget: int) -> Flags:
+def _likeliest(first: Integers, second: Integers, budget: int) -> Flags:
     """Of candidates in order: the first two between two families, up to `budget` for either."""
-    ends = np.sort(families, axis=1)
-    pairs = pl.DataFrame({"low": ends[:, 0], "high": ends[:, 1]}).with_row_index()
-    rank = pl.int_range(pl.len())
-    pairs = pairs.filter(rank.over("low", "high") < min(budget, 2))
-    both = pairs.unpivot(index="index").sort("index", maintain_order=True)
-    chosen = np.zeros(len(families), bool)
-    chosen[both.filter(rank.over("value") < budget)["index"].to_numpy()] = True
-    return chosen
+    pairs = pl.Series(np.minimum(first, second) << 32 | np.maximum(first, second))
+    eligible = pairs.is_first_distinct().to_numpy(writable=True)
+    if budget > 1:
+        later = np.flatnonzero(~eligible)
+        eligible[later] = pairs[later].is_first_distinct().to_numpy()
+    return within_budget(first, second, eligible & (first != second), budget)

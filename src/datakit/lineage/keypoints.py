@@ -1,12 +1,16 @@
 """Candidates from keypoints, for photographs that were cropped or turned beyond the views."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
+from typing import Self
 
 import cv2
 import numpy as np
 import polars as pl
 
+from datakit.lineage import recalling
 from datakit.lineage.arrays import Bytes, Doubles, Floats, Integers
 from datakit.lineage.kernels.grids import HIDDEN
 from datakit.lineage.neighbours import Neighbours
@@ -27,6 +31,17 @@ class _Keypoints:
     places: Floats
     angles: Floats
     descriptors: Bytes
+
+    @classmethod
+    def unpacked(cls, places: bytes, angles: bytes, descriptors: bytes) -> Self:
+        return cls(
+            np.frombuffer(places, np.float32).reshape(-1, 2),
+            np.frombuffer(angles, np.float32),
+            np.frombuffer(descriptors, np.uint8).reshape(-1, 128),
+        )
+
+    def packed(self) -> tuple[bytes, ...]:
+        return self.places.tobytes(), self.angles.tobytes(), self.descriptors.tobytes()
 
     def seen(self, *, mirror: bool) -> Bytes:
         return self.descriptors[:, _MIRRORED] if mirror else self.descriptors
@@ -98,33 +113,56 @@ def _fitted(child: _Keypoints, parent: _Keypoints, *, mirror: bool) -> tuple[Dou
 
 
 def _detected(pictures: Pictures, rows: Integers) -> dict[int, _Keypoints]:
-    def detect(part: slice) -> list[tuple[int, _Keypoints]]:
-        return [(row, _keypoints(pictures[row])) for row in rows[part].tolist()]
+    def detect(some: Integers, part: slice) -> list[tuple[bytes, ...]]:
+        return [_keypoints(pictures[row]).packed() for row in some[part].tolist()]
 
-    found = chain.from_iterable(in_threads(detect, len(rows), size=16))
-    return {row: points for row, points in found if len(points.angles)}
+    def stored(positions: Integers) -> Iterator[pl.DataFrame]:
+        for some in recalling.in_parts(rows[positions], 1024):
+            found = chain.from_iterable(in_threads(partial(detect, some), len(some), size=16))
+            yield pl.DataFrame(list(found), orient="row")
+
+    points, known = {}, recalling.memo("keypoints", "cv2")
+    for positions, found in recalling.recalled(known, pl.Series(pictures.keys[rows]), stored):
+        for row, packed in zip(rows[positions].tolist(), found.iter_rows(), strict=True):
+            if any(packed):
+                points[row] = _Keypoints.unpacked(*packed)
+    return points
 
 
-def _posed(points: dict[int, _Keypoints], partners: list[tuple[int, int, bool]]) -> pl.DataFrame:
-    def fit(part: slice) -> list[tuple[int, int, float, Doubles]]:
-        fits = ((c, p, _fitted(points[c], points[p], mirror=m)) for c, p, m in partners[part])
-        return [(child, parent, 1 / best[1], best[0]) for child, parent, best in fits if best]
+def _posed(
+    pictures: Pictures, points: dict[int, _Keypoints], partners: list[tuple[int, int, bool]]
+) -> pl.DataFrame:
+    trials = np.array(partners, np.int64).reshape(-1, 3)
 
-    fits = list(chain.from_iterable(in_threads(fit, len(partners))))
-    schema = pl.Schema({"child": pl.Int64, "parent": pl.Int64, "distance": pl.Float32})
-    pairs = pl.DataFrame([each[:3] for each in fits], schema=schema, orient="row")
-    return pairs.with_columns(pose_column(np.array([each[3] for each in fits])))
+    def keys() -> pl.Series:
+        return recalling.keys_of(pictures.keys[trials[:, :2]], trials[:, 2])
+
+    def find(rows: Integers) -> Doubles:
+        def fit(part: slice) -> Doubles:
+            found = np.full((len(rows[part]), 7), np.nan)
+            for at, (child, parent, mirror) in enumerate(trials[rows[part]].tolist()):
+                if best := _fitted(points[child], points[parent], mirror=bool(mirror)):
+                    found[at] = *best[0].flat, 1 / best[1]
+            return found
+
+        return np.concatenate(in_threads(fit, len(rows)))
+
+    known = recalling.memo("poses", "cv2")
+    fitted, found = recalling.findings(known, len(trials), 7, keys=keys, find=find)
+    pairs = pl.DataFrame({"child": trials[fitted, 0], "parent": trials[fitted, 1]})
+    distances = pl.Series("distance", found[:, 6], pl.Float32)
+    return pairs.with_columns(distances, pose_column(found[:, :6]))
 
 
 def keypoint_matches(pictures: Pictures, queries: Integers, among: Integers) -> pl.DataFrame:
     """Candidates in which a query is the child."""
     points = _detected(pictures, np.union1d(queries, among))
     asking, known = ([row for row in side.tolist() if row in points] for side in (queries, among))
-    return _posed(points, _votes(points, asking, known) if asking and known else [])
+    return _posed(pictures, points, _votes(points, asking, known) if asking and known else [])
 
 
 def keypoint_poses(pictures: Pictures, pairs: pl.DataFrame) -> pl.DataFrame:
     """Candidates for each given `child` and `parent`, mirrored or not."""
     points = _detected(pictures, np.unique(pairs.to_numpy()))
     usable = [pair for pair in pairs.rows() if points.keys() >= set(pair)]
-    return _posed(points, [(c, p, mirror) for c, p in usable for mirror in (False, True)])
+    return _posed(pictures, points, [(c, p, mirror) for c, p in usable for mirror in (False, True)])

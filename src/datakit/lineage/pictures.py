@@ -2,17 +2,20 @@
 
 import math
 import tempfile
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cached_property, partial
 from itertools import chain
 from typing import Self, TypeVar
 
 import numpy as np
 import polars as pl
+import xxhash
 from PIL import Image
 
 from datakit import media
+from datakit.lineage import recalling
 from datakit.lineage.arrays import Bytes, Doubles, Integers
 from datakit.lineage.kernels.grids import picture_at
 from datakit.lineage.kernels.masking import without_paint
@@ -33,8 +36,12 @@ SMALLEST_SIDE = 12
 KEYPOINT_SIDE = 56
 
 
-def shrunk(image: Image.Image) -> Bytes:
+def shrunk(image: Image.Image | Bytes) -> Bytes:
     """The image in grey, with no more pixels than are ever compared."""
+    if isinstance(image, np.ndarray):
+        if image.ndim == 2 and image.size <= SIDE**2:
+            return np.array(image, order="C")
+        image = Image.fromarray(image)
     grey = image if image.mode == "L" else image.convert("L")
     scale = SIDE / math.sqrt(grey.width * grey.height)
     if scale < 1:
@@ -43,7 +50,7 @@ def shrunk(image: Image.Image) -> Bytes:
     return np.frombuffer(bytearray(grey.tobytes()), np.uint8).reshape(grey.height, grey.width)
 
 
-def shrink_all(images: Sequence[Image.Image]) -> list[Bytes]:
+def shrink_all(images: Sequence[Image.Image | Bytes]) -> list[Bytes]:
     return [shrunk(image) for image in images]
 
 
@@ -82,7 +89,20 @@ class Pictures:
     @classmethod
     def read(cls, manifest: Manifest) -> Self:
         """A manifest's images, in its order."""
-        return cls.of(read_shrunk(manifest))
+        known = recalling.memo("pictures")
+        if not known.is_kept or not len(manifest) or manifest.samples["sha256"].has_nulls():
+            return cls.of(read_shrunk(manifest))
+        places = []
+
+        def greys() -> Iterator[Bytes]:
+            # A row of pixels is hashed without its shape.
+            keys = manifest.samples.select("sha256", "width", "height").hash_rows()
+            for positions, rows in recalling.recalled(known, keys, partial(_stored, manifest)):
+                places.append(positions)
+                for width, data in rows.iter_rows():
+                    yield np.frombuffer(bytearray(data), np.uint8).reshape(-1, width)
+
+        return cls.of(greys()).taken(np.concatenate(places).argsort())
 
     def __len__(self) -> int:
         return len(self.layout)
@@ -98,16 +118,34 @@ class Pictures:
         first, second = (self.windows[pairs[end].to_numpy()] for end in ("first", "second"))
         return pose_column(composed(second, composed(poses_of(pairs), inverted(first))))
 
+    @cached_property
+    def keys(self) -> Integers:
+        """A digest of each picture, by which work on it is remembered."""
+        digests = (
+            xxhash.xxh3_64_intdigest(self.pixels[start : start + height * width].data, seed=width)
+            for start, height, width in zip(*self.layout.T.tolist(), strict=True)
+        )
+        return np.fromiter(digests, np.uint64, len(self)).view(np.int64)
+
     @property
     def shortest_sides(self) -> Integers:
         return np.asarray(self.layout[:, 1:].min(axis=1))
 
 
-def read_shrunk(manifest: Manifest) -> Iterable[Bytes]:
-    batches = media.map_images(
+def _batches(manifest: Manifest) -> Iterator[list[Bytes]]:
+    return media.map_pictures(
         manifest, shrink_all, description="Reading images", max_side=READ_SIDE
     )
-    return chain.from_iterable(batches)
+
+
+def read_shrunk(manifest: Manifest) -> Iterable[Bytes]:
+    return chain.from_iterable(_batches(manifest))
+
+
+def _stored(manifest: Manifest, rows: Integers) -> Iterator[pl.DataFrame]:
+    for greys in _batches(manifest.with_samples(manifest.samples[rows])):
+        widths = [grey.shape[1] for grey in greys]
+        yield pl.DataFrame({"width": widths, "pixels": [grey.tobytes() for grey in greys]})
 
 
 def in_threads(work: Callable[[slice], Result], count: int, *, size: int = 256) -> list[Result]:

@@ -3,7 +3,8 @@
 import numpy as np
 import polars as pl
 
-from datakit.lineage.arrays import Doubles, Flags
+from datakit.lineage import recalling
+from datakit.lineage.arrays import Doubles, Flags, Integers
 from datakit.lineage.kernels.appearance import measure_sharpness
 from datakit.lineage.kernels.explanation import MEASURES
 from datakit.lineage.kernels.pairs import verify_pairs
@@ -84,13 +85,23 @@ def verify(pictures: Pictures, pairs: pl.DataFrame, *, close: bool = False) -> p
     ends = np.array(pairs.select("child", "parent").to_numpy(), np.int64, order="C")
     poses = poses_of(pairs)
 
-    def run(part: slice) -> Doubles:
-        return verify_pairs(pictures.pixels, pictures.layout, ends[part], poses[part], int(close))
+    def keys() -> pl.Series:
+        flat = poses.reshape(-1, 6)
+        return recalling.keys_of(pictures.keys[ends], flat, np.full(len(ends), int(close)))
 
-    found = np.concatenate(in_threads(run, len(ends), size=128))
-    measured = pl.DataFrame(dict(zip(_FOUND, found.T, strict=True)))
-    verified = pairs.select("child", "parent").with_columns(pose_column(poses), *measured)
-    return verified.filter(pl.Series(np.isfinite(found).all(axis=1)))
+    def find(rows: Integers) -> Doubles:
+        def run(part: slice) -> Doubles:
+            refined, stored = poses[rows[part]], (pictures.pixels, pictures.layout)
+            measures = verify_pairs(*stored, ends[rows[part]], refined, int(close))
+            return np.column_stack([refined.reshape(-1, 6), measures])
+
+        return np.concatenate(in_threads(run, len(rows), size=128))
+
+    known, width = recalling.memo("pairs"), 6 + len(_FOUND)
+    aligned, found = recalling.findings(known, len(ends), width, keys=keys, find=find)
+    measured = pl.DataFrame(dict(zip(_FOUND, found[:, 6:].T, strict=True)))
+    verified = pairs.select("child", "parent")[aligned]
+    return verified.with_columns(pose_column(found[:, :6]), *measured)
 
 
 def verify_either_way(pictures: Pictures, pairs: pl.DataFrame) -> pl.DataFrame:

@@ -20,6 +20,7 @@ from .pixel_tables import is_pixel_table as is_pixel_table
 from .readers import grey_squares as grey_squares
 from .readers import load_pixels as load_pixels
 from .readers import map_images as map_images
+from .readers import map_pictures as map_pictures
 from .readers import read_encoded as read_encoded
 from .readers import read_images as read_images
 from .stores import Store as Store

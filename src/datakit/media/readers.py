@@ -135,6 +135,28 @@ def map_images(
     return _map_samples(manifest, partial(_apply, function, max_side), description)
 
 
+def _apply_to_pictures(
+    function: Callable[[list[Pixels | Image.Image]], Result], max_side: int, samples: list[Sample]
+) -> Result:
+    def shrunk(picture: Pixels | Image.Image) -> Pixels | Image.Image:
+        if not isinstance(picture, np.ndarray):
+            return shrink(picture, max_side)
+        return picture if max(picture.shape) <= max_side else shrink(_image(picture), max_side)
+
+    return function([shrunk(picture) for picture in _decode(samples, enough=max_side)])
+
+
+def map_pictures(
+    manifest: Manifest,
+    function: Callable[[list[Pixels | Image.Image]], Result],
+    *,
+    description: str,
+    max_side: int,
+) -> Iterator[Result]:
+    """`map_images`, where what was decoded as a small array stays one. That is much faster."""
+    return _map_samples(manifest, partial(_apply_to_pictures, function, max_side), description)
+
+
 def grey_squares(images: Sequence[Pixels | Image.Image], size: int) -> Pixels:
     """Images in grey, stretched to squares with a Lanczos filter: (n, size, size)."""
     arrays = [i if isinstance(i, np.ndarray) else np.asarray(i.convert("L")) for i in images]

@@ -35,7 +35,8 @@ def command(
     decisions = decisions or next(filter(Path.is_file, beside), None)
     if decisions:
         runtime.refuse_overwrite(out, decisions)
-    result = lineage.link(opened, settings, decisions=decisions)
+    with runtime.caching(out.parent, opened.info.name):
+        result = lineage.link(opened, settings, decisions=decisions)
     manifest.write_manifest(result.manifest, out)
     links = lineage.write_links(result, out)
     samples = result.manifest.usable().samples

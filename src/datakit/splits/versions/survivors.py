@@ -24,6 +24,11 @@ _CACHES = Survivor(
     "Delete `.datakit/cache` and `.datakit/clips`, in the project's folder or beside the manifest, "
     "and the folder that DATAKIT_CACHE names. Keep the rest of `.datakit`: it holds the key.",
 )
+_PICTURES = Survivor(
+    "The cache of ingest and link",
+    "hashes, table rows and a small grey picture of every image that was linked",
+    "Delete `.datakit/cache`, in the project's folder or beside the manifest, or DATAKIT_CACHE.",
+)
 _DVC = (
     Survivor(
         "The DVC cache",
@@ -75,6 +80,7 @@ def survivors(manifest: Manifest, project: Path | None) -> list[Survivor]:
             "Delete them there and in backups, then ingest again. datakit never alters raw data.",
         ),
         _DERIVED,
+        _PICTURES,
         _CACHES,
         *(_DVC if any((folder / ".dvc").is_dir() for folder in folders) else ()),
         _VERSIONS,
