@@ -129,3 +129,35 @@ def test_pascal_voc(lay_out, read):
     assert objects(result, "JPEGImages/1.jpg")[0]["box"] == [1, 2, 3, 6]
     assert list(result.by_path("split", "label").values()) == [("train", "cat"), ("val", None)]
     assert [entry.name for entry in result.record.damaged] == ["Annotations/2.xml"]
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        {"annotations": [7]},
+        {"images": [{"id": 1, "file_name": None}]},
+        {"annotations": [{"image_id": 1, "category_id": 1, "bbox": [1, 2]}]},
+    ],
+)
+def test_malformed_coco_is_explained(lay_out, read, damage):
+    whole = {"images": [{"id": 1, "file_name": "1.jpg"}], "categories": [{"id": 1, "name": "a"}]}
+    with pytest.raises(InputError, match="not valid COCO"):
+        read(lay_out("1.jpg", {"coco.json": json.dumps(whole | damage)}))
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"1.txt": "0 .5 .5 1 1", "2.txt": "0 .5 .5 1 1", "3.txt": "1700000000 .5 .5 1 1"},
+        {"1.xml": "<annotation/>", "3.xml": "<?xml version='1.0' encoding='x'?><annotation/>"},
+    ],
+)
+def test_an_impossible_label_file_is_listed(lay_out, read, files):
+    damaged = read(lay_out("1.jpg 2.jpg 3.jpg", files)).record.damaged
+    assert [entry.name for entry in damaged] == [max(files)]
+
+
+@pytest.mark.parametrize("text", ["names: {1700000000: a}", "names: [a]\nkpt_shape: [0, 0]"])
+def test_impossible_yolo_classes_are_explained(lay_out, read, text):
+    with pytest.raises(InputError, match="out of range"):
+        read(lay_out("1.jpg", {"1.txt": "0 .5 .5 1 1", "data.yaml": text}))

@@ -20,6 +20,7 @@ from datakit.tables import read_json
 
 _IMAGE_LIST = re.compile(rb'"images"\s*:\s*\[')
 _OWN_KEYS = ("id", "image_id", "category_id", "bbox")
+_MALFORMED = (AttributeError, LookupError, TypeError, ValueError, pl.exceptions.PolarsError)
 
 
 def read_coco(inventory: Inventory, images: Sequence[str]) -> Detections | None:
@@ -36,7 +37,7 @@ def read_coco(inventory: Inventory, images: Sequence[str]) -> Detections | None:
         document = read_json(data, name=inventory.where(name))
         try:
             frame = _read_file(inventory, name, document, index, categories)
-        except (LookupError, TypeError, ValueError, pl.exceptions.PolarsError) as error:
+        except _MALFORMED as error:
             raise InputError(
                 f"It is not valid COCO: {type(error).__name__} at {error}.",
                 remedy="Each image needs id and file_name, and each annotation the id of a"
@@ -100,10 +101,16 @@ def _register(category: dict[str, Any], categories: dict[int, dict[str, Any]]) -
 
 def _object(entry: dict[str, Any], class_id: int, categories: dict[int, dict[str, Any]]) -> Object:
     rest = {key: value for key, value in entry.items() if key not in _OWN_KEYS}
+    box = [float(number) for number in entry.get("bbox") or ()]
+    if 0 < len(box) < 4:
+        raise ValueError(f"the bbox {entry['bbox']!r}")
+    if len(box) > 4:
+        # A rotated box's angle follows. It goes back out as it came.
+        rest["bbox"] = box
     return Object(
         label=str(categories[class_id]["name"]),
         class_id=class_id,
-        box=[float(number) for number in entry.get("bbox") or ()] or None,
+        box=box[:4] or None,
         extra=json.dumps(rest, ensure_ascii=False) if rest else None,
     )
 

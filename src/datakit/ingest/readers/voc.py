@@ -27,7 +27,7 @@ def read_voc(inventory: Inventory, images: Sequence[str]) -> Detections | None:
             if root.tag == "annotation":
                 objects[found[0]] = [_object(element) for element in root.findall("object")]
                 inventory.take_label_file(name)
-        except (ElementTree.ParseError, ValueError) as error:
+        except (ElementTree.ParseError, LookupError, ValueError) as error:
             inventory.skip([name], f"not a Pascal VOC annotation: {error}", damaged=True)
     if not objects:
         return None

@@ -18,6 +18,8 @@ from datakit.tables import read_text
 
 _LAST_IMAGES = re.compile(r"^(.*/)?(?:images|JPEGImages)/", re.IGNORECASE)
 _NAME_LISTS = ("classes.txt", "obj.names", "classes.names", "_darknet.labels")
+# An export names every class up to the highest, so a timestamp must not pass for one.
+_MOST_CLASSES = 1_000_000
 
 
 def read_yolo(inventory: Inventory, images: Sequence[str]) -> Detections | None:
@@ -58,7 +60,8 @@ def _parse(inventory: Inventory, name: str) -> list[Object] | None:
 
 def _object(cells: list[str]) -> Object:
     index, *numbers = map(float, cells)
-    if len(numbers) < 4 or index < 0 or not index.is_integer() or not math.isfinite(sum(numbers)):
+    is_class = index.is_integer() and 0 <= index < _MOST_CLASSES
+    if len(numbers) < 4 or not is_class or not math.isfinite(sum(numbers)):
         raise ValueError(cells)
     extra = json.dumps({"yolo": " ".join(cells[1:])})
     return Object(label="", class_id=int(index), box=numbers, extra=extra)
@@ -114,13 +117,21 @@ def _from_yaml(inventory: Inventory, name: str) -> ObjectClasses | None:
         return None
     numbered = dict(enumerate(names)) if isinstance(names, list) else names
     try:
-        return ObjectClasses(names=numbered, kpt_shape=config.get("kpt_shape"))
+        classes = ObjectClasses(names=numbered, kpt_shape=config.get("kpt_shape"))
     except ValidationError as error:
         raise InputError(
             f"Its class names cannot be read: {describe_invalid(error)}",
             remedy="Write `names:` as a list, or as a map from class numbers to names.",
             file=inventory.where(name),
         ) from error
+    shape = classes.kpt_shape or [1, 2]
+    if shape[1:] not in ([2], [3]) or not all(0 <= n < _MOST_CLASSES for n in classes.names):
+        raise InputError(
+            "A class number or `kpt_shape` is out of range.",
+            remedy="Count classes from 0, and write `kpt_shape: [POINTS, 2]` or `[POINTS, 3]`.",
+            file=inventory.where(name),
+        )
+    return classes
 
 
 def _text(inventory: Inventory, name: str) -> str:
