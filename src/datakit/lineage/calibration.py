@@ -75,8 +75,8 @@ def _originals(manifest: Manifest, families: pl.Series, settings: CalibrateSetti
     # An image that no edit made comes first, where the manifest tells.
     is_edited = pl.col("parent_id").is_not_null() | pl.col("transform").is_not_null()
     rows = rows.sort(is_edited, "_draw", "sample_id")
-    source = pl.when(pl.col("source_basis").ne_missing("similar")).then(known_ids("source_id"))
-    source = pl.coalesce(source, *([SOURCE_HINT] if SOURCE_HINT in rows else []), "copy_id")
+    given = pl.when(pl.col("source_basis").ne_missing("similar")).then(known_ids("source_id"))
+    source = pl.coalesce(given, *([SOURCE_HINT] if SOURCE_HINT in rows else []), "copy_id")
     rows = rows.filter(pl.col("copy_id").is_first_distinct() & source.is_first_distinct())
     rows = rows.filter(pl.int_range(pl.len()).over("_family") < _MOST_FROM_A_FAMILY)
     rows = rows.sort(pl.col("_draw").first().over("_family"), "_draw").head(settings.images)

@@ -80,7 +80,8 @@ def alike_views(
         else:
             described = _descriptors(pictures, rows, views)
         each = count + 1 if len(views) == 1 else 3
-        distances, nearest = (x.reshape(len(rows), -1) for x in index.nearest(described, each))
+        distances, nearest = index.nearest(described, each)
+        distances, nearest = distances.reshape(len(rows), -1), nearest.reshape(len(rows), -1)
         distances[(nearest < 0) | (groups[among[nearest]] == groups[rows, None])] = np.inf
         best = distances.argsort(axis=1, kind="stable")[:, : 3 * count]
         hits = pl.DataFrame(

@@ -57,7 +57,6 @@ class Contents:
 
     def images(self, manifest: Manifest) -> tuple[Manifest, Integers]:
         """A row for each pictured node, in the order that reads fastest, and each node's place."""
-        rows = manifest.samples[self.rows[: self.pictured]].with_row_index("_node")
-        rows = rows.sort("media_root", "path", "row")
-        places = rows["_node"].arg_sort().cast(pl.Int64).to_numpy()
-        return manifest.with_samples(rows.drop("_node")), places
+        rows, place = self.rows[: self.pictured], ("media_root", "path", "row")
+        nodes = manifest.samples.select(place)[rows].with_row_index().sort(place)["index"]
+        return manifest.taken(rows[nodes.to_numpy()]), nodes.arg_sort().cast(pl.Int64).to_numpy()

@@ -14,7 +14,13 @@ from datakit.lineage.settings import HashRule
 Pair = tuple[int, int]
 
 LINKS = pl.Schema(
-    {"first": pl.Int64, "second": pl.Int64, "basis": pl.String, "score": pl.Float64, "pose": POSE}
+    {
+        "first": pl.Int64(),
+        "second": pl.Int64(),
+        "basis": pl.String(),
+        "score": pl.Float64(),
+        "pose": POSE,
+    }
 )
 
 

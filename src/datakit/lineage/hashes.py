@@ -42,7 +42,7 @@ def _near_links(hashes: pl.DataFrame, bits: int) -> pl.DataFrame:
     rows, found = hashes["row"].to_numpy(), []
     for start in range(0, len(codes), _QUERIES):
         limits, distances, nearby = index.range_search(codes[start : start + _QUERIES], bits + 1)
-        first = rows[start : start + _QUERIES].repeat(np.diff(limits.astype(np.int64)))
+        first = rows[start : start + _QUERIES].repeat(np.diff(limits).astype(np.int64))
         near = pl.DataFrame({"first": first, "second": rows[nearby], "bits": distances})
         found.append(near.cast(_LINK).filter(pl.col("first") < pl.col("second")))
     return pl.concat(found).sort("bits", "first", "second")

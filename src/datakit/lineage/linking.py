@@ -124,8 +124,8 @@ def _groups(contents: Contents, pairs: Sequence[Pair], apart: Sequence[Pair]) ->
 
 def _with_ids(samples: pl.DataFrame, families: Integers, sources: Integers) -> pl.DataFrame:
     """Name each group after its smallest member. A copy of one known source is traced to it."""
-    known = pl.when(pl.col("source_basis").ne_missing("similar")).then(known_ids("source_id"))
-    rows = samples.select("sample_id", "source_basis", known=known)
+    given = pl.when(pl.col("source_basis").ne_missing("similar")).then(known_ids("source_id"))
+    rows = samples.select("sample_id", "source_basis", known=given)
     rows = rows.with_columns(family=pl.Series(families), source=pl.Series(sources))
     known = pl.col("known")
     is_traced = known.min().over("source") == known.max().over("source")

@@ -87,7 +87,7 @@ class Pictures:
         return cls(pixels, np.ascontiguousarray(layout), windows)
 
     @classmethod
-    def read(cls, manifest: Manifest) -> Self:
+    def read(cls, manifest: Manifest) -> "Pictures":
         """A manifest's images, in its order."""
         known = recalling.memo("pictures")
         if not known.is_kept or not len(manifest) or manifest.samples["sha256"].has_nulls():
@@ -143,7 +143,7 @@ def read_shrunk(manifest: Manifest) -> Iterable[Bytes]:
 
 
 def _stored(manifest: Manifest, rows: Integers) -> Iterator[pl.DataFrame]:
-    for greys in _batches(manifest.with_samples(manifest.samples[rows])):
+    for greys in _batches(manifest.taken(rows)):
         widths = [grey.shape[1] for grey in greys]
         yield pl.DataFrame({"width": widths, "pixels": [grey.tobytes() for grey in greys]})
 

@@ -7,7 +7,7 @@ import polars as pl
 
 from datakit.lineage.arrays import Doubles
 
-POSE = pl.Array(pl.Float64, 6)
+POSE: pl.DataType = pl.Array(pl.Float64, 6)
 IDENTITY = np.eye(2, 3)
 
 
@@ -65,7 +65,7 @@ def in_words(poses: Doubles) -> pl.Series:
     a, c = np.where(mirror, -a, a), np.where(mirror, -c, c)
     wide, tall = np.hypot(a, c) + 1e-9, np.hypot(b, d) + 1e-9
     zoom, stretch = (pl.Series(size).round(2) for size in (np.sqrt(wide * tall), wide / tall))
-    degrees, x, y = (
+    degrees, across, down = (
         pl.Series(value).round().cast(pl.Int64)
         for value in (np.degrees(np.arctan2(c - b, a + d)), 50 * x, 50 * y)
     )
@@ -74,6 +74,6 @@ def in_words(poses: Doubles) -> pl.Series:
         pl.when(degrees != 0).then(pl.format("rotate {}°", degrees)),
         pl.when((zoom - 1).abs() > 0.015).then(pl.format("zoom {}", zoom)),
         pl.when((stretch - 1).abs() > 0.025).then(pl.format("stretch {}", stretch)),
-        pl.when((x != 0) | (y != 0)).then(pl.format("shift {}% {}%", x, y)),
+        pl.when((across != 0) | (down != 0)).then(pl.format("shift {}% {}%", across, down)),
     )
     return pl.select(steps.list.join(", ").replace("", "in place").alias("transform")).to_series()

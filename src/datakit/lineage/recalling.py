@@ -59,7 +59,7 @@ def findings(
         for part in in_parts(positions):
             found = find(part)
             # Most trials find nothing, and as a null that takes no room.
-            is_found = pl.Series(np.isfinite(found).all(axis=1))
+            is_found = pl.Series(np.isfinite(found.sum(axis=1)))
             yield pl.select(found=pl.when(is_found).then(pl.Series(found).arr.to_list()))
 
     places, numbers = [np.empty(0, np.int64)], [np.empty((0, width))]

@@ -52,9 +52,9 @@ class Relatives:
 
     def _likely_parents(self, rows: Integers, sharpness: Doubles, count: int) -> Integers:
         views = self.poses(rows[:1], rows)
-        distances = aligned_distances(self._pictures.pixels, self._pictures.layout, rows, views)
+        apart = aligned_distances(self._pictures.pixels, self._pictures.layout, rows, views)
         # Two blurred images resemble each other, yet the parent of either is a sharp one.
-        distances = distances * (sharpness[rows, None] / sharpness[rows]) ** 4
+        distances = apart * (sharpness[rows, None] / sharpness[rows]) ** 4
         np.fill_diagonal(distances, np.inf)
         best = distances.argsort(axis=1, kind="stable")[:, : min(count, len(rows) - 1)]
         return np.stack([rows.repeat(best.shape[1]), rows[best.ravel()]])

@@ -11,7 +11,7 @@ from datakit.lineage.kernels.pairs import verify_pairs
 from datakit.lineage.pictures import Pictures, in_threads
 from datakit.lineage.poses import POSE, inverted, pose_column, poses_of
 
-NO_PAIRS = pl.Schema({"child": pl.Int64, "parent": pl.Int64, "pose": POSE}).to_frame()
+NO_PAIRS = pl.Schema({"child": pl.Int64(), "parent": pl.Int64(), "pose": POSE}).to_frame()
 _FOUND = (*MEASURES, "correlation", "child_overlap", "parent_overlap")
 
 # The share of detail that two related images may leave unexplained, and that beyond doubt.

@@ -5,14 +5,16 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import ClassVar, Self, TypeVar
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 from pydantic import JsonValue, ValidationError
 
 from datakit.errors import InputError
 from datakit.manifest.fingerprints import fingerprint
 from datakit.manifest.labels import LabelMap
 from datakit.manifest.roots import MediaRoot, absolute
-from datakit.manifest.schema import RAW, conform
+from datakit.manifest.schema import RAW, conform, without_empty
 from datakit.runtime import FORMAT, Settings, describe_invalid, may_exist
 
 
@@ -68,6 +70,10 @@ class Manifest:
 
     def filter(self, *conditions: pl.Expr | pl.Series) -> Self:
         return self.with_samples(self.samples.filter(*conditions))
+
+    def taken(self, rows: NDArray[np.int64]) -> Self:
+        """These rows, in this order."""
+        return self.with_samples(without_empty(self.samples)[rows])
 
     def usable(self) -> Self:
         """Without the samples that were set aside."""

@@ -3,7 +3,8 @@
 import hashlib
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from typing import TypeVar
+from io import BufferedIOBase
+from typing import TypeVar, cast
 
 import numpy as np
 import polars as pl
@@ -33,7 +34,7 @@ def streamed_key(member: Member) -> str | None:
     if member.tag:
         return member.tag
     with suppress(UnreadableMedia, *DAMAGE), member.open() as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[arg-type]
+        return hashlib.file_digest(cast(BufferedIOBase, stream), "sha256").hexdigest()
     return None
 
 

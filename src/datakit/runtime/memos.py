@@ -37,7 +37,7 @@ class Memo:
         self._written: set[Path] = set()
         self._written_at = time.monotonic()
         self._segments: list[Path] = []
-        keys = []
+        keys: list[pl.DataFrame] = []
         for file in self._files():
             if file.name.startswith(version) and (rows := _read(file, columns=[KEY])) is not None:
                 keys.append(rows.with_columns(segment=pl.lit(len(keys), pl.UInt32)))
