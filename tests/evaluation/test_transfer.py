@@ -38,7 +38,7 @@ def test_labels_join_by_name_and_subjects_vote(home, abroad):
     (score,), (control,) = result.scores, result.controls
     assert (result.frames, result.subjects, score.units.groups) == (180, 3, 36)
     assert score.units.estimate > score.frame_accuracy > 0.6
-    assert [check.passed for check in result.audit] == [True] * 3
+    assert [check.passed for check in result.audit] == [True] * 4
     assert result.passed
     assert list(control.by_subject) == ["s0", "s1", "s2"]
     assert control.mean > 0.6
@@ -143,10 +143,11 @@ def test_massey_transfers_to_pugeault_with_its_depth_maps(datakit, real_data, tm
     report = datakit("transfer", *paths, "--frames", 20, "--json").json
     assert [score["crop"] for score in report["scores"]] == ["full", "centre", "depth"]
     assert (report["frames"], report["subjects"], report["controls"]) == (96, 1, [])
-    assert [check["passed"] for check in report["audit"]] == [True] * 3
+    assert [check["passed"] for check in report["audit"]] == [True] * 4
 
 
-def test_frames_that_are_copies_of_training_images_are_counted(home, edit):
+def test_frames_that_are_copies_of_training_images_fail_the_audit(home, edit):
     split = edit(home, split=pl.col("signer_id").replace_strict({"s0": "train"}, default="test"))
-    notes = transfer(split, home, SETTINGS.model_copy(update={"control": None})).notes
-    assert notes == ("Exact copies of training images: 72 test rows.",)
+    result = transfer(split, home, SETTINGS.model_copy(update={"control": None}))
+    assert result.audit[-1].detail == "Exact copies of training images: 72 test rows."
+    assert not result.passed

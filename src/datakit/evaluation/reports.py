@@ -240,6 +240,6 @@ class TransferReport(Result):
 
     @property
     def passed(self) -> bool:
-        """Whether the labels can be trusted: no failed check, and no sign of an index shift."""
+        """Whether the scores can be trusted: no failed check, and no sign of an index shift."""
         shifted = any(score.index_shift.suspected for score in self.scores)
         return not shifted and all(check.passed is not False for check in self.audit)

@@ -30,6 +30,7 @@ from datakit.evaluation.protocols import (
     training_splits,
     with_label_indices,
 )
+from datakit.evaluation.reports import AuditCheck
 from datakit.evaluation.results import Transfer
 from datakit.evaluation.scoring import Answer
 from datakit.evaluation.settings import Crop, TransferSettings
@@ -106,8 +107,9 @@ def transfer(
             label_join.audit_training_labels(manifest, sorted(trained), joined),
             label_join.audit_folders(external.usable()),
             label_join.audit_order(predictions, external.usable(), joined),
+            _audit_overlap(internal, frames, settings),
         ),
-        notes=(*joined.notes, *notes, *control_notes, *_copies(internal, frames, settings)),
+        notes=(*joined.notes, *notes, *control_notes),
         predictions=predictions,
         votes=majority_votes(predictions),
     )
@@ -118,11 +120,13 @@ def _inside(manifest: Manifest, settings: TransferSettings) -> pl.Expr:
     return pl.col("split").is_in(train) if train else EVERY_ROW
 
 
-def _copies(internal: Manifest, frames: Manifest, settings: TransferSettings) -> list[str]:
+def _audit_overlap(internal: Manifest, frames: Manifest, settings: TransferSettings) -> AuditCheck:
     """Datasets are often built from one another, and then neither is external to the other."""
     trained = training_rows(internal.samples, _inside(internal, settings))
     both = pl.concat(each.samples.select(*COLUMNS) for each in (internal, frames))
-    return copy_notes(both, [Round("external", trained, np.arange(len(internal), len(both)))])
+    copies = copy_notes(both, [Round("external", trained, np.arange(len(internal), len(both)))])
+    detail = copies[0] if copies else "No frame is an exact copy of a training image."
+    return AuditCheck(name="overlap", passed=not copies, detail=detail)
 
 
 def _possible_crops(frames: Manifest, settings: TransferSettings) -> tuple[list[Crop], list[str]]:
