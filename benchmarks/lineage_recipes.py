@@ -4,7 +4,7 @@ import io
 from collections.abc import Callable
 from random import Random
 
-from PIL import Image, ImageDraw, ImageFilter, ImageOps
+from PIL import Image, ImageDraw, ImageEnhance, ImageFilter, ImageOps
 
 Recipe = Callable[[Image.Image, Random], Image.Image]
 _PAINTS = ("black", "white", "grey")
@@ -60,17 +60,51 @@ def cutout(image: Image.Image, random: Random) -> Image.Image:
     return image
 
 
-SINGLE: dict[str, Recipe] = {
-    edit.__name__: edit
-    for edit in (crop, mirror, turn, stretch, gamma, blur, cutout, border, jpeg)
-}
+def quarter_turn(image: Image.Image, random: Random) -> Image.Image:
+    return image.rotate(random.choice((90, 180, 270)), expand=True)
 
 
-def three_edits(image: Image.Image, random: Random) -> Image.Image:
-    edits = list(SINGLE.values())
-    for number in sorted(random.sample(range(len(edits)), 3)):
-        image = edits[number](image, random)
+def shear(image: Image.Image, random: Random) -> Image.Image:
+    slant = random.uniform(-0.2, 0.2)
+    matrix = (1, slant, -slant * image.height / 2, 0, 1, 0)
+    return image.transform(image.size, Image.Transform.AFFINE, matrix, Image.Resampling.BICUBIC)
+
+
+def thumbnail(image: Image.Image, random: Random) -> Image.Image:
+    scale = random.uniform(0.25, 0.6)
+    sides = [max(round(side * scale), 20) for side in image.size]
+    return image.resize(sides, Image.Resampling.LANCZOS)
+
+
+def sharpen(image: Image.Image, random: Random) -> Image.Image:
+    return ImageEnhance.Sharpness(image).enhance(random.uniform(2, 4))
+
+
+def posterize(image: Image.Image, random: Random) -> Image.Image:
+    return ImageOps.posterize(ImageOps.autocontrast(image), random.randint(4, 5))
+
+
+def caption(image: Image.Image, random: Random) -> Image.Image:
+    image, place = image.copy(), (image.width / 20, image.height * random.uniform(0, 0.85))
+    ImageDraw.Draw(image).text(place, "© 2019", "white", font_size=image.height / 9)
     return image
 
 
-RECIPES = {**SINGLE, "three edits": three_edits}
+def webp(image: Image.Image, random: Random) -> Image.Image:
+    file = io.BytesIO()
+    image.save(file, "WEBP", quality=random.randint(50, 90))
+    return Image.open(file)
+
+
+def _with_three(*edits: Recipe) -> dict[str, Recipe]:
+    def three_edits(image: Image.Image, random: Random) -> Image.Image:
+        for number in sorted(random.sample(range(len(edits)), 3)):
+            image = edits[number](image, random)
+        return image
+
+    return {edit.__name__: edit for edit in (*edits, three_edits)}
+
+
+# The limits in `datakit.lineage` were chosen with the first in view, and never with the second.
+TUNED = _with_three(crop, mirror, turn, stretch, gamma, blur, cutout, border, jpeg)
+HELD_OUT = _with_three(quarter_turn, shear, thumbnail, sharpen, posterize, caption, webp)
