@@ -138,7 +138,7 @@ def limits(interval: Interval) -> str:
 
 def _clean(clean: CleanSplit) -> str:
     sizes = ", ".join(f"{name} {size:,}" for name, size in clean.splits.items())
-    changes = [clean.method]
+    changes: list[str] = [clean.method]
     if clean.method == "relatives removed":
         changes = [f"{name} kept" for name in clean.intact if name != TRAIN] or changes
     changes += [f"{clean.moved:,} moved"] * bool(clean.moved)
