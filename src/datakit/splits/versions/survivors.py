@@ -14,20 +14,16 @@ class Survivor:
 
 
 _DERIVED = Survivor(
-    "Augmented data, reports and models",
-    "edited copies, thumbnails, predictions and what was learnt",
-    "Run `dvc repro`, or the commands that made them, again. Delete old audit folders and models.",
+    "Augmented data, keypoints, reports and models",
+    "edited copies, extracted poses, thumbnails, predictions and what was learnt",
+    "Run `dvc repro`, or the commands that made them, again. Delete old audit folders, folders "
+    "of extracted keypoints, and models.",
 )
 _CACHES = Survivor(
     "datakit's caches",
-    "small grey pictures, and the frames and features of clips",
+    "hashes, table rows, small grey pictures, and the frames and features of clips",
     "Delete `.datakit/cache` and `.datakit/clips`, in the project's folder or beside the manifest, "
     "and the folder that DATAKIT_CACHE names. Keep the rest of `.datakit`: it holds the key.",
-)
-_PICTURES = Survivor(
-    "The cache of ingest and link",
-    "hashes, table rows and a small grey picture of every image that was linked",
-    "Delete `.datakit/cache`, in the project's folder or beside the manifest, or DATAKIT_CACHE.",
 )
 _DVC = (
     Survivor(
@@ -80,7 +76,6 @@ def survivors(manifest: Manifest, project: Path | None) -> list[Survivor]:
             "Delete them there and in backups, then ingest again. datakit never alters raw data.",
         ),
         _DERIVED,
-        _PICTURES,
         _CACHES,
         *(_DVC if any((folder / ".dvc").is_dir() for folder in folders) else ()),
         _VERSIONS,
