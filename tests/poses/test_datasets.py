@@ -164,3 +164,14 @@ def test_a_folder_of_keypoints_goes_from_ingest_to_prediction(datakit, holistic,
     assert samples.select(pl.len(), pl.n_unique("lineage_id")).row(0) == (25, 24)
     assert outcomes[3].json["scores"]["stgcn"]["accuracy"] > 0.8
     assert outcomes[4].json["predictions"][0]["prediction"] == "up"
+
+
+def test_keypoints_are_never_taken_for_pictures(datakit, keypoints, tmp_path):
+    manifest, split = tmp_path / "m.parquet", tmp_path / "split"
+    datakit("ingest", keypoints, "--pattern", "{label}/{signer_id}.npy", "--out", manifest)
+    assert datakit("split", manifest, "--out", split, "--folds", 2).exit_code == 0
+    refused = datakit("export", split, "--out", tmp_path / "export", "--keep-metadata")
+    assert (refused.exit_code, "--manifest-only" in refused.stderr) == (2, True)
+    assert datakit("export", split, "--out", tmp_path / "export", "--manifest-only").exit_code == 0
+    assert "copies: 0" in datakit("augment", split, "--out", tmp_path / "a.parquet").stderr
+    assert datakit("augment", split, "--out", tmp_path / "a.parquet", "--copies", 0).exit_code == 0

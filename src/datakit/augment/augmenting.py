@@ -11,7 +11,7 @@ import polars as pl
 from PIL import Image
 
 from datakit import media as files
-from datakit import splits
+from datakit import poses, splits
 from datakit.augment.archives import file_writer
 from datakit.augment.clips import write_clip_derivatives
 from datakit.augment.edits import derive, encode
@@ -46,6 +46,12 @@ def augment(
         raise InputError(
             "This is not a frozen version. Copies made before splitting end up on both sides.",
             remedy="Freeze a split with `datakit split`, and augment that.",
+            file=version,
+        )
+    if settings.copies and poses.are_keypoints(opened.samples):
+        raise InputError(
+            "Its samples are keypoints, which ST-GCN shears and rotates as it trains.",
+            remedy="Train on the version itself. In params.yaml, set `augment: {copies: 0}`.",
             file=version,
         )
     archive = _archive_beside(out, opened)

@@ -25,6 +25,11 @@ def pose_columns() -> list[pl.Expr]:
     ]
 
 
+def are_keypoints(samples: pl.DataFrame) -> bool:
+    """Whether the samples are keypoint files themselves, with no pictures."""
+    return POSE_PATH in samples and samples["path"].eq(samples[POSE_PATH]).any()
+
+
 def read_poses(manifest: Manifest) -> Iterator[Pose | None]:
     """Each sample's pose, cut to its span, or None where it has no keypoint file."""
     if POSE_PATH not in manifest.samples:

@@ -10,7 +10,7 @@ from typing import IO
 
 import polars as pl
 
-from datakit import media
+from datakit import media, poses
 from datakit.errors import InputError
 from datakit.manifest import Manifest
 from datakit.publish.export.settings import ExportSettings
@@ -42,6 +42,12 @@ class Spool:
                 f"No media file was read for {counted(absent, 'sample')}.",
                 remedy="Ingest the table together with its media. To publish the split alone, "
                 "export with --manifest-only --keep sample_id.",
+                file=manifest.file,
+            )
+        if poses.are_keypoints(samples):
+            raise InputError(
+                "Its samples are keypoint files, and an export embeds only images and video.",
+                remedy="Publish the split with --manifest-only, beside the files themselves.",
                 file=manifest.file,
             )
         new = samples.join(self._index, on=_CONTENT, how="anti", nulls_equal=True)
