@@ -30,6 +30,8 @@ from datakit.tables import DAMAGE
 Result = TypeVar("Result")
 
 _BATCH_BYTES = 1 << 20
+# A batch's files are downloaded side by side, which hides the wait for each.
+_REMOTE_BATCH_BYTES = 16 << 20
 _BATCH_FILES = 1024
 # Below this size, the interpreter's share of the work leaves threads nothing to gain.
 _THREADED_FILE_BYTES = 4096
@@ -144,7 +146,8 @@ def _map_members(
     function: Callable[[Sequence[Member]], Result], members: Sequence[Member], *, doing: str
 ) -> Iterator[Result]:
     size = _typical_size(members)
-    step = min(max(_BATCH_BYTES // size, 1), _BATCH_FILES)
+    batch_bytes = _REMOTE_BATCH_BYTES if members and members[0].is_remote else _BATCH_BYTES
+    step = min(max(batch_bytes // size, 1), _BATCH_FILES)
     batches = [members[start : start + step] for start in range(0, len(members), step)] or [[]]
     if size >= _THREADED_FILE_BYTES and len(batches) > 1 and job_count() <= MAX_THREADS:
         with decoding_many():
@@ -154,6 +157,8 @@ def _map_members(
 
 
 def _keys(members: Sequence[Member]) -> Iterable[str | None]:
+    if all(member.tag for member in members):
+        return _content_keys(members)
     return chain.from_iterable(_map_members(_content_keys, members, doing="Looking for changes"))
 
 
