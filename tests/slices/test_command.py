@@ -59,7 +59,8 @@ def test_models_are_scored_apart_but_a_camera_model_is_a_property(run, unfair):
 def test_any_score_is_averaged_with_weights(run):
     rows = {"signer_id": [*"abc"], "letters": [1.0, 0.5, 0.0], "length": [6, 2, 2]}
     report = run(rows, "--score", "letters", "--weight", "length", "--json").json
-    assert report["overall"][0]["score"]["estimate"] == 0.7
+    score = report["overall"][0]["score"]
+    assert (score["low"], score["estimate"], score["high"]) == (0, 0.7, 1)
 
 
 def test_numbers_are_read_as_people_type_them_or_refused(run, unfair):

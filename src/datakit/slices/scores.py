@@ -41,7 +41,11 @@ def score_slice(
             return interval(mean.value, share_limits(mean.value, mean.variance, mean), signers)
         variance = max(mean.variance, mean.cells.spread * mean.row_share)
         margin = t_quantile(mean.freedom) * np.sqrt(variance)
-        return interval(mean.value, (mean.value - margin, mean.value + margin), signers)
+        # A score that never passes 0, or 1, is taken to end there.
+        least = 0 if answers.scores.min() >= 0 else -np.inf
+        most = 1 if answers.scores.max() <= 1 else np.inf
+        limits = np.clip([mean.value - margin, mean.value + margin], least, most)
+        return interval(mean.value, tuple(limits), signers)
 
     mean = mean_of(answers.scores)
     top = {k: described(mean_of(hits)) for k, hits in answers.top.items()}
