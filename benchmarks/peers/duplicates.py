@@ -19,6 +19,11 @@ def cleanvision(folder: Path) -> list[list[str]]:
 
 
 def imagededup(folder: Path) -> list[list[str]]:
+    from torchvision import models
+
+    # Importing it downloads a network's weights, which its hashes do not use.
+    build = models.mobilenet_v3_small
+    models.mobilenet_v3_small = lambda weights: build()
     from imagededup.methods import PHash
 
     found = PHash(verbose=False).find_duplicates(image_dir=folder)
