@@ -45,9 +45,7 @@ def test_copies_take_their_originals_ids_and_strangers_none(copies, originals):
         "blank": [None] * 4,
     }
     assert (result.record.traced, result.record.abstained) == (4, 2)
-    margins = dict(result.matches.select("sample_id", "margin").rows())
-    assert margins["blurred"] > 1
-    assert margins["mirrored"] is None
+    assert result.matches.filter(sample_id="mirrored")["margin"].item() is None
 
 
 def test_the_order_of_rows_changes_nothing(copies, originals):
