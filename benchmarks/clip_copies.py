@@ -2,7 +2,7 @@
 
     python -m benchmarks.clip_copies [development]
 
-The thresholds were chosen on the development clips and edits, and on nothing else.
+The rule was developed on the development clips and edits. The others were known by then.
 """
 
 import shutil
