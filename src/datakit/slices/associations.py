@@ -87,7 +87,8 @@ def _shuffler(
 
     def shuffled() -> Indices:
         donors = random.permutation(len(sizes))[units]
-        return by_unit[starts[donors] + (random.random(len(units)) * sizes[donors]).astype(np.intp)]
+        offsets = (random.random(len(units)) * sizes[donors]).astype(np.intp)
+        return np.asarray(by_unit[starts[donors] + offsets])
 
     return shuffled
 
