@@ -1,6 +1,6 @@
 """An 80/20 split in which neither signers nor prompts cross, beside DataSAIL.
 
-Every signer signs many prompts, so rows must be dropped. Both may miss a share by a tenth of it.
+Every signer signs many prompts, so rows must be dropped. Both give test 18% to 22% of the rest.
 """
 
 import json

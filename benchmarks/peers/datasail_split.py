@@ -23,9 +23,10 @@ def main(table: Path, out: Path) -> None:
     _, _, dealt = datasail(
         techniques=["I2"],
         inter=pairs,
-        splits=[8, 2],
+        # DataSAIL 1.4.0 takes the square root of the shares twice: 8 to 2 gives a test set of 45%.
+        splits=[16, 1],
         names=["train", "test"],
-        epsilon=0.1,
+        epsilon=0.02,
         e_type="O",
         e_data={name: name for name in signers},
         e_weights=signers,

@@ -167,3 +167,17 @@ def test_a_memo_holds_exactly_what_the_last_run_needed(tmp_path_factory, runs):
         memo.keep(new, pl.DataFrame({"square": new * new}))
         memo.tidy()
         held = set(run)
+
+
+def test_a_pipeline_stage_remembers_though_dvc_deletes_its_output(
+    tmp_path, draw, datakit, decoded, monkeypatch
+):
+    data, project = draw(tmp_path / "signs", range(10)), tmp_path / "project"
+    assert datakit("init", project, "--data", data).exit_code == 0
+    monkeypatch.chdir(project)
+    assert datakit("stage", "ingest").exit_code == 0
+    shutil.rmtree(project / "data" / "ingested")
+    draw(data, [10])
+    decoded.clear()
+    assert datakit("stage", "ingest").exit_code == 0
+    assert decoded == ["10.png"]
