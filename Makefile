@@ -4,6 +4,9 @@ VENV := $(CURDIR)/.venv
 export PATH := $(VENV)/bin:$(PATH)
 export PIP_CONSTRAINT := constraints.txt
 BIN := "$(VENV)/bin"
+# pip leaves an editable install uncompiled, and Numba would compile during the first run.
+WARM_UP := $(BIN)/python -m compileall -q src && \
+	$(BIN)/python -c "import datakit.lineage as lineage; lineage.warm_up()"
 
 .PHONY: all test lint study bench peers browser
 .NOTPARALLEL:
@@ -13,7 +16,7 @@ all: .venv/.installed .dvc/config.local
 	$(BIN)/datakit results
 
 test: lint browser
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses logical --maxprocesses 4 --dist loadfile
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .
@@ -58,10 +61,10 @@ browser: .venv/.installed-dev
 # An install copies dvc.yaml and params.yaml, as the template that `datakit init` writes.
 .venv/.installed: .venv/pyvenv.cfg pyproject.toml constraints.txt dvc.yaml params.yaml
 	$(BIN)/pip install --quiet --editable .
-	$(BIN)/python -m compileall -q src
+	$(WARM_UP)
 	touch $@
 
 .venv/.installed-dev: .venv/pyvenv.cfg pyproject.toml constraints.txt dvc.yaml params.yaml
 	$(BIN)/pip install --quiet --editable ".[dev]"
-	$(BIN)/python -m compileall -q src
+	$(WARM_UP)
 	touch $@ .venv/.installed

@@ -5,7 +5,7 @@ import io
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 from numpy.random import Generator
@@ -19,6 +19,9 @@ _LARGEST_LOSSLESS_SIDE = 512
 class Derivative(NamedTuple):
     image: Image.Image
     transform: str
+
+
+_Editor = Callable[[Image.Image, Generator, AugmentSettings], Derivative]
 
 
 def derive(image: Image.Image, name: str, settings: AugmentSettings) -> list[Derivative]:
@@ -36,7 +39,7 @@ def derive_copy(
     identity = int.from_bytes(hashlib.sha256(name.encode()).digest()[:16])
     random = np.random.default_rng([settings.seed, identity, copy])
     turn, steps = copy % len(settings.edits), []
-    edits = {**_EDITS, "noise": partial(_noise, frame=frame)}
+    edits: dict[Edit, _Editor] = {**_EDITS, "noise": partial(_noise, frame=frame)}
     for edit in settings.edits if settings.combine else settings.edits[turn : turn + 1]:
         image, step = edits[edit](image, random, settings)
         steps.append(step)
@@ -65,7 +68,9 @@ def _moved(image: Image.Image, *, degrees: float = 0, x: float = 0, y: float = 0
     margin = math.ceil(reach + max(abs(x), abs(y))) + 2
     pixels = np.asarray(image)
     padded = np.pad(pixels, [(margin, margin)] * 2 + [(0, 0)] * (pixels.ndim - 2), mode="edge")
-    moved = Image.fromarray(padded).rotate(degrees, Image.Resampling.BILINEAR, translate=(x, y))
+    # Pillow types the shift as whole pixels, and puts it in an affine matrix as it is.
+    shift = cast(tuple[int, int], (x, y))
+    moved = Image.fromarray(padded).rotate(degrees, Image.Resampling.BILINEAR, translate=shift)
     return moved.crop((margin, margin, margin + width, margin + height))
 
 
@@ -100,13 +105,13 @@ def _noise(
 ) -> Derivative:
     sigma = abs(_either_way(random, settings.noise * 255))
     pixels = np.asarray(image)
-    grain = np.random.default_rng([random.integers(1 << 62), frame]) if frame else random
+    grain = np.random.default_rng([int(random.integers(1 << 62)), frame]) if frame else random
     noisy = pixels + sigma * grain.standard_normal(pixels.shape, dtype=np.float32)
     rounded = np.rint(noisy).clip(0, 255).astype(np.uint8)
     return Derivative(Image.fromarray(rounded), f"noise(sigma={sigma:g})")
 
 
-_EDITS: dict[Edit, Callable[[Image.Image, Generator, AugmentSettings], Derivative]] = {
+_EDITS: dict[Edit, _Editor] = {
     "rotation": _rotation,
     "tone": _tone,
     "translation": _translation,

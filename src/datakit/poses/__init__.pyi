@@ -6,8 +6,8 @@ from .formats import SUFFIXES as SUFFIXES
 from .formats import is_pose_file as is_pose_file
 from .formats import read_pose as read_pose
 from .reading import POSE_PATH as POSE_PATH
-from .reading import pose_columns as pose_columns
 from .reading import are_keypoints as are_keypoints
+from .reading import pose_columns as pose_columns
 from .reading import read_poses as read_poses
 from .skeleton import BONES as BONES
 from .skeleton import EYES as EYES

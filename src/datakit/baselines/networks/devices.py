@@ -67,7 +67,7 @@ def side_by_side(
     """
     threads, stop = torch.get_num_threads(), Event()
     pool = ThreadPoolExecutor(
-        max(1, job_count() // cores_each), initializer=_start, initargs=[(*_STOPS.get(), stop)]
+        max(1, job_count() // cores_each), initializer=_start, initargs=((*_STOPS.get(), stop),)
     )
     try:
         return list(pool.map(function, jobs))
