@@ -1,0 +1,92 @@
+"""The manual's commands, Python and settings, page by page."""
+
+import os
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+import typer
+from markdown_it import MarkdownIt
+from ruamel.yaml import YAML
+
+from datakit.cli.app import app
+from datakit.project import Params
+
+REPOSITORY = Path(__file__).parents[2]
+PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
+PROGRAM = typer.main.get_command(app)
+
+# Commands that are only checked for their options. Their own packages' tests run their like.
+NOT_RUN = {
+    "a synopsis": r" [A-Z]{3,}\b| \[",
+    "needs a server": r"://|datakit push",
+    "needs real data": r"DATAKIT_DATA|studies/| data/(?!demo)|isl-emergency|wlasl|table5",
+    "needs a finished DVC project": r"datakit results|results/scores",
+    "needs two branches": r"datakit (rebase|diff)",
+    "needs MediaPipe, or its poses": r"datakit (poses|mitigate)|--reference-signer",
+    "downloads a backbone": r"frozen",
+}
+# tests/fingerspelling runs that page, and compares what it prints.
+RUN = [page for page in PAGES if page.name != "fingerspelling.md"]
+# The Python of other pages is a fragment.
+WHOLE_PYTHON = ("audit", "evaluation", "files", "manifest", "publish", "slices", "splits")
+
+
+def blocks(page):
+    tokens = MarkdownIt().parse(page.read_text())
+    return [(t.info or "sh", t.content) for t in tokens if t.type in ("fence", "code_block")]
+
+
+def commands(block):
+    lines = (line.removeprefix("$ ").strip() for line in block.replace("\\\n", " ").splitlines())
+    return [line for line in lines if line.startswith(("datakit ", "cd "))]
+
+
+def by_name(page):
+    return page.name
+
+
+@pytest.mark.parametrize("page", RUN, ids=by_name)
+def test_the_examples_run(page, desk, uploads, datakit, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(desk, tmp_path / "desk"))
+    if page.stem in ("curation", "splits", "quickstart"):
+        shutil.rmtree("splits")
+    if page.stem == "curation":
+        uploads()
+    for language, block in blocks(page):
+        if language == "python" and page.stem in WHOLE_PYTHON:
+            exec(compile(block, page.name, "exec"), {})
+        for line in commands(block) if language == "sh" else ():
+            program, *arguments = shlex.split(line, comments=True)
+            if program == "cd" and Path(arguments[0]).is_dir():
+                os.chdir(arguments[0])
+            elif program == "datakit" and not re.search("|".join(NOT_RUN.values()), line):
+                outcome = datakit(*arguments)
+                assert outcome.exit_code == ("# exits 1" in line), f"{line}\n{outcome}"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=by_name)
+def test_every_command_and_option_exists(page):
+    spans = re.findall(r"`(datakit [^`]+)`", page.read_text())
+    lines = [line for _, block in blocks(page) for line in commands(block)]
+    for line in (line for line in (*spans, *lines) if line.startswith("datakit")):
+        words = line.partition(" #")[0].split()
+        named = [PROGRAM.commands[word] for word in words if word in PROGRAM.commands][:1]
+        assert named or words[1].startswith("--") or words[1].isupper(), line
+        options = [option for command in (PROGRAM, *named) for option in command.params]
+        known = {name for option in options for name in (*option.opts, *option.secondary_opts)}
+        assert set(re.findall(r"--[a-z-]+", " ".join(words))) <= {*known, "--help"}, line
+
+
+@pytest.mark.parametrize("page", PAGES, ids=by_name)
+def test_the_settings_are_valid(page):
+    shown = (YAML(typ="safe").load(block) for kind, block in blocks(page) if kind == "yaml")
+    for settings in (each for each in shown if each.keys() & Params.model_fields.keys()):
+        assert Params.model_validate({"dataset": "signs", "raw": "data/raw", **settings})
+
+
+def test_the_reference_lists_every_command():
+    text = (REPOSITORY / "docs/commands.md").read_text()
+    assert set(re.findall(r"^\| `(\w+)", text, re.MULTILINE)) >= set(PROGRAM.commands)
