@@ -11,6 +11,7 @@ from benchmarks.harness import SMOKE, sized
 
 # Each module, with the arguments that keep the whole run near twenty minutes.
 BENCHMARKS: dict[str, tuple[str, ...]] = {
+    "audit": (),
     "ingest": (),
     "lineage_speed": (),
     "splits": ("speed",),
@@ -22,7 +23,7 @@ BENCHMARKS: dict[str, tuple[str, ...]] = {
     "video": (),
     "hog": (),
     "ladder": ("--folds", "1"),
-    "slices": ("--rows", str(sized(10_000))),
+    "slices": ("--peer-resamples", str(sized(100))),
     "fingerspelling": (),
     "tsm": (),
 }
