@@ -16,7 +16,7 @@ all: .venv/.installed .dvc/config.local
 	$(BIN)/datakit results
 
 test: lint browser
-	$(BIN)/pytest --numprocesses logical --maxprocesses 4 --dist loadfile
+	$(BIN)/pytest --numprocesses logical --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

@@ -80,8 +80,9 @@ def test_without_a_split_it_says_what_a_random_one_would_leak(draw_photos, tmp_p
 
 def test_one_family_for_each_label_gets_no_score(datakit, draw_photos, tmp_path):
     names = {f"{label}/{copy}.png": n for n, label in enumerate("abc") for copy in range(5)}
-    (tmp_path / "out").mkdir()
-    (tmp_path / "out/split.csv").write_text("from an earlier audit")
+    earlier = draw_photos(tmp_path / "earlier", {name: n for n, name in enumerate(names)})
+    datakit("audit", earlier, "--out", tmp_path / "out")
+    assert (tmp_path / "out/split.csv").exists()
     folder = draw_photos(tmp_path / "photos", names)
     summary = datakit("audit", folder, "--out", tmp_path / "out", "--json").json
     assert "Each label's samples form one group" in summary["no_clean_split"]

@@ -32,7 +32,7 @@ def write_images(datakit):
         "link ingested.parquet --out samples.parquet",
     ):
         assert datakit(*command.split()).exit_code == 0
-    for name in ("ours.parquet", "manifests/demo/samples.parquet"):
+    for name in ("ours.parquet", "originals.parquet", "manifests/demo/samples.parquet"):
         write_manifest(open_manifest("samples.parquet"), name)
     for command in (
         "split samples.parquet --out manifests/demo/splits/random --leaky",

@@ -47,7 +47,7 @@ def same(first, second, columns):
 
 @pytest.mark.parametrize("layout", ["folders", "yolo", "coco", "csv"])
 def test_classified_images(classified, read, tmp_path, layout):
-    export_layout(classified, tmp_path / "out", layout)
+    export_layout(classified, tmp_path / "out", layout, allow_leaky=True)
     back = read(tmp_path / "out")
     same(back.samples, classified.samples, KEPT)
     assert (back.record.companions, back.record.damaged) == (1, ())

@@ -89,7 +89,8 @@ def test_a_failed_expectation_stops_the_run_before_training(project):
 def test_a_killed_run_loses_no_version_and_the_next_one_finishes(project):
     frozen = (project.folder / VERSION).read_bytes()
     project.set(demo={"demo": {"signers": 5, "letters": 4, "bursts": 1}})
-    with project.start("dvc repro") as process:
+    # exec, or DVC would find its own unreaped process still holding the lock.
+    with project.start("exec dvc repro") as process:
         next(line for line in process.stdout if "stage freeze signer" in line)
         os.killpg(process.pid, signal.SIGKILL)
     assert (project.folder / VERSION).read_bytes() == frozen
