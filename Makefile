@@ -8,7 +8,7 @@ BIN := "$(VENV)/bin"
 WARM_UP := $(BIN)/python -m compileall -q src && \
 	$(BIN)/python -c "import datakit.lineage as lineage; lineage.warm_up()"
 
-.PHONY: all test pytest lint warm study bench peers browser chromium
+.PHONY: all docs test pytest lint warm study bench peers browser chromium
 
 all: .venv/.installed .dvc/config.local
 	$(WARM_UP)
@@ -30,6 +30,11 @@ lint: .venv/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The tests build the site too, and fail if the reference pages are out of date.
+docs: .venv/.installed-dev
+	$(BIN)/python -m manual
+	@echo "Read it at http://127.0.0.1:8000 with: python3 -m http.server -b 127.0.0.1 -d dist/manual/site"
 
 study: warm
 	@test -f "studies/$(NAME)/dvc.yaml" || { echo "Set NAME to one of:" $$(ls studies); exit 2; }

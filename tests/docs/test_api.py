@@ -1,28 +1,15 @@
 import inspect
 import pkgutil
 import re
-from importlib import import_module
 from pathlib import Path
 
 import pytest
 
-import datakit
+from manual.python import exports, packages
 
-PAGE = Path(__file__).parents[2] / "docs" / "api.md"
+PAGE = Path(__file__).parents[2] / "docs/reference/python.md"
 # Valid arguments are all that these need, so they have no errors to describe.
 NEVER_FAIL = {"caching", "capped", "limit_cores", "normalised", "warm_up"}
-
-
-def exports(package):
-    names = getattr(package, "__all__", ())
-    return {name: value for name in names if not inspect.ismodule(value := getattr(package, name))}
-
-
-def packages():
-    inner = (
-        found.name for found in pkgutil.iter_modules(datakit.__path__, "datakit.") if found.ispkg
-    )
-    return [datakit, *map(import_module, inner)]
 
 
 def section(function, title):
@@ -37,10 +24,8 @@ def functions():
 
 
 def test_the_page_lists_exactly_what_is_exported():
-    listed = {}
-    for part in PAGE.read_text(encoding="utf-8").split("\n## `")[1:]:
-        rows = [line for line in part.splitlines() if line.startswith("|")]
-        listed[part.partition("`")[0]] = set(re.findall(r"`(\w+)`", " ".join(rows)))
+    rows = re.findall(r"^\| `(datakit[\w.]*)` \| (\[.*)", PAGE.read_text(encoding="utf-8"), re.M)
+    listed = {package: set(re.findall(r"`(\w+)`", names)) for package, names in rows}
     assert listed == {each.__name__: set(exports(each)) for each in packages() if exports(each)}
 
 

@@ -16,6 +16,7 @@ from ruamel.yaml import YAML
 from datakit import Manifest
 from datakit.cli.app import app
 from datakit.project.params import Params
+from manual.commands import commands_page
 
 REPOSITORY = Path(__file__).parents[2]
 PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
@@ -94,8 +95,7 @@ def test_the_settings_are_valid(page):
 
 
 def test_the_reference_lists_every_command():
-    text = (REPOSITORY / "docs/commands.md").read_text()
-    assert set(re.findall(r"^\| `(\w+)", text, re.MULTILINE)) >= set(PROGRAM.commands)
+    assert set(re.findall(r"^## (\w+)", commands_page(), re.MULTILINE)) == set(PROGRAM.commands)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=by_name)

@@ -1,40 +1,49 @@
-import re
+"""Links as a git host follows them. It makes anchors in its own way, and shows every page."""
+
 from pathlib import Path
 
 import pytest
 from markdown_it import MarkdownIt
+from ruamel.yaml import YAML
 
-REPOSITORY = Path(__file__).parents[2]
-PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
+from manual.markdown import anchor
+from manual.site import links, reachable
 
-
-def tokens(page):
-    return MarkdownIt().enable("table").parse(page.read_text())
-
-
-def targets(page):
-    inline = (child for token in tokens(page) for child in token.children or ())
-    found = (each.attrs.get("href") or each.attrs.get("src") for each in inline)
-    return [target for target in found if target and "://" not in target]
+REPOSITORY = Path(__file__).resolve().parents[2]
+MANUAL = sorted((REPOSITORY / "docs").rglob("*.md"))
+PAGES = [*REPOSITORY.glob("*.md"), *MANUAL, *sorted(REPOSITORY.glob("studies/*/README.md"))]
 
 
 def anchors(page):
-    parsed = tokens(page)
-    titles = (parsed[n + 1].content for n, t in enumerate(parsed) if t.type == "heading_open")
-    return {re.sub(r"[^\w\- ]", "", title.lower()).replace(" ", "-") for title in titles}
+    parsed = MarkdownIt().parse(page.read_text())
+    return {anchor(parsed[n + 1].content) for n, t in enumerate(parsed) if t.type == "heading_open"}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(REPOSITORY)))
 def test_every_link_leads_somewhere(page):
-    broken = []
-    for target in targets(page):
-        name, _, anchor = target.partition("#")
-        path = page.parent / name if name else page
-        if not path.exists() or (anchor and anchor not in anchors(path)):
-            broken.append(target)
+    wanted, broken = {}, []
+    for target in links(page):
+        name, _, section = target.partition("#")
+        wanted.setdefault(page.parent / name if name else page, set()).update({section} - {""})
+    for path, sections in wanted.items():
+        if not path.exists():
+            broken.append(path.name)
+        elif sections:
+            broken += (f"{path.name}#{section}" for section in sections - anchors(path))
     assert broken == []
 
 
-def test_the_readme_lists_every_page():
-    listed = {target.partition("#")[0] for target in targets(PAGES[0])}
-    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in listed] == []
+def test_links_lead_from_the_readme_to_every_page():
+    assert set(MANUAL) - reachable(REPOSITORY) == set()
+
+
+def leaves(entry):
+    if isinstance(entry, str):
+        return [entry]
+    inner = entry.values() if isinstance(entry, dict) else entry
+    return [leaf for each in inner for leaf in leaves(each)]
+
+
+def test_the_navigation_lists_every_page():
+    listed = leaves(YAML(typ="safe").load(REPOSITORY / "mkdocs.yml")["nav"])
+    assert sorted(REPOSITORY / name for name in listed if name.startswith("docs/")) == MANUAL

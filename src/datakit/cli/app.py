@@ -40,8 +40,8 @@ _MODULES = {
 }
 _MODULE_OF = {name: module for module, names in _MODULES.items() for name in names}
 # --help describes these, and only names the others.
-_MAIN_COMMANDS = ("audit", "ingest", "link", "split", "check", "evaluate", "export", "init")
-_OTHER_COMMANDS = {
+MAIN_COMMANDS = ("audit", "ingest", "link", "split", "check", "evaluate", "export", "init")
+OTHER_COMMANDS = {
     "Data": ("curate", "poses", "trace", "calibrate", "augment"),
     "Splits": ("repair", "diff", "withdraw", "rebase"),
     "Scores": ("compare", "ladder", "shift", "transfer", "ablate", "predict", "score"),
@@ -99,10 +99,10 @@ class _Program(TyperGroup):
 
     def format_commands(self, ctx: Any, formatter: Any) -> None:
         with formatter.section("Commands"):
-            texts = {name: inspect.getdoc(_function(name)) or "" for name in _MAIN_COMMANDS}
+            texts = {name: inspect.getdoc(_function(name)) or "" for name in MAIN_COMMANDS}
             formatter.write_dl([(name, text.partition("\n")[0]) for name, text in texts.items()])
         with formatter.section("More commands, each with its own --help"):
-            rows = _OTHER_COMMANDS.items()
+            rows = OTHER_COMMANDS.items()
             formatter.write_dl([(topic, ", ".join(names)) for topic, names in rows])
 
 

@@ -1,0 +1,1 @@
+"""Builds the manual: the reference pages from the code, and then the site."""

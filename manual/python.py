@@ -1,0 +1,148 @@
+"""The reference for the Python API, from what each package exports."""
+
+import ast
+import inspect
+import pkgutil
+import textwrap
+from collections.abc import Iterator
+from importlib import import_module
+from types import ModuleType
+from typing import Any
+
+import griffe
+
+import datakit
+from datakit.runtime.settings import Settings, options_of
+from manual import markdown
+from manual.settings import SettingsReference
+
+_WIDTH = 88
+
+
+def packages() -> list[ModuleType]:
+    inner = (e.name for e in pkgutil.iter_modules(datakit.__path__, "datakit.") if e.ispkg)
+    return [datakit, *map(import_module, inner)]
+
+
+def exports(package: ModuleType) -> dict[str, Any]:
+    """The package's public names, with the functions first."""
+    values = {name: getattr(package, name) for name in getattr(package, "__all__", ())}
+    names = sorted(values, key=lambda name: (name[0].isupper(), name))
+    return {name: values[name] for name in names if not inspect.ismodule(values[name])}
+
+
+def is_settings(value: Any) -> bool:
+    """Results share the base class of settings, so the name or an option tells them apart."""
+    if not (inspect.isclass(value) and issubclass(value, Settings)):
+        return False
+    return value.__name__.endswith("Settings") or any(options_of(value))
+
+
+def python_page(settings: SettingsReference) -> str:
+    return markdown.page(_blocks(settings))
+
+
+def _blocks(settings: SettingsReference) -> Iterator[str]:
+    top, *inner = (package for package in packages() if exports(package))
+    homes = {value: p.__name__ for p in (top, *inner) for value in exports(p).values()}
+    yield "# Python API"
+    yield "These are all the public names. [Using Python](../api.md) has an example."
+    yield markdown.table(
+        ("Package", "Names"),
+        (
+            (f"`{p.__name__}`", ", ".join(_link(n, homes[v]) for n, v in exports(p).items()))
+            for p in (top, *inner)
+        ),
+    )
+    for package in (top, *inner):
+        yield f"## {package.__name__}"
+        yield markdown.paragraphs(package.__doc__ or "")[0]
+        for name, value in exports(package).items():
+            if homes[value] != package.__name__:
+                continue
+            yield f"### {_title(name, package.__name__)}"
+            if is_settings(value):
+                yield from _docstring(value.__doc__)
+                yield f"See [its settings](settings.md#{settings.anchor(value)})."
+            else:
+                yield from _class(value) if inspect.isclass(value) else _function(value)
+
+
+def _title(name: str, package: str) -> str:
+    # Anchors ignore case, and `audit` and `Audit` need one each.
+    return f"{'class ' if name[0].isupper() else ''}{package.removeprefix('datakit.')}.{name}"
+
+
+def _link(name: str, package: str) -> str:
+    return f"[`{name}`](#{markdown.anchor(_title(name, package))})"
+
+
+def _source(value: Any) -> Any:
+    """Types are shown as they are written, since their `repr` differs between Python versions."""
+    return ast.parse(textwrap.dedent(inspect.getsource(value))).body[0]
+
+
+def _signature(name: str, node: ast.FunctionDef) -> str:
+    arguments = ast.unparse(node.args).removeprefix("self").removeprefix("cls").removeprefix(", ")
+    returns = f" -> {ast.unparse(node.returns)}" if node.returns else ""
+    line = f"{name}({arguments}){returns.removesuffix(' -> None')}"
+    return markdown.code(textwrap.fill(line, _WIDTH, subsequent_indent="    "), "python")
+
+
+def _function(function: Any) -> Iterator[str]:
+    yield _signature(function.__name__, _source(function))
+    yield from _docstring(function.__doc__)
+
+
+def _members(kind: type) -> dict[str, ast.AnnAssign | ast.FunctionDef]:
+    members: dict[str, ast.AnnAssign | ast.FunctionDef] = {}
+    for base in (each for each in reversed(kind.__mro__) if each.__module__.startswith("datakit")):
+        for node in _source(base).body:
+            if isinstance(node, ast.FunctionDef):
+                # An override without a docstring is described by its base class.
+                if ast.get_docstring(node) or node.name not in members:
+                    members[node.name] = node
+            elif isinstance(node, ast.AnnAssign) and "ClassVar" not in ast.unparse(node):
+                members[ast.unparse(node.target)] = node
+    return members
+
+
+def _class(kind: type) -> Iterator[str]:
+    members = _members(kind)
+    if isinstance(constructor := members.get("__init__"), ast.FunctionDef):
+        yield _signature(kind.__name__, constructor)
+    yield from _docstring(ast.get_docstring(_source(kind)))
+    attributes, methods = [], []
+    for name, node in ((name, node) for name, node in members.items() if name[0] != "_"):
+        if isinstance(node, ast.AnnAssign):
+            attributes.append(f"{name}: {ast.unparse(node.annotation)}")
+        elif node.returns and any("property" in ast.unparse(e) for e in node.decorator_list):
+            summary = (ast.get_docstring(node) or "").partition("\n")[0]
+            attributes.append(f"{name}: {ast.unparse(node.returns)}  # {summary}".rstrip("# "))
+        elif ast.get_docstring(node):
+            methods += [_signature(f"{kind.__name__}.{name}", node)]
+            methods += _docstring(ast.get_docstring(node))
+    if attributes:
+        yield markdown.code("\n".join(attributes), "python")
+    yield from methods
+
+
+def _docstring(text: str | None) -> Iterator[str]:
+    style = {"warnings": False, "returns_multiple_items": False, "returns_named_value": False}
+    for section in griffe.Docstring(text or "").parse("google", **style):
+        kind, value = section.kind.value, section.value
+        if kind == "text":
+            yield from markdown.paragraphs(value)
+        elif kind in ("parameters", "attributes"):
+            rows = ((f"`{each.name}`", markdown.prose(each.description)) for each in value)
+            yield markdown.table((kind[:-1].title(), "Meaning"), rows)
+        elif kind == "examples":
+            yield from (markdown.code(example, "pycon") for _, example in value)
+        elif kind == "admonition":
+            yield from markdown.paragraphs(value.contents)
+        elif kind in ("returns", "yields", "raises"):
+            for each in value:
+                named = f" `{each.annotation}`" if each.annotation else ""
+                yield f"**{kind.title()}**{named}: {markdown.prose(each.description)}"
+        else:
+            raise ValueError(f"The reference cannot show a section of {kind}:\n{text}")
