@@ -1,4 +1,5 @@
 # Every stage takes its settings from params.yaml. An empty mapping there skips a foreach stage.
+# Crops, converted clips and derivatives can be rebuilt, so DVC neither stores nor pushes them.
 vars:
   - releases: {}
 stages:
@@ -18,8 +19,9 @@ stages:
     do:
       cmd: datakit stage prepare ${key}
       params: ["prepare.${key}"]
-      deps: ["${item.raw}", "data/watched/prepare.${key}.txt"]
-      outs: ["data/${key}.zip"]
+      deps: ["${item.raw}", "data/watched/prepare.${key}.txt", withdrawn.jsonl]
+      outs:
+        - data/${key}.zip: {cache: false}
   ingest:
     cmd: datakit stage ingest
     params: [ingest]
@@ -42,7 +44,8 @@ stages:
     cmd: datakit stage curate
     params: [curate, tables]
     deps: [data/ingested, withdrawn.jsonl]
-    outs: [data/curated]
+    outs:
+      - data/curated: {cache: false}
   link:
     cmd: datakit stage link
     params: [link, trace]
@@ -59,7 +62,6 @@ stages:
       deps: ["manifests/${dataset}/samples.parquet", withdrawn.jsonl]
       outs:
         - manifests/${dataset}/splits/${key}/current.json: {cache: false}
-  # Derivatives are rebuilt from their seed, so DVC neither stores nor pushes them.
   augment:
     cmd: datakit stage augment
     params: [augment, splits]

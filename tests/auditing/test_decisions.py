@@ -4,6 +4,7 @@ import polars as pl
 import pytest
 
 import datakit as api
+from datakit import splits
 from datakit.auditing.history import Request
 from datakit.errors import InputError
 
@@ -68,3 +69,17 @@ def test_two_ids_of_one_person_leak_and_keep_their_ids(audit):
 def test_an_unusable_line_is_named(audit, line, message):
     with pytest.raises(InputError, match=f"Line 1.*{message}"):
         audit(line)
+
+
+@pytest.mark.parametrize("is_deleted", [False, True])
+def test_a_decision_on_a_withdrawn_sample_still_joins_the_two_people(audit, tmp_path, is_deleted):
+    (tmp_path / "dvc.yaml").touch()
+    people = {"signer": [f"p{n // 4}" for n in range(40)], "split": ["train"] * 32 + ["test"] * 8}
+    audit("same person {0} {39}\nlabel {0} b\n", columns=people)
+    splits.withdraw(tmp_path / "out/manifest.parquet", {"sample_id": ["img/0.png"]})
+    if is_deleted:
+        (tmp_path / "photos/img/0.png").unlink()
+    found = api.audit(tmp_path / "photos", out=tmp_path / "out", scenes=False)
+    assert found.summary.leakage.leaking == ("decided_person",)
+    assert found.summary.decisions == {"person": 1}
+    assert "# Names a withdrawn sample: label" in (tmp_path / "out/decisions.txt").read_text()

@@ -250,3 +250,38 @@ def test_an_archive_with_the_only_copy_of_someone_else_is_kept(withdraw, dvc, tm
     outcome = withdraw("--erase-raw")
     assert outcome.exit_code == 1 and "that today's data lacks" in outcome.json["failures"][0]
     assert all({*archives} <= objects for objects in stored(tmp_path))
+
+
+def test_decisions_lose_the_lines_on_withdrawn_samples_and_keep_what_they_imply(withdraw):
+    file = Path(SAMPLES).with_name("decisions.txt")
+    kept = ["# Mine.", "label boA.png B", "same gone.png boB.png"]
+    theirs = ["set aside annB.png", "same scene boA.png annA.png", "same scene annA.png cyA.png"]
+    file.write_text("\n".join([*kept, *theirs, ""]))
+    assert "manifests/hands" in paths(withdraw().json["remaining"]) and "ann" in file.read_text()
+    assert withdraw("--erase").json["verified"]
+    assert file.read_text().splitlines() == [*kept, "same scene  boA.png  cyA.png"]
+
+
+def test_an_index_that_lost_its_manifest_is_erased(withdraw):
+    (index := Path("audit/.datakit/index/pixels.npy")).parent.mkdir(parents=True)
+    for file in (index, Path("audit/.datakit/audit")):
+        file.touch()
+    assert withdraw("--erase").json["verified"] and not index.exists()
+
+
+@pytest.mark.parametrize("whom", ["--signer ann", "--sample annA-0.png --sample annB-0.png"])
+def test_crops_are_erased_and_made_again_without_them(withdraw, datakit, whom):
+    Path("params.yaml").write_text(
+        "dataset: crops\nraw: data/crops.zip\nprepare: {crops: {raw: raw}}"
+    )
+    for stage in ("prepare crops", "ingest"):
+        assert datakit("stage", *stage.split()).exit_code == 0
+    assert datakit("withdraw", "data/ingested/crops.parquet", *whom.split()).exit_code == 0
+
+    Path("raw").rename("away")
+    assert "originals are not here" in str(withdraw("--erase", "--dry-run").json["undecided"])
+    Path("away").rename("raw")
+    assert "data/crops.zip" in paths(datakit("withdraw", ".", "--erase", "--json").json["erased"])
+    assert datakit("stage", "prepare", "crops").exit_code == 0
+    with zipfile.ZipFile("data/crops.zip") as crops:
+        assert {name[:2] for name in crops.namelist() if ".png" in name} == {"bo", "cy", "di"}

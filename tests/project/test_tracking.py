@@ -112,6 +112,7 @@ def test_a_clone_is_told_how_to_get_its_data(datakit, photos, monkeypatch):
 
 def test_an_upgrade_keeps_the_maintainers_stages_and_lets_git_see_tracked_data(datakit, photos):
     datakit("init")
+    today = read_yaml(Path("dvc.yaml"))
     pipeline = read_yaml(Path(__file__).parent / "dvc-0.2.0.yaml")
     pipeline["stages"]["augment"]["do"]["deps"].append("mine.py")
     pipeline["stages"]["export"], pipeline["vars"] = {"cmd": "make mine"}, ["mine.yaml"]
@@ -121,6 +122,8 @@ def test_an_upgrade_keeps_the_maintainers_stages_and_lets_git_see_tracked_data(d
     upgraded = read_yaml(Path("dvc.yaml"))
     assert all(upgraded["stages"][n] == pipeline["stages"][n] for n in ("augment", "export"))
     assert "export-release" in upgraded["stages"]
+    assert all(upgraded["stages"][n] == today["stages"][n] for n in ("prepare", "curate"))
+    assert upgraded["stages"]["curate"]["outs"] == [{"data/curated": {"cache": False}}]
     assert upgraded["vars"] == ["mine.yaml", {"releases": {}}]
     paths = ["data/raw", "data/raw.dvc", "dvc_plots/index.html", "secrets.txt"]
     ignored = subprocess.check_output(["git", "check-ignore", *paths], text=True).split()

@@ -107,3 +107,18 @@ def test_undoing_in_one_dataset_leaves_the_others_withdrawal(first, store, takes
     assert splits.withdraw(twin, {"signer_id": ["3"]}).added == 1
     undo_withdrawal(twin, {"signer_id": ["3"]}, reason="A mistake")
     assert (len(gone(first)), len(gone(twin))) == (6, 0)
+
+
+@pytest.mark.parametrize(("same_looks", "lost"), [(8, 6), (1, 0)])
+def test_a_resized_and_renamed_copy_is_known_by_its_looks(store, takes, same_looks, lost):
+    rows = takes([3, 4]).with_columns(phash=pl.int_range(pl.len()).cast(pl.String).str.zfill(16))
+    splits.withdraw(store("large", rows), {"signer_id": ["3"]})
+    looks = pl.when(pl.int_range(pl.len()).reverse() < same_looks).then("phash")
+    small = refilmed(rows).with_columns(looks, sample_id="small-" + pl.col("sample_id"))
+    assert len(gone(store("small", small))) == lost
+
+
+def test_a_person_with_two_ids_is_withdrawn_under_both(store, takes):
+    person = pl.col("signer_id").replace({"1": "3"}).alias("decided_person")
+    splits.withdraw(store("signs", takes(5).with_columns(person)), {"signer_id": ["3"]})
+    assert len(gone(store("signs", takes(5, first=7), folder="later"))) == 12

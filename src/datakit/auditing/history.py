@@ -11,12 +11,15 @@ from datakit.auditing import folder as files
 from datakit.auditing.repair import CleanSplit
 from datakit.auditing.settings import AuditSettings
 from datakit.errors import InputError, without_credentials
-from datakit.lineage.decisions import find_decisions, read_decisions
+from datakit.lineage.decisions import find_decisions, read_decisions, without_samples
 from datakit.manifest import Manifest
+from datakit.manifest.storage import read_manifest
 from datakit.runtime.files import local_folder, write_text
 from datakit.runtime.paths import LOCAL_FOLDER
 from datakit.runtime.settings import Settings
 from datakit.splits import open_manifest
+from datakit.splits.versions.withdrawals import Withdrawals
+from datakit.tables.reading import read_text
 
 # Among the local files, since it holds this machine's paths.
 _REQUEST = "request.json"
@@ -50,6 +53,21 @@ class Request(Settings):
         folder = folder.absolute()
         with chdir(self.directory):
             audit(self.path, AuditSettings.model_validate(self.options), out=folder)
+
+
+def retire_withdrawn_decisions(folder: Path, manifest: Manifest, withdrawals: Withdrawals) -> None:
+    """Comment out the folder's decisions on withdrawn samples, which an audit leaves out."""
+    if not (withdrawals.entries and (file := find_decisions(folder))):
+        return
+    before = read_text(file)
+    text = without_samples(before, manifest.samples, withdrawals.matches(manifest))
+    # Only the last audit still knows the samples whose files have been deleted since.
+    with suppress(InputError):
+        last = read_manifest(folder / files.MANIFEST)
+        is_deleted = ~last.samples["sample_id"].is_in(manifest.samples["sample_id"].implode())
+        text = without_samples(text, last.samples, withdrawals.matches(last) & is_deleted)
+    if text != before:
+        write_text(file.resolve(), text)
 
 
 def split_to_revise(

@@ -10,10 +10,9 @@ from datakit.checks.report import COPIES
 from datakit.errors import InputError
 from datakit.ingest.hints import hinted_ids
 from datakit.ingest.record import Hint
-from datakit.lineage.decisions import DECIDED_PERSON
 from datakit.manifest import Manifest
 from datakit.manifest.ids import connected_groups, keys_with_values, known_ids
-from datakit.manifest.schema import SCENE, TEST, TRAIN, split_sizes
+from datakit.manifest.schema import DECIDED_PERSON, SCENE, TEST, TRAIN, split_sizes
 from datakit.runtime.settings import Settings
 from datakit.runtime.text import listed
 from datakit.tables.columns import find_column

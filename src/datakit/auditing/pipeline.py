@@ -18,7 +18,7 @@ from datakit.auditing.against import OtherDataset, compare_datasets
 from datakit.auditing.findings import FINDINGS, FINDINGS_OF_ONE_SET
 from datakit.auditing.findings.contamination import contamination_table
 from datakit.auditing.findings.finding import Finding, Line, Subject
-from datakit.auditing.history import Request, split_to_revise
+from datakit.auditing.history import Request, retire_withdrawn_decisions, split_to_revise
 from datakit.auditing.repair import (
     CleanSplit,
     Repair,
@@ -213,6 +213,8 @@ def _examine(path: str, dataset: Examined, settings: AuditSettings, folder: Path
     # Inferred scenes are judged as a whole, since a few strays on both sides prove nothing.
     by = tuple(key for key in asked if key != SCENE or manifest.samples[SCENE].count())
     withdrawals = find_withdrawals(path, folder or Path())
+    if folder:
+        retire_withdrawn_decisions(folder, manifest, withdrawals)
     unread = unread.filter(~withdrawals.matches(manifest.with_samples(unread)))
     manifest = manifest.filter(~withdrawals.matches(manifest))
     published = leaks.has_published_split(leaks.with_unread_rows(manifest, unread))

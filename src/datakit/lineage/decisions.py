@@ -3,10 +3,12 @@
 import re
 import unicodedata
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+import numpy as np
 import polars as pl
 
 from datakit.errors import InputError
@@ -15,11 +17,10 @@ from datakit.lineage.groups import joined
 from datakit.lineage.linkers import Pair
 from datakit.manifest import Manifest
 from datakit.manifest.ids import key_codes, known_ids
+from datakit.manifest.schema import DECIDED_PERSON
 from datakit.splits.reasons import DECIDED, set_aside
 from datakit.tables.reading import read_text
 
-# The key that joins the signer ids of one person. Those ids stay, as withdrawals name them.
-DECIDED_PERSON = "decided_person"
 DECISIONS_FILE = "decisions.txt"
 DECISIONS_TEMPLATE = """\
 # Decisions that overrule the pixels whenever this dataset is linked, one to a line.
@@ -44,6 +45,7 @@ _PAIR_LINE, _LABEL_LINE, _ASIDE_LINE = (
         rf"set[\s_-]*aside{_GAP}{_NAME}",
     )
 )
+WITHDRAWN_LINE = "# Names a withdrawn sample: "
 _QUOTES = ('""', "''", "“”")
 
 About = Literal["family", "scene", "person", "label", "aside"]
@@ -95,7 +97,7 @@ class SampleNames:
             raise InputError(
                 f"Line {line}: {name!r} names {-row if row else 'no'} samples.",
                 remedy="Give a sample_id from the manifest, or remove the line if the sample is "
-                "gone.",
+                "gone. `datakit withdraw . --erase` removes the lines of withdrawn samples.",
                 file=file,
             )
         return row
@@ -150,6 +152,47 @@ def _parsed(line: str, names: SampleNames, file: Path, number: int) -> Decision:
         "or `label A LABEL` or `set aside A`. Put quotes around a name with spaces.",
         file=file,
     )
+
+
+def without_samples(text: str, samples: pl.DataFrame, is_gone: pl.Series) -> str:
+    """Comment out the lines that name a sample which `is_gone`, and keep what they say of others.
+
+    If A is the same as W and W is the same as B, a new line says that A is the same as B.
+    """
+    names, lines, decided = SampleNames(samples), text.split("\n"), []
+    for number, line in enumerate(map(str.strip, lines)):
+        # Comments and faulty lines stay as they are.
+        with suppress(InputError):
+            decided.append(_parsed(line, names, Path(DECISIONS_FILE), number))
+    gone = set(is_gone.arg_true())
+    affected = [each for each in decided if gone & {each.first, each.second}]
+    stand_ins = {
+        about: _stand_ins(samples, is_gone, decisions_on(about, decided))
+        for about in {each.about for each in affected}
+    }
+    for each in affected:
+        lines[each.line] = WITHDRAWN_LINE + lines[each.line]
+        ends = [stand_ins[each.about][r] if r in gone else r for r in (each.first, each.second)]
+        if None not in ends and ends[0] != ends[1]:
+            lines[each.line] += f"\n{pair_line(each.about, *map(names.name, ends), same=each.same)}"
+    return "\n".join(lines)
+
+
+def _stand_ins(samples: pl.DataFrame, is_gone: pl.Series, decided: Sequence[Decision]) -> pl.Series:
+    """For each row, one that stays and is of the same signer, or was decided to be the same."""
+    is_on_people = decided[0].about == "person"
+    units = key_codes(samples, "signer_id") if is_on_people else np.arange(len(samples))
+    same = [(units[each.first], units[each.second]) for each in decided if each.same]
+    rows = pl.DataFrame({"unit": units, "group": joined(len(samples), same)[units]})
+    rows = rows.with_columns(staying=pl.when(~is_gone).then(pl.int_range(pl.len())))
+    first = pl.col("staying").min()
+    return rows.select(pl.coalesce(first.over("unit"), first.over("group"))).to_series()
+
+
+def pair_line(about: str, first: str, second: str, *, same: bool) -> str:
+    """Write the line that joins or parts two samples, whose names are ready to be written."""
+    verb = f"{'' if same else 'not '}same {about}".removesuffix(" family")
+    return f"{verb}  {first}  {second}"
 
 
 def decisions_on(subject: About, decided: Sequence[Decision]) -> list[Decision]:

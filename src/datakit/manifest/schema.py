@@ -33,6 +33,8 @@ def plain_columns(table: pl.DataFrame) -> pl.DataFrame:
 RAW = "raw"
 DERIVED = "derived"
 SCENE = "scene_id"
+# The key that joins the signer ids of one person. Those ids stay, as withdrawals name them.
+DECIDED_PERSON = "decided_person"
 
 # How a source or a person is known. A person is never guessed.
 BASES = {"source_basis": ("recorded", "traced", "similar"), "signer_basis": ("recorded", "traced")}

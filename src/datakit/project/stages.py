@@ -2,11 +2,8 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import TypeVar
-
-import polars as pl
-from PIL import Image
 
 from datakit import (
     checks,
@@ -14,22 +11,20 @@ from datakit import (
     evaluation,
     ingest,
     lineage,
-    media,
     mitigation,
     splits,
 )
-from datakit.augment.derivatives import augment_together, derived_archive, file_writer
-from datakit.augment.edits import derive, encode
+from datakit.augment.derivatives import augment_together, derived_archive
 from datakit.checks.output import missed_lines, report_text
 from datakit.errors import CheckFailed, InputError
 from datakit.ingest.record import describe_ingest
-from datakit.ingest.tables.fields import BOX
 from datakit.lineage.linking import link_and_write
 from datakit.manifest import Manifest, write_manifest
 from datakit.mitigation.reports import write_mitigations
 from datakit.project import upgrading, watching
 from datakit.project.demo import draw_demo
-from datakit.project.params import Dataset, Params, PrepareSettings
+from datakit.project.params import Dataset, Params
+from datakit.project.preparing import prepare
 from datakit.project.raw_data import explain_missing_data
 from datakit.project.releases import export_release
 from datakit.project.template import add_forms, check_earlier_names
@@ -39,6 +34,7 @@ from datakit.runtime.text import counted, listed
 from datakit.slices.output import write_slices
 from datakit.splits.keys import NoHonestSplit
 from datakit.splits.versions.folder import current_version, is_split_folder, verify_version
+from datakit.splits.versions.withdrawals import find_withdrawals
 
 Item = TypeVar("Item")
 Lines = Iterator[str]
@@ -46,8 +42,6 @@ Lines = Iterator[str]
 DATA = Path("data")
 RESULTS = Path("results")
 CURATED = DATA / "curated" / "samples.parquet"
-
-_INHERITED_COLUMNS = ("label", "split", "signer_id", "recording_id")
 
 
 def run_stage(params: Params, stage: str, name: str | None = None) -> Lines:
@@ -103,7 +97,7 @@ def _prepare(params: Params, name: str | None) -> Lines:
     settings = _look_up(params.prepare, name, "preparation")
     originals = _read(settings, str(name))
     yield from describe_ingest(originals)
-    prepare(originals, DATA / f"{name}.zip", settings)
+    prepare(originals, DATA / f"{name}.zip", settings, find_withdrawals(Path()))
 
 
 def _ingest(params: Params, name: str | None) -> Lines:
@@ -275,34 +269,3 @@ _STAGES: dict[str, Callable[[Params, str | None], Lines]] = {
     "analyse": _analyse,
     "export": _export,
 }
-
-
-def prepare(originals: Manifest, out: Path, settings: PrepareSettings) -> None:
-    """Write the crops, their edited copies and a table that records where each came from."""
-    rows = []
-    with file_writer(out) as add:
-        images = media.read_images(originals)
-        for sample, image in zip(originals.samples.iter_rows(named=True), images, strict=True):
-            box = tuple(sample.get(side) for side in BOX)
-            crop = _square(image if None in box else image.crop(box), settings)  # type: ignore[arg-type]
-            name = sample["sample_id"]
-            stem = PurePosixPath(sample["path"]).with_suffix("")
-            stem = stem if sample["row"] is None else stem / str(sample["row"])
-            inherited = {key: sample[key] for key in _INHERITED_COLUMNS}
-            inherited["source_id"] = sample["source_id"] or name
-            copies = ((each.image, each.transform) for each in derive(crop, name, settings.augment))
-            versions = [(crop, None), *copies]
-            for index, (version, transform) in enumerate(versions):
-                data, suffix = encode(version)
-                path = f"{stem}-{index}{suffix}"
-                add(path, data)
-                own = {"sample_id": f"{name}-{index}", "path": path, "transform": transform}
-                rows.append({**own, **inherited, "parent_id": f"{name}-0" if index else None})
-        table = pl.DataFrame(rows, infer_schema_length=None)
-        filled = [column for column in table if column.count()]
-        add("metadata.csv", pl.DataFrame(filled).write_csv().encode())
-
-
-def _square(image: Image.Image, settings: PrepareSettings) -> Image.Image:
-    image = image.convert("L") if settings.grey else image
-    return image.resize((settings.size, settings.size), Image.Resampling.LANCZOS)

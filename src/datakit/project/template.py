@@ -105,7 +105,7 @@ def _use_data(data: Path | None, directory: Path, *, track: bool) -> Path:
         raise InputError("There is no data to track.", remedy=remedy, file=directory)
     made = [Path(f"data/{name}.zip") for name in (*before.demo, *before.prepare)] if before else []
     if track and own in made:
-        remedy = "`dvc push` stores it as it is. To share its originals too, run `dvc add` on them."
+        remedy = "Each clone makes it again. To share its originals, run `dvc add` on them."
         raise InputError("A stage writes this project's data.", remedy=remedy, file=own)
     data = data or (own if own and url_of(own) else directory / str(own))
     if own and not _may_replace(directory, own, data, track=track):

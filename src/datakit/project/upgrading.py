@@ -11,6 +11,7 @@ from ruamel.yaml import YAML
 from datakit.project.watching import WATCHED
 from datakit.runtime.files import write_text
 from datakit.runtime.parsing import read_yaml
+from datakit.splits.versions.withdrawals import WITHDRAWN_FILE
 
 # Each stage that depends on a list of the `watch` stage, and that list's name.
 _LISTS = {
@@ -30,6 +31,8 @@ _AUGMENT_FOR_EACH_SPLIT = {
         "outs": ["data/augmented/${key}"],
     },
 }
+# The outputs, with pictures of people, that an older pipeline has DVC store and push.
+_PUSHED = {"prepare": ["data/${key}.zip"], "curate": ["data/curated"]}
 
 
 def _yaml() -> YAML:
@@ -49,6 +52,11 @@ def _editing(pipeline: Path) -> Iterator[Any]:
         write_text(pipeline, text.getvalue())
 
 
+def _body(stage: Any) -> Any:
+    """What a stage runs, which for a `foreach` stage is under `do`."""
+    return stage.get("do", stage)
+
+
 def lacks_watch_stage(pipeline: Path) -> bool:
     return pipeline.is_file() and b"datakit stage watch" not in pipeline.read_bytes()
 
@@ -57,7 +65,7 @@ def add_watch_stage(pipeline: Path) -> None:
     with _editing(pipeline) as content:
         stages, folder = content["stages"], WATCHED.as_posix()
         for name in _LISTS.keys() & stages.keys():
-            stage = stages[name].get("do", stages[name])
+            stage = _body(stages[name])
             if "datakit stage" in str(stage.get("cmd")):
                 stage.setdefault("deps", []).append(f"{folder}/{_LISTS[name]}.txt")
         watch = {"cmd": "datakit stage watch", "always_changed": True, "outs": [folder]}
@@ -76,6 +84,12 @@ def upgrade_pipeline(pipeline: Path, template: str) -> bool:
         stages = content["stages"]
         if stages.get("augment") == _AUGMENT_FOR_EACH_SPLIT:
             stages["augment"] = today["stages"]["augment"]
+        for name, outs in _PUSHED.items():
+            stage = _body(stages.get(name, {}))
+            if stage.get("outs") == outs and "datakit stage" in str(stage.get("cmd")):
+                stage["outs"] = _body(today["stages"][name])["outs"]
+                if WITHDRAWN_FILE not in stage.setdefault("deps", []):
+                    stage["deps"].append(WITHDRAWN_FILE)
         if b"datakit stage export" not in before and "datasheet" in stages:
             stages["export-release" if "export" in stages else "export"] = today["stages"]["export"]
             content.insert(0, "vars", [*content.pop("vars", ()), *today["vars"]])

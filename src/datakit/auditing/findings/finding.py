@@ -22,9 +22,8 @@ from datakit.auditing.settings import AuditSettings
 from datakit.checks.report import COPIES
 from datakit.errors import InputError
 from datakit.ingest.record import Hint
-from datakit.lineage.decisions import DECIDED_PERSON
 from datakit.manifest import Manifest
-from datakit.manifest.schema import SCENE
+from datakit.manifest.schema import DECIDED_PERSON, SCENE
 from datakit.runtime.settings import Settings
 from datakit.scenes.result import SceneCrossing, Scenes
 

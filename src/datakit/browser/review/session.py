@@ -24,6 +24,7 @@ from datakit.lineage.decisions import (
     corrected,
     decided_pairs,
     decisions_on,
+    pair_line,
     parse_decisions,
     quoted,
 )
@@ -157,8 +158,8 @@ class Session:
                 raise InputError("The label is empty.", remedy="Type one, or set the sample aside.")
             line = f"label  {name(row)}  {quoted(choice.label.strip())}"
         else:
-            verb = f"{'' if choice.same else 'not '}same {choice.about}".removesuffix(" family")
-            line = f"{verb}  {name(row)}  {name(self.dataset.row(choice.second))}"
+            other = self.dataset.row(choice.second)
+            line = pair_line(choice.about, name(row), name(other), same=choice.same)
         self.decisions.add(line, check=self._require_usable)
         return Saved(file="decisions", line=line)
 

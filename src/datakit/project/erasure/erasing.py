@@ -2,10 +2,11 @@
 
 import os
 import stat
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from zipfile import BadZipFile
 
 from datakit.errors import DatakitError, InputError
 from datakit.ingest import IngestSettings
@@ -24,7 +25,9 @@ from datakit.project.erasure.outputs import (
 from datakit.project.erasure.raw import StoredRaw
 from datakit.project.erasure.traces import Traces
 from datakit.project.params import read_params
+from datakit.project.preparing import prepared_ids
 from datakit.runtime.cache import CACHE_VARIABLE, cached_files
+from datakit.runtime.files import write_text
 from datakit.runtime.outputs import lies_in
 from datakit.runtime.paths import url_of
 from datakit.runtime.text import counted
@@ -146,7 +149,8 @@ class _Project:
                     continue
                 found.remaining.append(Copy(WORKSPACE, path, output.kind, len(output.files)))
                 try:
-                    _delete(output.files if erase else ())
+                    if erase:
+                        _erase(output)
                 except OSError as error:
                     found.failures.append(f"{error.filename} was not erased: {error.strerror}.")
         found.records = [self.shown(file) for file in self.records if file.exists()]
@@ -162,9 +166,25 @@ class _Project:
                 elif (place := folder.resolve()) not in seen:
                     seen.add(place)
                     yield from outputs_in(folder, self.traces)
+        yield from self._crops()
         cache = os.environ.get(CACHE_VARIABLE, "off")
         if cache not in ("", "off") and (files := cached_files(Path(cache))):
             yield Output("cache", absolute(Path(cache)), tuple(files))
+
+    def _crops(self) -> Iterator[Output]:
+        """What `prepare` wrote. It is read as raw data, but goes if it can be made again."""
+        prepared = {}
+        with suppress(DatakitError):
+            prepared = read_params(self.root).prepare
+        for name, settings in prepared.items():
+            archive = self.root / "data" / f"{name}.zip"
+            with suppress(OSError, KeyError, BadZipFile):
+                if self.traces.among(prepared_ids(archive)) is False:
+                    continue
+                if url_of(settings.raw) or (self.root / settings.raw).exists():
+                    yield Output("crops", archive, (archive,))
+                else:
+                    yield Output("crops", archive, doubt="their originals are not here")
 
     def _is_searched_anyway(self, folder: Path) -> bool:
         others = self.roots if folder.is_symlink() else self.roots[1:]
@@ -229,8 +249,11 @@ def _is_newest_version(file: Path) -> bool:
     return False
 
 
-def _delete(files: Iterable[Path]) -> None:
-    for file in files:
+def _erase(output: Output) -> None:
+    if output.text is not None:
+        write_text(output.files[0].resolve(), output.text)
+        return
+    for file in output.files:
         # DVC protects the files that it links, and Windows deletes no such file.
         if os.name == "nt" and file.is_file():
             file.chmod(stat.S_IWRITE)

@@ -19,6 +19,7 @@ from datakit.checks.output import DATA_DOCS_MARK, is_exported_suite
 from datakit.errors import DatakitError
 from datakit.evaluation.output import result_files
 from datakit.layouts.export import RECEIPT
+from datakit.lineage.decisions import WITHDRAWN_LINE, find_decisions, without_samples
 from datakit.manifest import Manifest
 from datakit.manifest.schema import DERIVED
 from datakit.manifest.storage import is_manifest, read_manifest
@@ -28,6 +29,7 @@ from datakit.runtime.cache import cached_files
 from datakit.runtime.outputs import files_in
 from datakit.runtime.paths import LOCAL_FOLDER, project_root
 from datakit.splits.versions.record import VersionRecord
+from datakit.tables.reading import read_text
 
 ARCHIVES = (".derived.zip", ".converted.zip")
 _ID_COLUMNS = ("sample_id", "first", "second")
@@ -48,13 +50,15 @@ class Output:
     """An output with withdrawn data, and its `files` in the order in which to erase them.
 
     The file that shows what the others hold comes last, so that an erasure which is interrupted
-    can be repeated. An output with a `doubt` is only named.
+    can be repeated. An output with a `doubt` is only named. One with a `text` is a single file,
+    which is given that text and not deleted.
     """
 
     kind: str
     place: Path
     files: tuple[Path, ...] = ()
     doubt: str = ""
+    text: str | None = None
 
 
 def folders_below(root: Path, *, without: Collection[Path] = ()) -> Iterator[Path]:
@@ -113,6 +117,24 @@ def outputs_in(folder: Path, traces: Traces) -> Iterator[Output]:
                     yield Output(kind, folder, doubt="nothing shows which samples went into it")
         except _UNREADABLE as error:
             yield Output(kind, folder, doubt=f"it cannot be read: {error}")
+    try:
+        yield from _decisions(folder, traces)
+    except _UNREADABLE as error:
+        yield Output("decisions", folder, doubt=f"it cannot be read: {error}")
+
+
+def _decisions(folder: Path, traces: Traces) -> Iterator[Output]:
+    """The lines of decisions.txt that name withdrawn samples. The other lines stay."""
+    if (file := find_decisions(folder)) is None:
+        return
+    before = text = read_text(file)
+    # Frozen versions still know the samples whose files have been deleted.
+    for place in (folder, *sorted(folder.glob("splits/*/"))):
+        for manifest in manifests_in(place):
+            text = without_samples(text, manifest.samples, traces.withdrawals.matches(manifest))
+    text = "\n".join(line for line in text.split("\n") if not line.startswith(WITHDRAWN_LINE))
+    if text != before:
+        yield Output(f"lines of {file.name}", folder, (file,), text=text)
 
 
 # The files of each output, and whether it holds withdrawn data. None where nothing tells.
@@ -207,6 +229,10 @@ def _audits(folder: Path, traces: Traces) -> Found:
             holds |= not traces.paths.isdisjoint(others)
         names = (audits.REPORT, audits.CHANGES, audits.CONTAMINATION, audits.SUMMARY)
         yield [*audits.index_files(folder), *(folder / name for name in names)], holds
+    elif audits.holds_an_audit(folder):
+        # Without its manifest the index is of no use, and nothing says whom it shows.
+        yield audits.index_files(folder), True
+        yield [folder / audits.REPORT], None
 
 
 def _gate_reports(folder: Path, traces: Traces) -> Found:

@@ -3,6 +3,7 @@
 import hashlib
 import heapq
 import os
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache
@@ -31,8 +32,10 @@ _COMMON_NAMES = (
     *("labels", "manifest", "metadata", "raw", "samples", "split", "splits", "table", "test"),
     *("train", "val", "videos"),
 )
-# What a mark is made from: the file's bytes, the sample's original, or only the file's name.
-_CONTENT, _ORIGIN, _NAME = "con"
+# What a mark is made from: the file's bytes, the sample's original, only the file's name, or the
+# perceptual hash, which a resized or recompressed copy often keeps.
+_CONTENT, _ORIGIN, _NAME, _LOOK = "conl"
+_MIN_LOOKS = 2
 
 
 class Scope(Settings):
@@ -67,10 +70,11 @@ class Scope(Settings):
 
     def is_marked(self, marks: set[str]) -> bool:
         """Whether a dataset with these marks gives this one's ids to this one's samples."""
-        origins = [mark in marks for mark in self.marks if not mark.startswith(_CONTENT)]
+        origins = [mark in marks for mark in self.marks if mark.startswith((_ORIGIN, _NAME))]
         # Unlike content, a few names may be equal by chance.
         has_origins = any(origins) and 2 * sum(origins) >= len(origins)
-        return has_origins or any(m in marks for m in self.marks if m.startswith(_CONTENT))
+        shared = Counter(mark[0] for mark in self.marks if mark in marks)
+        return has_origins or shared[_CONTENT] > 0 or shared[_LOOK] >= _MIN_LOOKS
 
 
 def all_marks(samples: pl.DataFrame, key: str) -> set[str]:
@@ -80,12 +84,12 @@ def all_marks(samples: pl.DataFrame, key: str) -> set[str]:
     # only with an origin.
     origins = {mark[1:] for mark in marks if mark.startswith(_ORIGIN)}
     names = {mark[1:] for mark in marks if mark.startswith(_NAME)}
-    contents = {mark for mark in marks if mark.startswith(_CONTENT)}
+    contents = {mark for mark in marks if mark.startswith((_CONTENT, _LOOK))}
     return contents | {_ORIGIN + m for m in origins | names} | {_NAME + m for m in origins}
 
 
 def _marks(samples: pl.DataFrame, key: str) -> Iterator[set[str]]:
-    """The marks of the rows' content, then those of their origins."""
+    """The marks of the rows' content, then those of their origins, then those of their looks."""
     if key not in samples or not holds_ids(samples[key]):
         return
     content = pl.when(pl.col("blank").ne_missing(True)).then(pl.col("sha256").str.to_lowercase())
@@ -93,7 +97,8 @@ def _marks(samples: pl.DataFrame, key: str) -> Iterator[set[str]]:
     is_name = source.is_null() & pl.col("sha256").is_not_null()
     origin = pl.coalesce(source, "sample_id") + "\0" + pl.col("label").fill_null("")
     kind = pl.when(is_name).then(pl.lit(_NAME)).otherwise(pl.lit(_ORIGIN))
-    for prefix, value in ((pl.lit(_CONTENT), content), (kind, origin)):
+    look = pl.when(pl.col("blank").ne_missing(True)).then(pl.col("phash").cast(pl.String))
+    for prefix, value in ((pl.lit(_CONTENT), content), (kind, origin), (pl.lit(_LOOK), look)):
         texts = samples.select(prefix + known_ids(key) + "\0" + value).to_series().drop_nulls()
         yield {text[0] + hashlib.sha256(text[1:].encode()).hexdigest()[:12] for text in texts}
 

@@ -13,7 +13,7 @@ from datakit.errors import DatakitError, InputError, concerning
 from datakit.ingest.tables.fields import column_named
 from datakit.manifest import Manifest
 from datakit.manifest.ids import file_ids
-from datakit.manifest.schema import RAW
+from datakit.manifest.schema import DECIDED_PERSON, RAW
 from datakit.runtime.files import local_folder, write_text
 from datakit.runtime.formats import FORMAT
 from datakit.runtime.outputs import LISTING
@@ -131,7 +131,7 @@ def withdraw(
     with concerning(manifest.file):
         asked = [
             _entry(manifest, key, value, exact=exact)
-            for key, value in _named(ids)
+            for key, value in _with_other_ids(_named(ids), samples, exact=exact)
             if not _is_gone(manifest, key, value, earlier)
         ]
     asked = [
@@ -190,6 +190,19 @@ def _named(ids: Mapping[str, Sequence[str]]) -> list[tuple[str, str]]:
     if not any(ids.values()):
         raise InputError("Nothing was named.", remedy="Give --signer, --sample or --where.")
     return [(key, value) for key, values in ids.items() for value in values]
+
+
+def _with_other_ids(
+    named: list[tuple[str, str]], samples: pl.DataFrame, *, exact: bool
+) -> list[tuple[str, str]]:
+    """Add the signer ids that a `same person` decision has joined to those that are named."""
+    if DECIDED_PERSON not in samples:
+        return named
+    signers = [value for key, value in named if column_named(samples, key) == "signer_id"]
+    is_named = has_id(samples, "signer_id", signers, exact=exact)
+    is_theirs = samples[DECIDED_PERSON].is_in(samples[DECIDED_PERSON].filter(is_named).implode())
+    others = samples["signer_id"].filter(is_theirs & ~is_named).unique().sort()
+    return [*named, *(("signer_id", other) for other in others)]
 
 
 def _withdraws(entry: Withdrawal, manifest: Manifest, key: str, value: str) -> bool:
