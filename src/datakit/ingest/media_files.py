@@ -40,7 +40,7 @@ from datakit.media.video.clip import (
     span_recordings,
     with_clip_columns,
 )
-from datakit.poses.samples import POSE_PATH, match_poses, pose_columns
+from datakit.poses.samples import POSE_PATH, match_poses, pose_columns, with_keypoint_spans
 from datakit.runtime.text import counted, listed
 
 _NEVER_IMAGES = (".txt", ".xml", ".md", ".yaml", ".yml")
@@ -309,7 +309,8 @@ def as_keypoint_samples(inventory: Inventory, samples: pl.DataFrame) -> pl.DataF
     samples = inventory.keep_rows(
         samples, pl.col("path").is_null() | pl.col("sha256").is_not_null()
     )
-    return samples.with_columns(fps=fps, duration=pl.col("frames") / fps).drop("file_fps")
+    samples = samples.with_columns(fps=fps, duration=pl.col("frames") / fps).drop("file_fps")
+    return with_keypoint_spans(samples, samples["fps"], among=samples["sha256"].is_not_null())
 
 
 def with_keypoints(inventory: Inventory, samples: pl.DataFrame) -> pl.DataFrame:

@@ -5,7 +5,7 @@ import io
 import struct
 import zipfile
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import product
 from tokenize import TokenError
@@ -29,7 +29,7 @@ Points = NDArray[np.float32]
 BODY_SUBSET = (0, 2, 5, 11, 12, 13, 14)
 HAND_SUBSET = (0, 4, 5, 8, 9, 12, 13, 16, 17, 20)
 
-POINTS = 27
+POINTS, HAND_POINTS = 27, 21
 NOSE, SHOULDERS = 0, slice(3, 5)
 HANDS = {"left": slice(7, 17), "right": slice(17, 27)}
 
@@ -57,10 +57,20 @@ _UNREADABLE = (
 
 @dataclass(frozen=True)
 class Pose:
-    """A clip's keypoints. `points` is (frames, 27, 2), x then y, and NaN where not found."""
+    """A clip's keypoints. `points` is (frames, 27, 2), x then y, and NaN where not found.
+
+    `hands` has all points of the left and the right hand, as (frames, 2, 21, 2), if the file has.
+    """
 
     points: Points
     fps: float | None = None
+    hands: Points | None = None
+
+    def with_each(self, change: Callable[[Points], Points]) -> "Pose":
+        """Apply a change, such as a cut in time, to `points` and `hands` alike."""
+        return Pose(
+            change(self.points), self.fps, None if self.hands is None else change(self.hands)
+        )
 
 
 class _Order(NamedTuple):
@@ -118,7 +128,7 @@ def _pose_file(data: bytes, name: str) -> Pose:
         raise ValueError("it has no frame with a person")
     points = pose.body.data[:, 0, :, :2].astype(np.float32).filled(np.nan)
     order = _Order(*(found[part][0] for part in _COMPONENTS))
-    return Pose(_subset(points, order), _rate(pose.body.fps))
+    return _in_order(points, order, _rate(pose.body.fps))
 
 
 def _array_file(data: bytes, name: str) -> Pose:
@@ -145,11 +155,10 @@ def _array_file(data: bytes, name: str) -> Pose:
     points[(points == 0).all(axis=2) | ~np.isfinite(points).all(axis=2)] = np.nan
     if points.shape[1] == _HANDS_ALONE:
         points = np.pad(points, [(0, 0), (33, 0), (0, 0)], constant_values=np.nan)
-    if points.shape[1] != POINTS:
-        points = _subset(
-            points, min(_ORDERS[points.shape[1]], key=lambda o: _order_error(points, o))
-        )
-    return Pose(points, fps)
+    if points.shape[1] == POINTS:
+        return Pose(points, fps)
+    order = min(_ORDERS[points.shape[1]], key=lambda each: _order_error(points, each))
+    return _in_order(points, order, fps)
 
 
 def _rate(fps: float) -> float | None:
@@ -173,9 +182,11 @@ def _order_error(points: Points, order: _Order) -> float:
     return float(np.median(wrists[seen]) / np.nanmean(widths)) if seen.any() else 0.5
 
 
-def _subset(points: Points, order: _Order) -> Points:
+def _in_order(points: Points, order: _Order, fps: float | None) -> Pose:
     subsets = (BODY_SUBSET, HAND_SUBSET, HAND_SUBSET)
-    return points[:, [at + i for at, part in zip(order, subsets, strict=True) for i in part]]
+    chosen = [at + i for at, part in zip(order, subsets, strict=True) for i in part]
+    hands = np.add.outer([order.left, order.right], np.arange(HAND_POINTS))
+    return Pose(points[:, chosen], fps, points[:, hands])
 
 
 def describe_poses(store: Store, names: Sequence[str]) -> pl.DataFrame:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,7 @@ from datakit.manifest.schema import RAW
 from datakit.media.keypoints import Points, Pose, describe_poses, read_pose
 from datakit.media.kinds import KEYPOINTS, is_pose_file, is_video
 from datakit.media.stores import Store, open_store
-from datakit.media.video.clip import with_clip_columns
+from datakit.media.video.clip import span_recordings, span_sha256, with_clip_columns
 from datakit.runtime.text import listed
 
 POSE_PATH = "pose_path"
@@ -75,10 +76,11 @@ def _pose(data: bytes, row: dict[str, Any]) -> Pose:
                 remedy="Give keypoints for every frame of the video, or of the span.",
                 file=row[POSE_PATH],
             )
-        points = points[start:end]
-    if row["width"] and row["height"] and _are_fractions(points):
-        points = points * np.array([row["width"], row["height"]], np.float32)
-    return Pose(points, pose.fps or row["fps"])
+        pose = pose.with_each(lambda each: each[start:end])
+    if row["width"] and row["height"] and _are_fractions(pose.points):
+        sides = np.array([row["width"], row["height"]], np.float32)
+        pose = pose.with_each(lambda each: each * sides)
+    return replace(pose, fps=pose.fps or row["fps"])
 
 
 def _are_fractions(points: Points) -> bool:
@@ -121,9 +123,47 @@ def _as_own_files(samples: pl.DataFrame, found: pl.DataFrame) -> pl.DataFrame:
     if not (bare := bare & found["path"].is_not_null()).any():
         return samples
     own = found.select("path", "sha256", "frames", media_root=pl.lit(POSE_ROOT))
-    return with_clip_columns(samples).with_columns(
+    samples = with_clip_columns(samples).with_columns(
         pl.when(bare).then(column).otherwise(column.name).alias(column.name) for column in own
     )
+    return with_keypoint_spans(samples, found["fps"], among=bare)
+
+
+def with_keypoint_spans(samples: pl.DataFrame, fps: pl.Series, *, among: pl.Series) -> pl.DataFrame:
+    """Make a sample of each span of a keypoint file, with the hash and length of a video's span.
+
+    The rows `among` come with their whole file's `sha256` and `frames`. Times become frames.
+    """
+    rate = pl.coalesce(pl.lit(fps), "fps")
+    for bound in ("span_start", "span_end"):
+        if f"{bound}_time" in samples:
+            frame = pl.when(among).then((pl.col(f"{bound}_time") * rate).round().cast(pl.Int32))
+            samples = samples.with_columns(pl.coalesce(bound, frame))
+            if len(
+                lost := samples.filter(among, pl.col(bound).is_null()).drop_nulls(f"{bound}_time")
+            ):
+                raise InputError(
+                    "Its spans are in seconds, and it does not say how many frames make one.",
+                    remedy="Add a column fps to the table, or an array fps to each .npz file.",
+                    file=lost["path"][0],
+                )
+    length = pl.col("span_end") - pl.col("span_start")
+    # A file that is as long as the span was made from the span alone.
+    is_cut = samples.select((among & (length < pl.col("frames"))).fill_null(False)).to_series()
+    if not is_cut.any():
+        return samples
+    spans = samples.select("sha256", "span_start", "span_end").iter_rows()
+    hashes = [span_sha256(*span) if cut else None for span, cut in zip(spans, is_cut, strict=True)]
+    cut = {
+        "file_sha256": pl.col("sha256"),
+        "sha256": pl.lit(pl.Series(hashes, dtype=pl.String)),
+        "frames": length,
+        "fps": rate,
+        "duration": length / rate,
+    }
+    return samples.with_columns(
+        pl.when(is_cut).then(value).otherwise(name).alias(name) for name, value in cut.items()
+    ).with_columns(span_recordings())
 
 
 def match_poses(samples: pl.DataFrame, store: Store, names: Iterable[str]) -> pl.Series:
@@ -150,10 +190,12 @@ def match_poses(samples: pl.DataFrame, store: Store, names: Iterable[str]) -> pl
             yield [n for n, parent in parents.items() if parent in own or parent not in folders]
 
     found = []
-    rows = samples.select("sha256", "sample_id", "path", cut=pl.col("path").is_duplicated())
-    for sha256, sample, path, is_cut in rows.iter_rows():
+    rows = with_clip_columns(samples).select(
+        "sha256", "file_sha256", "sample_id", "path", cut=pl.col("path").is_duplicated()
+    )
+    for sha256, video, sample, path, is_cut in rows.iter_rows():
         # Of the spans of one video, each one's own file comes before the whole video's.
-        first, last = ([sha256, sample], []) if is_cut else ([sha256], [sample])
+        first, last = ([sha256, sample], [video]) if is_cut else ([sha256], [sample, video])
         tried = chain(map(files.get, first), by_path(path), map(files.get, last))
         fitting = next(filter(None, tried), [])
         if len(fitting) > 1:

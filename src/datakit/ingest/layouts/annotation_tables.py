@@ -37,12 +37,12 @@ from datakit.ingest.samples import has_label, stacked, with_folder_classes
 from datakit.ingest.splits import as_folds, complete_schemes, which_scheme
 from datakit.ingest.tables.fields import choose_headers, to_fields
 from datakit.ingest.tables.sheets import Sheet, open_sheets, without_header
-from datakit.ingest.tables.spans import with_intervals, with_table_spans
+from datakit.ingest.tables.spans import interval_columns, with_intervals, with_table_spans
 from datakit.manifest.ids import GROUP_KEYS
 from datakit.manifest.labels import LabelMap
 from datakit.media.kinds import is_video
 from datakit.runtime.text import counted, listed
-from datakit.tables.headers import plain_header
+from datakit.tables.headers import find_field, plain_header
 
 _TELLING_FIELDS = {"label", "labels", "split", "path", "sample_id", *GROUP_KEYS}
 _MEDIA_FILE = r"(?i)\.(jpe?g|png|bmp|webp|tiff?|gif|mp4|mov|avi|webm|mkv)\s*$"
@@ -80,15 +80,23 @@ def _read_samples(inventory: Inventory, files: MediaFiles) -> Reading | None:
 
 
 def _read_with_keypoints(inventory: Inventory, files: list[str]) -> Reading | None:
-    """Read a known dataset's tables. Any other table is a side table of the keypoint files."""
+    """Read a known dataset's tables, or one of spans. Any other is a side table of the files."""
     tables = _candidates(inventory, open_sheets(inventory)[0])
-    if not any(table.preset for table in tables):
+    if not any(table.preset or _lists_segments(inventory, table.sheet) for table in tables):
         return None
-    reading = _with_videos(inventory, _read_tables(inventory, tables), files)
+    reading = _read_tables(inventory, tables)
+    if not reading.preset:
+        reading = replace(reading, samples=with_table_spans(inventory, reading.samples))
+    reading = _with_videos(inventory, reading, files)
     if not reading.has_media:
         return reading
     samples = as_keypoint_samples(inventory, reading.samples)
     return replace(reading, layout="keypoints with a table", samples=samples)
+
+
+def _lists_segments(inventory: Inventory, sheet: Sheet) -> bool:
+    has_letters = inventory.settings.letters or find_field(sheet.table, "letters")
+    return bool((has_letters or suffix_of(sheet.name) == ".eaf") and interval_columns(sheet.table))
 
 
 def read_tables_alone(inventory: Inventory) -> Reading | None:
