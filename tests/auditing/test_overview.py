@@ -27,7 +27,7 @@ def test_the_reading_is_shown_before_any_image_is_decoded(download, monkeypatch)
         "Task": "classification",
         "Samples": "12; class folders",
         "Labels": "2: cat, dog",
-        "Splits": "train 6, test 6",
+        "Parts": "train 6, test 6",
         "People": "not recorded",
     }
 

@@ -56,7 +56,7 @@ def test_the_next_command_lays_the_clean_split_out(datakit, tabled, tmp_path, co
 
 def test_a_suspected_person_is_measured_and_comes_next(datakit, tabled, tmp_path):
     audit = api.audit(tabled(patient_id=lambda n: n // 2 % 5), out=tmp_path / "out")
-    assert "patient_id crosses the splits, in 6 of 6 test samples" in audit.summary.unchecked[0]
+    assert "patient_id crosses the parts, in 6 of 6 test samples" in audit.summary.unchecked[0]
     assert "signers: 3 of 5 cross" in follow(datakit, audit)[0].stdout
 
 

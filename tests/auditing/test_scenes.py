@@ -87,7 +87,7 @@ class TestWithoutScores:
         ids = pl.when(is_twin).then(99).otherwise("person")
         audit = api.audit(published(is_twin | (pl.col("person") == 0), signer_id=ids))
         assert (audit.verdict, audit.summary.scenes) == ("clean for these keys", None)
-        assert "Look like one person: 7 and 99 (in different splits)." in repr(audit)
+        assert "Look like one person: 7 and 99 (in different parts)." in repr(audit)
 
     def test_a_choice_of_keys_may_leave_scenes_out(self, published):
         folder = published(pl.col("take") == 0)

@@ -169,7 +169,7 @@ def test_what_was_not_compared_is_named(draw_photos, tmp_path):
     folder = draw_photos(tmp_path, names)
     (folder / "test/a/clip.mp4").write_bytes(encode_clip([np.zeros((16, 16), "u1")], fps=4))
     crossing, unread = api.audit(folder).summary.unchecked
-    assert "An id in the paths crosses the splits, in 4 of 4 test samples" in crossing
+    assert "An id in the paths crosses the parts, in 4 of 4 test samples" in crossing
     assert "1 image or video is not among the samples" in unread
 
 

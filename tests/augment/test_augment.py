@@ -88,4 +88,4 @@ def test_held_out_splits_are_never_augmented(datakit, ingested, tmp_path):
     datakit("split", tmp_path / "m.parquet", "--adopt", "--out", tmp_path / "split")
     result = datakit("augment", tmp_path / "split", "--out", tmp_path / "a.parquet")
     assert result.exit_code == 2
-    assert "no training split, only val, test" in result.stderr
+    assert "no training part, only val, test" in result.stderr

@@ -216,7 +216,7 @@ def test_data_docs_show_the_verdict_and_keep_text_as_text(datakit, tmp_path):
     outcome = datakit("check", table, "--by", key, "--data-docs", site)
     assert outcome.exit_code == 1 and str(site / "index.html") in outcome.stdout
     [page] = (file.read_text(encoding="utf-8") for file in site.glob("validations/**/*.html"))
-    assert "Failed" in page and "In more than one split: 1 group, 2 rows." in page
+    assert "Failed" in page and "In more than one part: 1 group, 2 rows." in page
     assert not any("<u>" in file.read_text(encoding="utf-8") for file in site.rglob("*.html"))
     (site / "datakit-data-docs").unlink()
     assert datakit("check", table, "--by", key, "--data-docs", site).exit_code == 2

@@ -67,8 +67,8 @@ def test_users_text_stays_text(datakit, write, tmp_path, text):
 
 
 def test_verbose_lists_the_checks_that_passed(datakit, write):
-    assert "Each signer_id stays in one split" not in datakit("check", write()).stdout
-    assert "Each signer_id stays in one split" in datakit("check", write(), "--verbose").stdout
+    assert "Each signer_id stays in one part" not in datakit("check", write()).stdout
+    assert "Each signer_id stays in one part" in datakit("check", write(), "--verbose").stdout
 
 
 @pytest.mark.parametrize("option", ["--junit", "--summary"])

@@ -143,7 +143,7 @@ def test_a_missing_fold_is_an_empty_split(clean, judged):
 def test_a_key_that_was_not_asked_for_is_named_when_it_crosses(clean, judged):
     report = judged(clean(recording_id=["r"] * 12, sha256={0: None}), by=["Signer_ID"])
     assert report.passed and report.crossing == ("recording_id",)
-    assert "does not cover these, which cross splits: recording_id" in report.verdict
+    assert "does not cover these, which cross parts: recording_id" in report.verdict
     assert "exact copies (where known)" in report.verdict
 
 

@@ -83,7 +83,7 @@ def test_flags_override_a_parameter_file(datakit, stored, by_signer, tmp_path):
     ("flags", "cause"),
     [
         (["--model", "svm"], "no model called 'svm'"),
-        (["--test", "holdout"], "no split named 'holdout'"),
+        (["--test", "holdout"], "no part named 'holdout'"),
         (["--select", "c=big"], "valid number"),
         (["--select", "colour=1,2"], "colour"),
         (["--save-models"], "Add --out"),

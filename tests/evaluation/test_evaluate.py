@@ -276,8 +276,8 @@ def in_test(value):
     ("columns", "reason"),
     [
         ({"split": None}, "It has no split"),
-        ({"split": SPLIT.replace("test", "val")}, "no test split, only train, val"),
-        ({"split": SPLIT.replace("train", "val")}, "no training split"),
+        ({"split": SPLIT.replace("test", "val")}, "no test part, only train, val"),
+        ({"split": SPLIT.replace("train", "val")}, "no training part"),
         ({"label": None}, "training rows have no label"),
         ({"label": in_test(None)}, "72 of its 72 test rows have no label"),
         ({"label": None, "labels": pl.lit(["A", "B"])}, "have several labels"),

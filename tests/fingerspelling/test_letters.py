@@ -75,7 +75,7 @@ def test_only_the_test_split_is_scored_and_nothing_that_was_set_aside():
     assert score_isolated(*both).letter_accuracy == 1
     assert "Ignored: 2 predictions" in score_isolated(*both).notes[1]
     assert score_isolated(*both, ScoreSettings(split="all")).letter_accuracy == 0.5
-    with pytest.raises(InputError, match="no split 'dev'"):
+    with pytest.raises(InputError, match="no part 'dev'"):
         score_isolated(*both, ScoreSettings(split="dev"))
 
 

@@ -290,5 +290,5 @@ class TestReplacing:
 
 
 def test_a_manifest_without_splits_is_refused(pets, out):
-    with pytest.raises(InputError, match="No sample has a split"):
+    with pytest.raises(InputError, match="No sample has a part"):
         export_layout(changed(pets, split=pl.lit(None)), out, "csv")

@@ -17,7 +17,7 @@ def manifest(scene, dataset, tmp_path):
 def test_link_lists_what_to_review_and_heeds_the_decisions_beside_it(datakit, manifest):
     out = manifest.with_name("linked.parquet")
     shown = datakit("link", manifest, "--out", out, "--sizes").stdout
-    assert "Families in more than one split: 1" in shown
+    assert "Families in more than one part: 1" in shown
     assert "Links between different people, to review: 1" in shown
     links = pl.read_parquet(out.with_suffix(".links.parquet"))
     assert links.select("level", "transform").rows() == [("source", "mirror")]

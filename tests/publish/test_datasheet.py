@@ -128,9 +128,9 @@ def test_claims_follow_the_evidence(project):
     text = sheet(project)
     supported, unsupported = claims(text, "signer")
     assert (
-        "New people: no signer is in two splits. The score rests on 2 held-out signers" in supported
+        "New people: no signer is in two parts. The score rests on 2 held-out signers" in supported
     )
-    assert "New recordings: no recording is in two splits. This holds in this version" in supported
+    assert "New recordings: no recording is in two parts. This holds in this version" in supported
     assert "is unknown for every sample" in unsupported
     supported, unsupported = claims(text, "source")
     frozen = splits.open_manifest(project.split("source")).samples

@@ -62,7 +62,7 @@ def test_the_datasheet_says_that_scenes_are_inferred_and_are_not_people(scenes):
     assert "| scene_id | 5 | 30 | inferred from pixels" in card
     assert "| inferred scene_id |" in card
     supported, unsupported = card.split("Does not support claims about")
-    assert "New scenes, which need not be new people: no scene is in two splits." in supported
+    assert "New scenes, which need not be new people: no scene is in two parts." in supported
     assert "New people: the signer is unknown" in unsupported
 
 

@@ -130,8 +130,8 @@ def test_test_signers_cover_all_labels_together_or_each(takes):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"folds": 6}, "6 splits need 6 independent groups"),
-        ({"min_signers": {"test": 5}}, "5 signers in test|a sample in each split"),
+        ({"folds": 6}, "6 parts need 6 independent groups"),
+        ({"min_signers": {"test": 5}}, "5 signers in test|a sample in each part"),
         ({"by": "label"}, "train lacks"),
         ({"by": "label", "folds": 3}, "Each label lies in one fold"),
         ({"by": "recording_id"}, "No sample has a known recording_id"),
@@ -208,7 +208,7 @@ def test_a_chain_of_signers_is_cut_in_one_place(takes, edited):
         ({"ratios": {"train": 0.5, "../x": 0.5}}, "cannot be called"),
         ({"ratios": {"train": 0.5, "test": 0.5}, "folds": 2}, "only one of"),
         ({"by": []}, "leaks"),
-        ({"cover": "val"}, "the splits are train, test"),
+        ({"cover": "val"}, "the parts are train, test"),
     ],
 )
 def test_settings_that_make_no_sense_are_named(settings, message):

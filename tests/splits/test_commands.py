@@ -99,7 +99,7 @@ def test_a_repaired_split_can_be_adopted(datakit, table, tmp_path):
         (["--folds", "3", "--leave-one-out"], "only one of"),
         (["--by", "person"], "no column 'person'"),
         (["--by", "split"], "cannot be a key"),
-        (["--pin", "test=3"], "SPLIT:KEY=ID"),
+        (["--pin", "test=3"], "PART:KEY=ID"),
         (["--pin", "test:signer_id=30"], "pinned signer_id 30"),
         (["--balance", "age"], "no column 'age'"),
     ],

@@ -68,7 +68,7 @@ def test_a_datasets_own_scene_column_is_no_default_key():
 def test_a_version_frozen_without_scenes_keeps_its_keys_and_says_that_they_cross(tmp_path):
     freeze(frames(five, scene_id=None), tmp_path)
     again = freeze(frames(five), tmp_path)
-    assert not again.written and "scenes lie in several splits" in again.summary.notes[0]
+    assert not again.written and "scenes lie in several parts" in again.summary.notes[0]
     assert freeze(frames(five, count=70), tmp_path).record.keys == ("lineage_id",)
 
 
@@ -139,7 +139,7 @@ def test_adopting_promises_scenes_only_if_none_crosses(tmp_path, stray, keys):
 @pytest.mark.parametrize(
     ("columns", "note"),
     [
-        ({}, "scenes lie in several splits"),
+        ({}, "scenes lie in several parts"),
         ({"scene_id": None}, "Nothing says who"),
         ({"scene_id": None, "signer_id": pl.col("scene")}, "signer_id crosses"),
     ],

@@ -164,8 +164,8 @@ def _trained_on(names: Sequence[str], version: Path) -> list[str]:
     chosen = [TRAIN] if TRAIN in names else list(filter(FOLD_NAME.fullmatch, names))
     if not chosen:
         raise InputError(
-            f"It has no training split, only {listed(names)}, and held-out samples are not edited.",
-            remedy="Augment a version that has a split called train, or folds.",
+            f"It has no training part, only {listed(names)}, and held-out samples are not edited.",
+            remedy="Augment a version that has a part called train, or folds.",
             file=version,
         )
     return chosen

@@ -216,7 +216,7 @@ def _read_plain(path: Path, columns: Mapping[str, str]) -> Manifest:
     samples = manifest.samples
     if samples.height and not samples["split"].count() + samples["excluded_reason"].count():
         raise InputError(
-            "No column says which split each row is in.",
+            "No column says which part each row is in.",
             remedy="Name it with --column split=HEADER.",
             file=path,
         )

@@ -23,7 +23,7 @@ from datakit.splits.versions.withdrawals import WITHDRAWN_FILE, find_withdrawals
 
 _FROZEN = Finding(check="frozen", status="passed", title="Every version is as it was frozen")
 _EXTENDS = Finding(check="frozen", status="passed", title="It holds the version that it names")
-_WITHDRAWN = Finding(check="withdrawn", status="passed", title="Nothing withdrawn is in a split")
+_WITHDRAWN = Finding(check="withdrawn", status="passed", title="Nothing withdrawn is in a part")
 
 
 def open_version(path: Path) -> tuple[Manifest | None, Finding]:
@@ -163,7 +163,7 @@ def unread_findings(subject: Subject) -> tuple[Finding, ...]:
     title = "Nothing leaks through rows that were not read"
     return tuple(
         Finding(check="unread", key=key, status="passed", leak=True, title=title, groups=n).missed(
-            f"By {key}, {counted(n, 'group')} with absent or undecodable files cross the splits.",
+            f"By {key}, {counted(n, 'group')} with absent or undecodable files cross the parts.",
             remedy="`datakit audit` names them. A split made by `datakit split` leaves them out.",
         )
         for key, n in leaks.items()

@@ -46,7 +46,7 @@ def contents(report: CheckReport) -> str:
     if report.derivatives:
         parts.append(f"{report.derivatives:,} of them augmented")
     if report.set_aside:
-        parts.append(f"{report.set_aside:,} in no split")
+        parts.append(f"{report.set_aside:,} in no part")
     return ", ".join(parts)
 
 
@@ -130,7 +130,7 @@ def report_markdown(report: CheckReport) -> str:
 
 
 def _overlap_table(report: CheckReport) -> str:
-    header = ["Key", "Enforced", "Groups", "In several splits", "Held-out rows affected"]
+    header = ["Key", "Enforced", "Groups", "In several parts", "Held-out rows affected"]
     rows = [
         [
             key_title(key),

@@ -153,7 +153,7 @@ class CheckReport(_Result):
             sentences[0] += " No key was checked."
         if self.crossing:
             crossing = self._titles(self.crossing)
-            sentences.append(f"A score does not cover these, which cross splits: {crossing}.")
+            sentences.append(f"A score does not cover these, which cross parts: {crossing}.")
         if self.unchecked:
             sentences.append(f"Unchecked, for lack of values: {self._titles(self.unchecked)}.")
         return [*sentences, *self.skipped]

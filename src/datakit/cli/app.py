@@ -108,7 +108,7 @@ class _Program(TyperGroup):
 
 app = typer.Typer(
     cls=_Program,
-    help="Find what leaks between a dataset's splits, and freeze splits that do not leak.",
+    help="Find what leaks between train and test, and freeze splits that do not leak.",
     epilog="Exit codes: 0 fine, 1 the data fails a check, 2 bad input or usage, 3 a crash.",
     no_args_is_help=True,
     add_completion=False,

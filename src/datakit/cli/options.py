@@ -88,7 +88,7 @@ def _label_map(given: list[str], flag: str) -> object:
 
 def _shares(given: list[str], flag: str) -> object:
     if "=" not in given[0]:
-        raise InputError(f"{flag} {given[0]!r} names no split.", remedy="Write train=80,test=20.")
+        raise InputError(f"{flag} {given[0]!r} names no part.", remedy="Write train=80,test=20.")
     return assignments((part.replace("%", "") for part in _parts(given)), option=flag)
 
 
@@ -102,7 +102,7 @@ def _pins(given: list[str], flag: str) -> object:
         target, _, value = text.partition("=")
         split, _, key = (part.strip() for part in target.partition(":"))
         if not (split and key and value.strip()):
-            cause = f"{flag} {text!r} is not SPLIT:KEY=ID."
+            cause = f"{flag} {text!r} is not PART:KEY=ID."
             raise InputError(cause, remedy=f"Write {flag} test:signer_id=7.")
         pins.setdefault(split, {}).setdefault(key, []).append(value.strip())
     return pins
@@ -121,8 +121,8 @@ _SYNTAXES: dict[str, Callable[[list[str], str], object]] = {
     "GLOB": lambda given, _: given,
     "[CODE=]NAME,...": _label_map,
     "NAME=A,B": _candidates,
-    "SPLIT=N": lambda given, flag: assignments(_parts(given), option=flag),
-    "SPLIT=SHARE,...": _shares,
-    "SPLIT:KEY=ID": _pins,
+    "PART=N": lambda given, flag: assignments(_parts(given), option=flag),
+    "PART=SHARE,...": _shares,
+    "PART:KEY=ID": _pins,
     "TABLE[:KEY[=THEIRS]]": lambda given, _: [_side_table(text) for text in given],
 }

@@ -107,8 +107,8 @@ def require_splits(manifest: Manifest, wanted: Sequence[str]) -> None:
     names = split_names(manifest)
     if unknown := [name for name in wanted if name not in names]:
         raise InputError(
-            f"It has no split named {listed(map(repr, unknown))}.",
-            remedy=f"Its splits are: {listed(names, most=12) or 'none'}.",
+            f"It has no part named {listed(map(repr, unknown))}.",
+            remedy=f"Its parts are: {listed(names, most=12) or 'none'}.",
             file=manifest.file,
         )
 
@@ -132,8 +132,8 @@ def find_roles(manifest: Manifest, choice: SplitChoice, *, fitting: bool = True)
         require_splits(manifest, [choice.test])
         if choice.test in choice.train or train == (choice.test,):
             raise InputError(
-                f"The split {choice.test!r} would be both trained on and tested on.",
-                remedy="Give --train and --test different splits.",
+                f"The part {choice.test!r} would be both trained on and tested on.",
+                remedy="Give --train and --test different parts.",
                 file=manifest.file,
             )
         train = tuple(name for name in train if name != choice.test)
@@ -143,11 +143,11 @@ def find_roles(manifest: Manifest, choice: SplitChoice, *, fitting: bool = True)
     else:
         test = tuple(n for n in names if n.lower() == TEST and n not in train)
     if not test:
-        cause = f"It has no test split, only {listed(names)}."
-        raise not_scorable(manifest, cause, "Name the split to score: --test, or `test:` in YAML.")
+        cause = f"It has no test part, only {listed(names)}."
+        raise not_scorable(manifest, cause, "Name the part to score: --test, or `test:` in YAML.")
     if fitting and not train:
-        cause = f"It has no training split, only {listed(names)}."
-        raise not_scorable(manifest, cause, "Name the split to fit on with --train.")
+        cause = f"It has no training part, only {listed(names)}."
+        raise not_scorable(manifest, cause, "Name the part to fit on with --train.")
     return Roles(train, test, tuple(n for n in names if n not in (*train, *test)))
 
 
@@ -166,7 +166,7 @@ def labelled_rows(manifest: Manifest, among: pl.Expr, *, part: str) -> tuple[Man
             manifest,
             f"{without:,} of its {rows:,} {part} rows have {reason}; a score needs one each.",
             "If each sample has one label, ingest it with --pattern or --column label=HEADER."
-            + (" To score another split, name it with --test." if part == "test" else ""),
+            + (" To score another part, name it with --test." if part == "test" else ""),
         )
     note = f"Left out for lack of a single label: {counted(without, f'{part} row')}."
     return manifest.filter(~lacking), [note]
@@ -228,7 +228,7 @@ def plan_splits(manifest: Manifest, choice: SplitChoice, *, fitting: bool = True
     if roles.unused:
         notes.append(f"Neither trained on nor tested on: {listed(roles.unused)}.")
     if unsplit := manifest.samples["split"].null_count():
-        notes.append(f"Left out for lack of a split: {counted(unsplit, 'row')}.")
+        notes.append(f"Left out for lack of a part: {counted(unsplit, 'row')}.")
     manifest = with_label_indices(manifest)
     rounds = split_rounds(manifest.samples, roles)
     if not rounds:
@@ -250,7 +250,7 @@ def label_notes(manifest: Manifest, rounds: Sequence[Round]) -> list[str]:
     tested = labels[tested_rows(rounds)]
     if len(unseen) == len(tested):
         cause = "No test label occurs in training: " + listed(names[i] for i in np.unique(unseen))
-        raise not_scorable(manifest, f"{cause}.", "Check that the splits spell labels alike.")
+        raise not_scorable(manifest, f"{cause}.", "Check that the parts spell labels alike.")
     untested = np.setdiff1d(np.concatenate([labels[each.train] for each in rounds]), tested)
     notes = []
     if len(unseen):

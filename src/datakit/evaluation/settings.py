@@ -90,8 +90,8 @@ class ProbeSettings(FitSettings):
 class SplitChoice(Settings):
     """Which splits play which part. Unset, they are `train` and `test`, or the folds in turn."""
 
-    train: tuple[str, ...] = option((), "A split to fit on.", metavar="SPLIT")
-    test: str | None = option(None, "The split to score.", metavar="SPLIT")
+    train: tuple[str, ...] = option((), "A part to fit on.", metavar="PART")
+    test: str | None = option(None, "The part to score.", metavar="PART")
 
 
 class EvaluateSettings(ProbeSettings, SplitChoice):
@@ -129,7 +129,7 @@ class LadderSettings(ProbeSettings, SplitChoice, LabelJoin):
     folds: FoldCount = option(5, "Folds in each rung.")
     max_folds: PositiveInt | None = None
     within: tuple[str, ...] = option(
-        (), "Make folds only from this published split.", metavar="SPLIT"
+        (), "Make folds only from this published part.", metavar="PART"
     )
     hash: Literal["dct", "phash"] = "dct"
 
@@ -143,7 +143,7 @@ class TransferSettings(FitSettings, LabelJoin):
     """
 
     models: Annotated[tuple[str, ...], Distinct] = ("hog-svm",)
-    train: tuple[str, ...] = option((), "A split to fit on.", metavar="SPLIT")
+    train: tuple[str, ...] = option((), "A part to fit on.", metavar="PART")
     crops: Annotated[tuple[Crop, ...], Filled, Distinct] = option(
         get_args(Crop), "How to crop the external images.", flag="--crop"
     )

@@ -140,11 +140,11 @@ def open_truth(source: Source, settings: ScoreSettings) -> Truth:
     chosen = settings.split or _held_out(names, table.file)
     if chosen not in (*names, *usual, "all"):
         remedy = f"Choose from {listed([*names, 'all'], most=20)}."
-        raise InputError(f"It has no split {chosen!r}.", remedy=remedy, file=table.file)
+        raise InputError(f"It has no part {chosen!r}.", remedy=remedy, file=table.file)
     if chosen != "all":
         spellings = [typed for typed, name in usual.items() if chosen in (typed, name)]
         scored &= parts.is_in(spellings).fill_null(False)
-        notes.append(f"Only the split {chosen!r} is scored.")
+        notes.append(f"Only the part {chosen!r} is scored.")
     if header := _person_column(table):
         notes.append(person_note(header))
     if not scored.any():
@@ -165,7 +165,7 @@ def _held_out(names: Sequence[str], file: str) -> str:
     if len(others) in (0, len(names)):
         return "all"
     if len(others) > 1:
-        cause = f"It has no test split, and could be scored on {listed(others)}."
+        cause = f"It has no test part, and could be scored on {listed(others)}."
         raise InputError(cause, remedy="Choose one with --split.", file=file)
     return others[0]
 

@@ -17,7 +17,7 @@ class ScoreSettings(Settings, coerce_numbers_to_str=True, allow_inf_nan=False):
     """
 
     split: str | None = option(
-        None, "The split to score, or 'all'. By default the held-out one.", metavar="SPLIT"
+        None, "The part to score, or 'all'. By default the held-out one.", metavar="PART"
     )
     tiers: tuple[str, ...] = option((), "The truth's ELAN tier.", flag="--tier", metavar="GLOB")
     prefix: str | None = option(None, "Read the ELAN annotations that start so, as in 'FS:'.")

@@ -106,7 +106,7 @@ def _doubts(inventory: Inventory, samples: pl.DataFrame) -> Iterator[str]:
     unassigned = samples.filter(pl.col("split").is_null(), pl.col("excluded_reason").is_null())
     if samples["split"].count() and unassigned.height:
         example = unassigned["path"][0] or unassigned["sample_id"][0]
-        yield f"No split holds {counted(unassigned.height, 'sample')}, such as {example}."
+        yield f"No part holds {counted(unassigned.height, 'sample')}, such as {example}."
     is_cut = not inventory.has_letters and shared_spans(samples) is not None
     if (
         is_cut

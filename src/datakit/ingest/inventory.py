@@ -242,7 +242,7 @@ def given_splits(store: Store, splits: Mapping[str, str]) -> dict[str, str]:
             if not set(chosen[split]) < set(chosen[earlier]):
                 raise InputError(
                     f"--split gives the same files to {earlier!r} and to {split!r}.",
-                    remedy="Give each split its own folder, table or list.",
+                    remedy="Give each part its own folder, table or list.",
                     file=store.path,
                 )
         assigned |= dict.fromkeys(chosen[split], split)

@@ -41,7 +41,7 @@ def show_overview(
                 "Labels",
                 f"{len(labels):,}: {listed(labels, most=_MAX_LABELS)}" if labels else "none",
             ),
-            ("Splits", ", ".join(sizes) or "none published"),
+            ("Parts", ", ".join(sizes) or "none published"),
             ("People", _people(samples)),
             *(("" if at else "Left out", text) for at, text in enumerate(files or ["nothing"])),
             *(

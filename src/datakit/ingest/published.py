@@ -72,7 +72,7 @@ def _from_column(inventory: Inventory, samples: pl.DataFrame) -> pl.DataFrame:
         values = splits.drop_nulls().unique()
         is_coded = values.str.contains(r"^(fold)?\d+$").all() or inventory.settings.split_codes
         if is_coded and 1 < len(values) <= _MAX_CODES:
-            inventory.notes.append(f"The splits are taken from the column {header!r}.")
+            inventory.notes.append(f"The parts are taken from the column {header!r}.")
             inventory.lost = [
                 rows.with_columns(split=as_splits(rows[header])) if header in rows else rows
                 for rows in inventory.lost
@@ -100,7 +100,7 @@ def _from_listed_ids(inventory: Inventory, samples: pl.DataFrame) -> pl.DataFram
     inventory.not_read = [entry for entry in inventory.not_read if entry.name not in lists]
     for name in lists:
         inventory.take_table(name)
-    inventory.notes.append(f"The splits are those that {listed(lists)} give to each {header!r}.")
+    inventory.notes.append(f"The parts are those that {listed(lists)} give to each {header!r}.")
     rows = samples.drop("split").with_columns(ids.alias(_KEY))
     return rows.join(entries.sort("split"), on=_KEY, how="left", maintain_order="left_right").drop(
         _KEY
@@ -131,7 +131,7 @@ def _with_codes_named(inventory: Inventory, samples: pl.DataFrame) -> pl.DataFra
         if not (names := _meanings(sizes)):
             held = listed(f"{code} ({size:,})" for code, size in sizes.items())
             codes = f"--split-code {max(sizes, key=sizes.__getitem__)}=train"
-            cause = f"Its splits are the numbers {held}, and nothing says which is which."
+            cause = f"Its parts are the numbers {held}, and nothing says which is which."
             inventory.doubt(InputError(cause, remedy=f"Name each, as in {codes}.", file=where))
             return samples
         meant = ", ".join(f"{code} as {name}" for code, name in names.items())
@@ -216,7 +216,7 @@ def _doubt_no_split(inventory: Inventory, samples: pl.DataFrame) -> None:
             f"{listed(files, most=3)} may hold a split, which could not be matched to the samples."
         )
         remedy = (
-            "Give each split's folder or list of files, as in --split train=LIST --split test=LIST."
+            "Give each part's folder or list of files, as in --split train=LIST --split test=LIST."
             f" If there is no split, add --exclude {shlex.quote(files[0])}."
         )
         inventory.doubt(InputError(cause, remedy=remedy, file=where))
@@ -228,4 +228,4 @@ def _doubt_no_split(inventory: Inventory, samples: pl.DataFrame) -> None:
             remedy = f"If it does, add {option}. If not, add {other}."
             inventory.doubt(InputError(cause, remedy=remedy, file=where))
         else:
-            inventory.notes.append(f"If {header!r} holds the splits, add {option}")
+            inventory.notes.append(f"If {header!r} holds the parts, add {option}")

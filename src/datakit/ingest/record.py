@@ -180,7 +180,7 @@ def describe_ingest(manifest: Manifest) -> list[str]:
     lines = [
         f"Layout: {record.layout}" + (f", recognised as {record.preset}" if record.preset else ""),
         f"Read: {', '.join(contents)}",
-        f"Splits: {splits or 'none published'}",
+        f"Parts: {splits or 'none published'}",
     ]
     if record.tables:
         lines.append(f"Tables: {listed(record.tables, most=3)}")

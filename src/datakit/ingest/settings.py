@@ -20,12 +20,12 @@ class IngestSettings(Settings):
     )
     splits: dict[str, str] = option(
         {},
-        "The folder, table, list or glob that holds a split.",
+        "The folder, table, list or glob that holds a part.",
         flag="--split",
         metavar="NAME=PATH",
     )
     split_codes: dict[str, str] = option(
-        {}, "The split that a code stands for.", flag="--split-code", metavar="CODE=NAME"
+        {}, "The part that a code stands for.", flag="--split-code", metavar="CODE=NAME"
     )
     tables: tuple[str, ...] = option(
         (),

@@ -177,7 +177,7 @@ def _leaks(way: pl.DataFrame) -> bool:
 
 def which_scheme(count: int, chosen: list[str]) -> str:
     return (
-        f"Its tables divide it in {count} ways. The splits are those of {listed(chosen)};"
+        f"Its tables divide it in {count} ways. The parts are those of {listed(chosen)};"
         " --table chooses others."
     )
 

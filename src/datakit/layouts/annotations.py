@@ -293,7 +293,7 @@ def write_yolo(
             file.write(classes.yolo_keys)
         if config["val"] is None:
             notes.append(
-                "There is no val split. Make one for choosing a checkpoint: "
-                "choosing it on the test split inflates the test score."
+                "There is no val part. Make one for choosing a checkpoint: "
+                "choosing it on the test part inflates the test score."
             )
     return notes

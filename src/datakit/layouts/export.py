@@ -69,7 +69,7 @@ def _exported(manifest: Manifest, *, with_boxes: bool) -> Manifest:
     kept = manifest.usable().filter(pl.col("split").is_not_null(), ~is_augmented() | trainable)
     if not len(kept):
         raise InputError(
-            "No sample has a split.",
+            "No sample has a part.",
             remedy="Give a version that `datakit split` or `datakit audit` wrote.",
             file=manifest.file,
         )

@@ -116,7 +116,7 @@ def make_class_folders(
         notes.append(f"Some labels cannot name a folder as they are: {listed(renamed)}.")
     if empty := sorted(set(wanted) - set(places.unique())):
         notes.append(
-            f"Empty folders keep the classes in step across splits: {listed(empty)}. "
+            f"Empty folders keep the classes in step across parts: {listed(empty)}. "
             "torchvision needs allow_empty=True for them."
         )
     if sorted(used.values()) != list(classes.values())[: len(used)]:

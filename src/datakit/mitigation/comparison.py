@@ -146,7 +146,7 @@ def _tested(
 def _side(tested: pl.DataFrame, side: str, name: str) -> Side:
     signers = tested.filter(side=side)["signer_id"]
     if signers.is_empty():
-        remedy = "Test on a split that has signers of both sides."
+        remedy = "Test on a part that has signers of both sides."
         raise InputError(f"No test row is on the side {name!r}.", remedy=remedy)
     return Side(name=name, rows=len(signers), signers=signers.n_unique())
 

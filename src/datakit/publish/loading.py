@@ -96,7 +96,7 @@ def _select_rows(manifest: Manifest, *, test_fold: str | None) -> Manifest:
     samples = manifest.usable().samples.drop_nulls("split")
     names = ordered_splits(samples["split"])
     if not names:
-        cause = "No sample has a split."
+        cause = "No sample has a part."
         raise InputError(cause, remedy="Freeze one with `datakit split`.", file=manifest.file)
     if test_fold is not None:
         folds = list(filter(FOLD_NAME.fullmatch, names))

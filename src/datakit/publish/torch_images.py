@@ -43,7 +43,7 @@ class SplitImages(torch.utils.data.Dataset[tuple[object, int | torch.Tensor]]):
         if not len(rows):
             names = listed(natural_order(manifest.samples["split"].unique()))
             remedy = f"Choose one of {names}. Under folds, test_fold gives train and test."
-            raise InputError(f"There is no split {split!r}.", remedy=remedy, file=manifest.file)
+            raise InputError(f"There is no part {split!r}.", remedy=remedy, file=manifest.file)
         if any(map(is_video, rows.samples["path"].drop_nulls())):
             remedy = "Use load_split, which gives each clip's bytes."
             raise InputError("It holds video, not images.", remedy=remedy, file=manifest.file)

@@ -135,7 +135,7 @@ def _composition(report: SliceReport, notes: Row) -> Table:
                 *("" if mean is None else f"{mean:.4g}" for mean in part.means.values()),
             ]
         )
-    header = ["Column", "Value", "Rows", "%", "Signers", "By split", "Labels", "Rows a label"]
+    header = ["Column", "Value", "Rows", "%", "Signers", "By part", "Labels", "Rows a label"]
     return Table([*header, *(f"Mean {n}" for part in parts[:1] for n in part.means)], rows, notes)
 
 

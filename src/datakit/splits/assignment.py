@@ -144,7 +144,7 @@ def _fold_for_each(pool: Pool) -> dict[str, float]:
 def _require_units(pool: Pool, count: int) -> None:
     if pool.unit_count < count:
         groups = (f"{len(np.unique(pool.links[key])):,} of {key}" for key in pool.keys.names)
-        remedy = "Add samples from more groups, ask for fewer splits, or use a narrower key."
+        remedy = "Add samples from more groups, ask for fewer parts, or use a narrower key."
         if SCENE in pool.links and pool.unit_count > 1:
             remedy = (
                 f"Scenes stand in for people here. Use --folds {pool.unit_count}, or part scenes "
@@ -155,7 +155,7 @@ def _require_units(pool: Pool, count: int) -> None:
                 f"{scenes.ONE_SCENE} Without --by, --folds and --ratios hold out contiguous blocks."
             )
         raise NoHonestSplit(
-            f"{count} splits need {count} independent groups, and it has "
+            f"{count} parts need {count} independent groups, and it has "
             f"{counted(len(pool), 'sample')} in {pool.unit_count}"
             + (f" ({listed(groups)})." if pool.keys.names else "."),
             remedy=remedy,

@@ -112,7 +112,7 @@ def _prices(pool: Pool, scheme: Scheme, settings: SplitSettings, fixed: Ints) ->
             raise NoHonestSplit(
                 f"Only {complete.sum():,} of {len(complete):,} groups have signers with every "
                 "label, which is too few for --complete-signers.",
-                remedy="Use --cover, with which a split's signers have every label between them.",
+                remedy="Use --cover, with which a part's signers have every label between them.",
             )
     return Prices(kinds, np.where(allowed, 0.0, np.inf))
 
@@ -141,8 +141,8 @@ def filled_requirement(pool: Pool, scheme: Scheme) -> Requirement:
     return Requirement(
         sparse.csr_array(np.ones((pool.unit_count, 1))),
         np.ones(len(scheme.names)),
-        wanted="a sample in each split",
-        remedy="Ask for fewer splits, or remove a pin or a constraint.",
+        wanted="a sample in each part",
+        remedy="Ask for fewer parts, or remove a pin or a constraint.",
     )
 
 
@@ -152,7 +152,7 @@ def label_requirement(pool: Pool, scheme: Scheme, settings: SplitSettings) -> Re
     return Requirement(
         label_counts(pool),
         scheme.mask(covering).astype(float),
-        wanted=f"a sample in each split and every label in {' and '.join(covering)}",
+        wanted=f"a sample in each part and every label in {' and '.join(covering)}",
         remedy="Those labels lie in too few groups. Add samples from other groups, or "
         + ("drop --cover." if settings.cover else "leave them out with --rare-labels set-aside."),
         names=tuple(pool.labels[2]),
@@ -220,6 +220,6 @@ def fixed_units(pool: Pool, homes: Ints) -> Ints:
 def _contradiction(pool: Pool, rows: Flags) -> NoHonestSplit:
     ids = pool.subset(rows).select("sample_id").to_series()
     return NoHonestSplit(
-        f"The pins send samples that must stay together to different splits: {listed(ids)}.",
+        f"The pins send samples that must stay together to different parts: {listed(ids)}.",
         remedy="Remove one of those pins.",
     )

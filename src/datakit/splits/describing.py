@@ -47,7 +47,7 @@ def _sizes(summary: SplitSummary) -> Iterator[str]:
 
 def count_changes(changes: Mapping[str, int]) -> str:
     counts = (f"{n:,} {change.replace('_', ' ')}" for change, n in changes.items() if n)
-    return ", ".join(counts) or "no sample differs in its name, content, label, groups or split"
+    return ", ".join(counts) or "no sample differs in its name, content, label, groups or part"
 
 
 def describe_diff(changes: VersionDiff, *, examples: int = 5) -> Iterator[str]:

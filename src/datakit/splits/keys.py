@@ -113,7 +113,7 @@ def key_notes(samples: pl.DataFrame, keys: Keys) -> Iterator[str]:
         yield f"{key} is disjoint only where it is known."
     for key in GROUP_KEYS:
         if key not in keys.names and crosses(samples, key, exact=key in keys.distinct):
-            yield f"{key} crosses splits, so a score does not stand for a new one."
+            yield f"{key} crosses parts, so a score does not stand for a new one."
 
 
 def choose_keys(

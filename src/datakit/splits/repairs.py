@@ -151,7 +151,7 @@ def _repaired(
     if settings.keep is not None:
         if settings.keep not in scheme.names:
             raise InputError(
-                f"It has no split called {settings.keep!r}.",
+                f"It has no part called {settings.keep!r}.",
                 remedy=f"Keep one of: {listed(scheme.names)}.",
             )
         kept = homes == scheme.names.index(settings.keep)
@@ -241,7 +241,7 @@ def _require_trained(before: pl.DataFrame, after: pl.DataFrame, keep: str, *, re
 def _moved_because(pool: Pool, homes: Ints) -> pl.Series:
     """Give each row of the table the reason that a move of it would have."""
     texts, why = (
-        ["keeps each split's size, labels and groups"],
+        ["keeps each part's size, labels and groups"],
         np.zeros(pool.table.height, dtype=int),
     )
     for key, codes in [("its linked samples", pool.units), *reversed(pool.links.items())]:

@@ -117,4 +117,4 @@ def scene_notes(linked: Manifest, split: pl.DataFrame, keys: Sequence[str]) -> I
         return
     scenes = linked.samples.select("sample_id", SCENE)
     if crosses(split.select("sample_id", "split").join(scenes, "sample_id"), SCENE, exact=True):
-        yield "Inferred scenes lie in several splits, so a score may not stand for a new person."
+        yield "Inferred scenes lie in several parts, so a score may not stand for a new person."

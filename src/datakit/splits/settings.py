@@ -55,7 +55,7 @@ class RepairSettings(KeySettings):
 
     strategy: Literal["move", "drop"] = option("move", "Move samples, or drop them.")
     keep: str | None = option(
-        None, "Move nothing into or out of this split, as in 'test'.", metavar="SPLIT"
+        None, "Move nothing into or out of this part, as in 'test'.", metavar="PART"
     )
 
 
@@ -69,7 +69,7 @@ class SplitSettings(KeySettings):
     """
 
     ratios: dict[str, float] | None = option(
-        None, "A holdout. By default train=0.8,test=0.2.", metavar="SPLIT=SHARE,..."
+        None, "A holdout. By default train=0.8,test=0.2.", metavar="PART=SHARE,..."
     )
     folds: int | None = option(None, "K folds instead.", metavar="K", ge=2, le=MAX_FOLDS)
     leave_one_out: bool = option(False, "One fold for each group instead.")
@@ -77,13 +77,13 @@ class SplitSettings(KeySettings):
     leaky: bool = option(False, "Leaky on purpose, to compare. Random without --by.")
     major: int | None = option(None, "Assign the samples afresh, as version N.0.", ge=1, lt=10**9)
     balance: Names = option((), "Spread this column's values evenly too.", metavar="COLUMN")
-    pin: dict[str, dict[str, Ids]] = option({}, "Put a group in a split.", metavar="SPLIT:KEY=ID")
+    pin: dict[str, dict[str, Ids]] = option({}, "Put a group in a part.", metavar="PART:KEY=ID")
     min_signers: dict[str, Annotated[int, Field(ge=1)]] = option(
-        {}, "At least N signers in a split.", metavar="SPLIT=N"
+        {}, "At least N signers in a part.", metavar="PART=N"
     )
-    cover: Names = option((), "A split that must have every label.", metavar="SPLIT")
+    cover: Names = option((), "A part that must have every label.", metavar="PART")
     complete_signers: Names = option(
-        (), "A split whose signers each have every label.", metavar="SPLIT"
+        (), "A part whose signers each have every label.", metavar="PART"
     )
     crossed: Literal["refuse", "drop"] = option(
         "refuse", "What to do when the keys link nearly everything."
@@ -127,11 +127,11 @@ class SplitSettings(KeySettings):
         for name, ratio in ratios.items():
             # What a Hugging Face dataset and a folder can both be called.
             if not re.fullmatch(r"[a-z][a-z0-9_]*", name) or name == "all":
-                raise ValueError(f"a split cannot be called {name!r}: use names like train or val")
+                raise ValueError(f"a part cannot be called {name!r}: use names like train or val")
             if not ratio >= 1e-9:
                 raise ValueError(f"the ratio of {name} is {ratio}, and must be above 0")
         if TRAIN not in ratios or len(ratios) < 2:
-            raise ValueError("give train and at least one more split, as in train=0.8,test=0.2")
+            raise ValueError("give train and at least one more part, as in train=0.8,test=0.2")
         total = sum(ratios.values())
         if not (abs(total - 1) < 0.011 or abs(total - 100) < 1.1):
             raise ValueError(f"they add up to {total:g}, and must add up to 1 or to 100")
@@ -148,5 +148,5 @@ class SplitSettings(KeySettings):
             for name in getattr(self, setting):
                 if name not in self.shares:
                     splits = listed(self.shares) or f"not chosen under {schemes[0]}"
-                    raise ValueError(f"{setting} names the split {name!r}; the splits are {splits}")
+                    raise ValueError(f"{setting} names the part {name!r}; the parts are {splits}")
         return self

@@ -173,7 +173,7 @@ def _require_split(manifest: Manifest, name: str) -> None:
     names = [each for each in _split_names(manifest) if each != TRAIN]
     if name not in names:
         raise InputError(
-            f"It has no held-out split called {name!r}.",
+            f"It has no held-out part called {name!r}.",
             remedy=f"Give held_out as one of: {listed(names)}." if names else "Split it first.",
             file=manifest.file,
         )

@@ -59,7 +59,7 @@ def _key_gaps(subject: Subject) -> Iterator[str]:
         if key not in FAMILY_KEYS and (rows := leakage.overlaps[key].unknown_rows):
             yield f"{key} is unknown for {counted(rows, 'sample')}."
     for key in leakage.uncovered:
-        yield f"{key} crosses the splits, and --by left it out."
+        yield f"{key} crosses the parts, and --by left it out."
     for hint in subject.hints:
         yield _measured(hint, subject)
 
@@ -72,7 +72,7 @@ def _measured(hint: Hint, subject: Subject) -> str:
     if not crossing.any():
         return str(hint)
     shared = f"{int(crossing.sum()):,} of {counted(len(crossing), f'{held_out} sample')}"
-    split = "the splits" if subject.leakage.published else "a random split"
+    split = "the parts" if subject.leakage.published else "a random split"
     return f"{hint.column or 'An id in the paths'} crosses {split}, in {shared}. {hint}"
 
 
@@ -84,7 +84,7 @@ def _sample_gaps(subject: Subject) -> Iterator[str]:
     if blank := int(samples["blank"].sum()):
         yield f"Only equal files were sought for {counted(blank, 'blank image')}."
     if subject.leakage.published and (unsplit := samples["split"].null_count()):
-        yield f"No split is published for {counted(unsplit, 'sample')}."
+        yield f"No part is published for {counted(unsplit, 'sample')}."
     unopened = [file.name for file in record.unopened]
     if damaged := len({file.name for file in record.damaged} - {*unopened}):
         yield f"{counted(damaged, 'corrupt or missing file')} could not be read."

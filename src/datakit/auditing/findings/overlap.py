@@ -33,8 +33,8 @@ _OVERLAP = """
 {% for name, size in finding.leakage.splits.items() %}
 {{ name }} {{ size | number }}{{ "." if loop.last else "," }}
 {% endfor %}</p>
-{% call parts.table("Overlap between splits",
-  ["Key", "Groups", "In several splits", "Unknown samples", "Shared between"]) %}
+{% call parts.table("Overlap between parts",
+  ["Key", "Groups", "In several parts", "Unknown samples", "Shared between"]) %}
 {% for key, overlap in finding.leakage.overlaps.items() %}
 <tr><th scope="row">{{ subject.key_name(key) }}
 {% if subject.key_name(key) != key %}<code>{{ key }}</code>{% endif %}</th>
@@ -47,7 +47,7 @@ _OVERLAP = """
 {% endfor %}
 {% endcall %}
 {% for key, groups in shared.items() if groups %}
-<h3>The largest {{ subject.key_name(key) }} in several splits</h3>
+<h3>The largest {{ subject.key_name(key) }} in several parts</h3>
 {{ parts.group_list(groups, named=true) }}
 {% endfor %}
 """
@@ -69,7 +69,7 @@ class Overlap(Finding):
         exposed = [exposure for exposure in self.leakage.exposures if exposure.touched]
         touches = [f"{share(each.touched, each.samples)} {each.split} samples" for each in exposed]
         if (more := len(touches) - MAX_SPLITS_NAMED + 1) > 1:
-            touches[-more:] = [f"samples of {more} more splits"]
+            touches[-more:] = [f"samples of {more} more parts"]
         samples = " and ".join(touches)
         if self.leakage.published:
             return f"{samples} are leaked"
@@ -92,7 +92,7 @@ class Overlap(Finding):
         topic = "Overlap" if leakage.published else "If random"
         if not leakage.leaking:
             keys = subject.key_names(leakage.keys)
-            yield Line(topic, f"Nothing crosses the splits through {keys}.")
+            yield Line(topic, f"Nothing crosses the parts through {keys}.")
             return
         yield Line(topic, f"{self._extent}, through:")
         exposed = [exposure for exposure in leakage.exposures if exposure.touched]
@@ -116,7 +116,7 @@ class Overlap(Finding):
             yield Section("pairs", "Leaked pairs", _PAIRS, {"pairs": gallery.pairs(links)})
         crosses = pl.col("split").drop_nulls().n_unique() > 1
         shared = {key: gallery.groups(key, crosses) for key in self.leakage.recorded_keys}
-        yield Section("overlap", "Overlap between splits", _OVERLAP, {"shared": shared})
+        yield Section("overlap", "Overlap between parts", _OVERLAP, {"shared": shared})
 
 
 def leak_concern(subject: Subject, message: str, section: str, leaked: pl.Series) -> Concern:

@@ -20,7 +20,7 @@ day. Each row of pictures is one id, or one of its looks.</p>
 <summary><b>{{ suspect.ids | join(" and ") }}</b>
 {{ "look like one person" if suspect.kind == "one person"
   else "looks like several people or sittings" }} · {{ suspect.samples | counted("sample") }}
-{% if suspect.crosses %} · <span class="bad">in different splits</span>{% endif %}</summary>
+{% if suspect.crosses %} · <span class="bad">in different parts</span>{% endif %}</summary>
 {% for row in rows %}{{ parts.strip(row) }}{% endfor %}
 </details>
 {% endfor %}
@@ -52,7 +52,7 @@ class SuspectIds(Finding):
     def lines(self, subject: Subject) -> Iterator[Line]:
         same = [each for each in self.suspect_ids if each.kind == "one person"]
         pairs = [
-            " and ".join(each.ids) + (" (in different splits)" if each.crosses else "")
+            " and ".join(each.ids) + (" (in different parts)" if each.crosses else "")
             for each in same
         ]
         if pairs:

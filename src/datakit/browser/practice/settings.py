@@ -13,7 +13,7 @@ class PracticeSettings(ServerSettings):
         None, "The split that the model was trained on, if it is not found.", metavar="MANIFEST"
     )
     test: str | None = option(
-        None, "The split or fold that the model never saw, to calibrate on.", metavar="SPLIT"
+        None, "The part or fold that the model never saw, to calibrate on.", metavar="PART"
     )
     no_sign: tuple[str, ...] = option(
         ("no sign", "no_event", "nothing"), "A label that is no letter.", metavar="LABEL"

@@ -42,7 +42,7 @@ function pictureOf(letter, { id, is_clip }) {
 
 function showTemplate() {
   const { letter, templates } = turn;
-  const missing = element("p", {}, "The training split has no sample of this letter.");
+  const missing = element("p", {}, "The training part has no sample of this letter.");
   byId("template").replaceChildren(templates.length ? pictureOf(letter, templates[0]) : missing);
   byId("another").disabled = templates.length < 2;
 }

@@ -18,7 +18,7 @@ function fill(select, options) {
 export function browse(state, open) {
   onPair = open;
   fill(filters.about, [["family", "Families"], ...(state.has_scenes ? [["scene", "Scenes"]] : [])]);
-  fill(filters.split, [["", "Any split"], ...state.splits.map((each) => [each])]);
+  fill(filters.split, [["", "Any part"], ...state.splits.map((each) => [each])]);
   fill(filters.label, [["", "Any label"], ...state.labels.map((each) => [each])]);
   filters.split.hidden = filters.crossing.parentElement.hidden = !state.splits.length;
   return list(0);

@@ -33,7 +33,7 @@ def own_rules(subject: Subject) -> Iterator[Rule]:
                 title=title,
                 table=Table(f"own-{number}", subject.placed.select("split").clear(), "No rows."),
                 expect=Expect.has_rows(),
-                problem=f"It is for {listed(own.splits)}, and the splits are {listed(names)}.",
+                problem=f"It is for {listed(own.splits)}, and the parts are {listed(names)}.",
                 remedy="Correct its `splits`. Under folds, test is each fold and train the others.",
                 warning=own.severity != "critical",
             )
@@ -69,7 +69,7 @@ def _rules(
     rule = Rule(
         check="own",
         title=title,
-        table=Table(name, cases, f"The rows{where or ' that are in a split'}."),
+        table=Table(name, cases, f"The rows{where or ' that are in a part'}."),
         expect=Expect(own.type, own.kwargs),
         blame=Blame(rows.lazy(), (), next(iter(named), None), "value"),
         problem="Not met:",

@@ -39,11 +39,11 @@ def _family_rule(samples: pl.DataFrame) -> Rule:
     return Rule(
         check="parents",
         key="parent_id",
-        title="Samples that descend from one parent share a split",
-        table=Table("families", cases, "Each first ancestor, with its family's splits."),
+        title="Samples that descend from one parent share a part",
+        table=Table("families", cases, "Each first ancestor, with its family's parts."),
         expect=Expect.unique("family"),
         blame=Blame(related, ("family",), "family", "parent"),
-        problem="With descendants in another split:",
+        problem="With descendants in another part:",
         remedy="Split first and augment afterwards, or move each derivative to its parent.",
         leak=True,
     )
@@ -93,15 +93,15 @@ def span_rules(subject: Subject) -> Iterator[Rule]:
     spans = spans.sort("video", "start", "end", "sample_id")
     met = pl.sum_horizontal(0, *map(_meets, spans["split"].unique()))
     spans = spans.with_columns(other_splits=met, file=pl.coalesce("path", "video"))
-    notes = "Each span of a video that is in several splits, with how many other splits it meets."
+    notes = "Each span of a video that is in several parts, with how many other parts it meets."
     yield Rule(
         check="spans",
-        title="Spans of one video do not overlap across splits",
+        title="Spans of one video do not overlap across parts",
         table=Table("spans", spans.select("video", "start", "end", "split", "other_splits"), notes),
         expect=Expect.between("other_splits", 0, 0),
         blame=Blame(spans.lazy(), (), "file", "video"),
-        problem="With the same frames in two splits:",
-        remedy="Keep each recording in one split, as `datakit split` does.",
+        problem="With the same frames in two parts:",
+        remedy="Keep each recording in one part, as `datakit split` does.",
         leak=True,
     )
 

@@ -90,7 +90,7 @@ def _pairs(grouping: Grouping) -> Table:
     pair = (pl.col("known").alias(key), "split")
     cases = narrowed(grouping.counts, pl.col("suspect") | pl.col("known").is_null())
     whole = grouping.counts.lazy().select(pair).unique().sort(key, "split")
-    notes = f'Runs on df[["{key}", "split"]].drop_duplicates(), for the rows that have a split.'
+    notes = f'Runs on df[["{key}", "split"]].drop_duplicates(), for the rows that have a part.'
     return Table(_table_name(key, "by-split"), cases.select(pair).unique(), notes, whole)
 
 
@@ -100,7 +100,7 @@ def _known_rule(subject: Subject, grouping: Grouping, pairs: Table) -> Rule:
     if key == COPIES:
         # A blank image is in no group of copies, yet its hash is known.
         hashes = narrowed(subject.placed.select(key), pl.col(key).is_null())
-        pairs = Table("hashes", hashes, "The hash of each row that is in a split.")
+        pairs = Table("hashes", hashes, "The hash of each row that is in a part.")
         blame = Blame(subject.placed.lazy(), (key,))
     return Rule(
         check="key-known",
@@ -121,12 +121,12 @@ def _disjoint_rule(grouping: Grouping, pairs: Table) -> Rule:
     return Rule(
         check="copies" if key == COPIES else "disjoint",
         key=key,
-        title=f"Each {'set of exact copies' if key == COPIES else key} stays in one split",
+        title=f"Each {'set of exact copies' if key == COPIES else key} stays in one part",
         table=pairs,
         expect=Expect.unique(key),
         blame=Blame(_with_ids(grouping), (key,), key),
-        problem="In more than one split:",
-        remedy="Move each group into one split, or split again with `datakit split`.",
+        problem="In more than one part:",
+        remedy="Move each group into one part, or split again with `datakit split`.",
         leak=True,
     )
 
@@ -138,11 +138,11 @@ def _look_alike_rule(grouping: Grouping) -> Rule:
     respelled = repeated.filter(pl.col("known").n_unique().over("loose") > 1)
     cases = respelled.select("loose", "split").unique().sort("loose", "split")
     samples = _with_ids(grouping).with_columns(loose=group_ids(_WRITTEN, exact=False))
-    notes = f"The ids of {key} that have several spellings, in their loose form, by split."
+    notes = f"The ids of {key} that have several spellings, in their loose form, by part."
     return Rule(
         check="look-alike-ids",
         key=key,
-        title=f"Each {key} stays in one split, however it is spelled",
+        title=f"Each {key} stays in one part, however it is spelled",
         table=Table(_table_name(key, "look-alikes"), cases, notes),
         expect=Expect.unique("loose"),
         blame=Blame(samples, ("loose",), _WRITTEN, "id"),
@@ -176,12 +176,12 @@ def _file_rule(files: pl.LazyFrame) -> Rule:
     return Rule(
         check="files",
         key="path",
-        title="Each file stays in one split",
-        table=Table("files", cases, "Each file without a hash, by split."),
+        title="Each file stays in one part",
+        table=Table("files", cases, "Each file without a hash, by part."),
         expect=Expect.unique("id"),
         blame=Blame(files, ("id",), "id", "file"),
-        problem="In more than one split:",
-        remedy="List each file in one split. If these are different files, give whole paths.",
+        problem="In more than one part:",
+        remedy="List each file in one part. If these are different files, give whole paths.",
         leak=True,
     )
 
@@ -221,7 +221,7 @@ def current_rules(subject: Subject) -> Iterator[Rule]:
             table=Table(_table_name(key, "now"), cases.sort("group", "split"), "Repeated ids."),
             expect=Expect.unique("group"),
             blame=Blame(_with_ids(grouping).with_columns(group=named), ("group",), _WRITTEN),
-            problem="In more than one split:",
+            problem="In more than one part:",
             remedy="Frozen samples keep their scenes. To split by today's, use --major."
             if is_guess
             else "Freeze the next version from that manifest: `dvc repro` or `datakit split`.",

@@ -118,8 +118,8 @@ def _own_index_rules(subject: Subject) -> Iterator[Rule]:
             table=table,
             expect=Expect.unique(column),
             blame=Blame(samples, (column,), column, noun),
-            problem=f"With more than one {other}, as when one split's indices are shifted:",
-            remedy="Number the labels once, for all splits.",
+            problem=f"With more than one {other}, as when one part's indices are shifted:",
+            remedy="Number the labels once, for all parts.",
         )
     index = pl.col("label_index")
     steps = subject.samples.select(index.drop_nulls().unique().sort().cast(pl.Int64))
@@ -171,8 +171,8 @@ def _training_rule(subject: Subject, samples: pl.LazyFrame, uses: pl.DataFrame) 
     cases = uses.group_by("label").agg(training_splits=trained).sort("label")
     return Rule(
         check="labels-in-train",
-        title="Every label is in train" if holdout else "Every label is in two splits or more",
-        table=Table("label-training", cases, "How many training splits hold each label."),
+        title="Every label is in train" if holdout else "Every label is in two parts or more",
+        table=Table("label-training", cases, "How many training parts hold each label."),
         expect=Expect.between("training_splits", 1),
         blame=Blame(samples, ("label",), "label", "label"),
         problem="Scored but never trained on:",

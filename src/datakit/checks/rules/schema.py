@@ -75,14 +75,14 @@ def split_rules(subject: Subject) -> Iterator[Rule]:
     sizes = subject.split_sizes
     yield Rule(
         check="two-splits",
-        title="There are at least two splits",
-        table=Table("split-count", pl.DataFrame({"splits": [len(sizes)]}), "The number of splits."),
+        title="There are at least two parts",
+        table=Table("split-count", pl.DataFrame({"splits": [len(sizes)]}), "The number of parts."),
         expect=Expect.between("splits", 2),
         problem=f"Only {listed(map(repr, sizes))} has rows, so nothing can be compared."
         if sizes
-        else "No row is in a split, so nothing can be compared.",
-        remedy="Give one table with every split, or the folder with a table for each. "
-        "`datakit split` makes splits.",
+        else "No row is in a part, so nothing can be compared.",
+        remedy="Give one table with every part, or the folder with a table for each. "
+        "`datakit split` makes a split.",
     )
     yield _naming_rule(subject)
     yield _placement_rule(subject)
@@ -91,7 +91,7 @@ def split_rules(subject: Subject) -> Iterator[Rule]:
         empty = [name for name in promised if name not in sizes]
         yield Rule(
             check="empty-splits",
-            title="Every split has rows",
+            title="Every part has rows",
             table=Table("splits", pl.DataFrame({"split": promised, "rows": rows}), "Their sizes."),
             expect=Expect.between("rows", 1),
             problem=f"Without a row: {listed(map(repr, empty))}.",
@@ -104,14 +104,14 @@ def _naming_rule(subject: Subject) -> Rule:
     names = pl.Series("split", list(subject.split_sizes), pl.String).to_frame()
     return Rule(
         check="split-names",
-        title="Split names differ in more than case, Unicode form or outer spaces",
-        table=Table("split-names", names.with_columns(folded=folded), "Each split's name."),
+        title="Part names differ in more than case, Unicode form or outer spaces",
+        table=Table("split-names", names.with_columns(folded=folded), "Each part's name."),
         expect=Expect.unique("folded"),
         blame=Blame(
             subject.placed.lazy().with_columns(folded=folded), ("folded",), "split", "name"
         ),
-        problem="One split is counted as several:",
-        remedy="Write each split's name one way.",
+        problem="One part is counted as several:",
+        remedy="Write each part's name one way.",
     )
 
 
@@ -122,11 +122,11 @@ def _placement_rule(subject: Subject) -> Rule:
     notes = "How many of split and excluded_reason a row has."
     return Rule(
         check="placement",
-        title="Every row is in a split, or is set aside with a reason",
+        title="Every row is in a part, or is set aside with a reason",
         table=Table("placement", places.select("places").unique().sort("places").collect(), notes),
         expect=Expect.between("places", 1, 1),
         blame=Blame(places, ("places",)),
-        problem="With neither a split nor an excluded_reason, or with both:",
+        problem="With neither a part nor an excluded_reason, or with both:",
         remedy="Give each row one of the two.",
     )
 

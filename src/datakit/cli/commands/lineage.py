@@ -81,7 +81,7 @@ def _print_families(record: LinkRecord, decisions: Path | None) -> None:
         output.line(f"Applied {counted(record.decisions, 'decision')} from {decisions}.")
     if record.families_across_splits:
         output.line(
-            f"Families in more than one split: {record.families_across_splits:,}", color="red"
+            f"Families in more than one part: {record.families_across_splits:,}", color="red"
         )
 
 

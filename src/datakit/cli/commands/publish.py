@@ -166,7 +166,7 @@ def run_apply(
     """Lay a published split over your own copy of the data.
 
     Exits 1 if a sample is missing or different. The manifest is written all the same, and only
-    verified samples have a split in it.
+    verified samples have a part in it.
     """
     from datakit.manifest.storage import is_manifest
     from datakit.publish.export.record import read_record

@@ -92,7 +92,7 @@ def run_repair(
         [name, f"{n['before']:,}", f"{n['after']:,}", str(result.groups[name])]
         for name, n in result.sizes.items()
     )
-    output.table(["Split", "Before", "After", "In"], rows)
+    output.table(["Part", "Before", "After", "In"], rows)
     if result.contradictory:
         output.line(f"Set aside because their family has several labels: {result.contradictory:,}.")
     if result.unseen_labels:

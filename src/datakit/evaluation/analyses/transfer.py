@@ -217,8 +217,8 @@ def _fit(manifest: Manifest, settings: TransferSettings) -> tuple[dict[str, _Fit
     for name, model in unfitted_models(settings).items():
         _croppable(model, name)
     if not training_splits(manifest, settings.train) and split_names(manifest):
-        cause = f"It has no training split, only {listed(split_names(manifest))}."
-        raise not_scorable(manifest, cause, "Name the split to fit on with --train.")
+        cause = f"It has no training part, only {listed(split_names(manifest))}."
+        raise not_scorable(manifest, cause, "Name the part to fit on with --train.")
     inside = _inside(manifest, settings)
     manifest, notes = labelled_rows(manifest, inside, part="training")
     samples = manifest.samples

@@ -160,7 +160,7 @@ def open_sheet(inventory: Inventory, name: str, *, as_list: bool = False) -> She
     is_list = table is not None
     if table is None:
         if suffix_of(name) in _YAML_OR_MATLAB:
-            remedy = "List the files of each split under `train`, `val` and `test`."
+            remedy = "List the files of each part under `train`, `val` and `test`."
             raise InputError("It holds no lists of files.", remedy=remedy, file=where)
         skipped = inventory.skipped_rows[name] = []
         table = _flattened(

@@ -52,7 +52,7 @@ def claims_for(split: SplitEvidence, studies: Studies) -> Claims:
         elif not holds:
             claims.unsupported.append(f"{subject}: {reason}")
     claims.unsupported.append(
-        "Other cameras, places or populations: every split is drawn from this one collection."
+        "Other cameras, places or populations: every part is drawn from this one collection."
     )
     return claims
 
@@ -69,12 +69,12 @@ def _judge(split: SplitEvidence, key: str, group: str) -> tuple[bool, str]:
         shared = counted(overlap.shared_groups, "group")
         return (
             False,
-            f"{shared} by {group} span held-out splits, so tuning on one leaks into another.",
+            f"{shared} by {group} span held-out parts, so tuning on one leaks into another.",
         )
     if overlap.unknown_rows and (key != COPIES or key in split.report.partial):
         unknown = counted(overlap.unknown_rows, "sample")
-        return False, f"no known {group} is in two splits, but it is unknown for {unknown}."
-    return True, f"no {group} is in two splits."
+        return False, f"no known {group} is in two parts, but it is unknown for {unknown}."
+    return True, f"no {group} is in two parts."
 
 
 def _share(part: int, whole: int) -> str:

@@ -156,7 +156,7 @@ def describe_augmentation(page: Page, splits: Sequence[SplitEvidence]) -> None:
     for recipe, names in recipes.items():
         page.say(f"For the baselines on {', '.join(names)}, each training image has {recipe}.")
     page.say(
-        "These are made after freezing, and stay in their parent's split. None is tested on, "
+        "These are made after freezing, and stay in their parent's part. None is tested on, "
         "exported or counted under Composition."
         if recipes
         else "No augmentation is recorded for these versions."

@@ -117,7 +117,7 @@ def write_card(folder: Path, record: ExportRecord, found: evidence.Evidence) -> 
 def _describe_use(page: Page, *, record: ExportRecord) -> None:
     if record.settings.manifest_only:
         page.say(
-            "This export holds ids, hashes and splits, and no media. Lay it over your own copy:"
+            "This export holds ids, hashes and parts, and no media. Lay it over your own copy:"
         )
         page.code("sh", "datakit apply THIS_FOLDER YOUR_COPY --out split.parquet")
     else:

@@ -128,7 +128,7 @@ def _record_sets(folder: Path, config: Config, meanings: Mapping[str, str]) -> l
             for c in schema
             if (field := _field(f"{name}/{ids[c.name]}", c, origin))
         ]
-        about = f"The split {split} of {config.name}."
+        about = f"The part {split} of {config.name}."
         key = {"@id": f"{name}/sample_id"}
         nodes.append(_node("cr:RecordSet", name, description=about, key=key, field=fields))
     return nodes

@@ -26,7 +26,7 @@ class ExportSettings(Settings):
 
     manifest_only: bool = option(
         False,
-        "Ids, hashes and splits, without media or labels.",
+        "Ids, hashes and parts, without media or labels.",
         flag="--manifest-only/--with-media",
     )
     keep: tuple[str, ...] = option((), "Publish a column as it is, such as path.", metavar="COLUMN")

@@ -167,8 +167,8 @@ def _refuse_name_clashes(sources: Sequence[Source]) -> None:
         names = natural_order(source.usable.samples["split"].unique())
         if len({hub_split(name).casefold() for name in names}) < len(names):
             raise InputError(
-                f"Its splits ({listed(names)}) do not all differ in their letters and digits.",
-                remedy="Freeze a new major version with plainer split names.",
+                f"Its parts ({listed(names)}) do not all differ in their letters and digits.",
+                remedy="Freeze a new major version with plainer part names.",
                 file=source.path,
             )
 

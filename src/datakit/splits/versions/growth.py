@@ -257,7 +257,7 @@ def _completed(
             set(published.filter(fixed[pool.units] == FREE)) - {None, *scheme.names}
         ):
             raise InputError(
-                f"New samples are published in a split that is not frozen: {listed(names)}.",
+                f"New samples are published in a part that is not frozen: {listed(names)}.",
                 remedy=f"Put them in one of {listed(scheme.names)}, or adopt afresh with --major.",
             )
         wishes = scheme.numbers(published)

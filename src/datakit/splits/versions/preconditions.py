@@ -153,7 +153,7 @@ def require_same_keys(record: VersionRecord, samples: pl.DataFrame) -> None:
     for key in (k for k in GROUP_KEYS if k not in (*record.keys, *record.partial_keys)):
         if crosses(samples, key, exact=key in record.distinct):
             raise InputError(
-                f"{key} had no values when this split was made, and its groups cross the splits.",
+                f"{key} had no values when this split was made, and its groups cross the parts.",
                 remedy=f"Keep them whole in a major version with {afresh(record)}, or keep the "
                 f"old promise with --by {','.join((*record.keys, *record.partial_keys))}.",
             )
