@@ -7,7 +7,7 @@ from typing import Any
 import typer
 from typer.core import TyperArgument
 
-from datakit.cli.app import MAIN_COMMANDS, OTHER_COMMANDS, app
+from datakit.cli.app import MAIN_COMMANDS, OTHER_COMMANDS, app, argument_usage
 from manual import markdown
 
 
@@ -45,8 +45,15 @@ def _blocks() -> Iterator[str]:
 def _parameters(command: Any) -> str:
     context = typer.Context(command)
     shown = sorted(command.params, key=lambda each: not isinstance(each, TyperArgument))
-    records = filter(None, (each.get_help_record(context) for each in shown))
-    rows = ((f"`{name}`", markdown.prose(_in_words(text))) for name, text in records)
+    records = ((each, each.get_help_record(context)) for each in shown)
+    rows = (
+        (
+            f"`{argument_usage(each) if isinstance(each, TyperArgument) else record[0]}`",
+            markdown.prose(_in_words(record[1])),
+        )
+        for each, record in records
+        if record
+    )
     return markdown.table(("Argument or option", "Meaning"), rows)
 
 

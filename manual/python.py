@@ -15,6 +15,7 @@ import datakit
 from datakit.runtime.settings import Settings, options_of
 from manual import markdown
 from manual.settings import SettingsReference
+from manual.source import attribute_docstrings, definition, own_bases
 
 _WIDTH = 88
 
@@ -77,11 +78,6 @@ def _link(name: str, package: str) -> str:
     return f"[`{name}`](#{markdown.anchor(_title(name, package))})"
 
 
-def _source(value: Any) -> Any:
-    """Types are shown as they are written, since their `repr` differs between Python versions."""
-    return ast.parse(textwrap.dedent(inspect.getsource(value))).body[0]
-
-
 def _signature(name: str, node: ast.FunctionDef) -> str:
     arguments = ast.unparse(node.args).removeprefix("self").removeprefix("cls").removeprefix(", ")
     returns = f" -> {ast.unparse(node.returns)}" if node.returns else ""
@@ -90,14 +86,14 @@ def _signature(name: str, node: ast.FunctionDef) -> str:
 
 
 def _function(function: Any) -> Iterator[str]:
-    yield _signature(function.__name__, _source(function))
+    yield _signature(function.__name__, definition(function))
     yield from _docstring(function.__doc__)
 
 
 def _members(kind: type) -> dict[str, ast.AnnAssign | ast.FunctionDef]:
     members: dict[str, ast.AnnAssign | ast.FunctionDef] = {}
-    for base in (each for each in reversed(kind.__mro__) if each.__module__.startswith("datakit")):
-        for node in _source(base).body:
+    for base in reversed(own_bases(kind)):
+        for node in definition(base).body:
             if isinstance(node, ast.FunctionDef):
                 # An override without a docstring is described by its base class.
                 if ast.get_docstring(node) or node.name not in members:
@@ -111,20 +107,24 @@ def _class(kind: type) -> Iterator[str]:
     members = _members(kind)
     if isinstance(constructor := members.get("__init__"), ast.FunctionDef):
         yield _signature(kind.__name__, constructor)
-    yield from _docstring(ast.get_docstring(_source(kind)))
-    attributes, methods = [], []
+    yield from _docstring(ast.get_docstring(definition(kind)))
+    attributes, methods, described = [], [], attribute_docstrings(kind)
     for name, node in ((name, node) for name, node in members.items() if name[0] != "_"):
         if isinstance(node, ast.AnnAssign):
-            attributes.append(f"{name}: {ast.unparse(node.annotation)}")
+            attributes.append(_attribute(name, node.annotation, described.get(name, "")))
         elif node.returns and any("property" in ast.unparse(e) for e in node.decorator_list):
             summary = (ast.get_docstring(node) or "").partition("\n")[0]
-            attributes.append(f"{name}: {ast.unparse(node.returns)}  # {summary}".rstrip("# "))
+            attributes.append(_attribute(name, node.returns, summary))
         elif ast.get_docstring(node):
             methods += [_signature(f"{kind.__name__}.{name}", node)]
             methods += _docstring(ast.get_docstring(node))
     if attributes:
         yield markdown.code("\n".join(attributes), "python")
     yield from methods
+
+
+def _attribute(name: str, annotation: ast.expr, meaning: str) -> str:
+    return f"{name}: {ast.unparse(annotation)}" + (f"  # {meaning}" if meaning else "")
 
 
 def _docstring(text: str | None) -> Iterator[str]:

@@ -15,6 +15,7 @@ from pydantic_core import to_jsonable_python
 from datakit.project.params import Params
 from datakit.runtime.settings import options_of
 from manual import markdown
+from manual.source import attribute_docstrings, own_bases
 
 Kind = type[BaseModel]
 
@@ -106,8 +107,9 @@ class SettingsReference:
 
 def description(kind: Kind, name: str) -> str:
     """A subclass that only changes a setting's default keeps its description."""
-    fields = (getattr(base, "model_fields", {}).get(name) for base in kind.__mro__[:-2])
-    return next((field.description for field in fields if field and field.description), "")
+    fields = (getattr(base, "model_fields", {}).get(name) for base in own_bases(kind))
+    declared = (field.description for field in fields if field and field.description)
+    return next(declared, None) or attribute_docstrings(kind).get(name, "")
 
 
 def _nested(kind: Any, key: str) -> Iterator[tuple[Kind, str]]:

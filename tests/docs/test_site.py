@@ -4,7 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from manual.reference import reference_pages
+from manual.reference import reference_pages, settings_reference
+from manual.settings import description
 from manual.site import build_site
 
 REPOSITORY = Path(__file__).parents[2]
@@ -14,6 +15,11 @@ def test_the_reference_is_that_of_todays_code():
     pages = reference_pages().items()
     stale = [name for name, text in pages if (REPOSITORY / name).read_text("utf-8") != text]
     assert not stale, "Run `make docs`, and commit what it changes."
+
+
+def test_every_setting_says_what_it_means():
+    fields = ((kind, name) for kind in settings_reference().titles for name in kind.model_fields)
+    assert [f"{kind.__name__}.{name}" for kind, name in fields if not description(kind, name)] == []
 
 
 def test_the_site_builds_with_search_and_loads_nothing_from_other_hosts(tmp_path):

@@ -13,13 +13,19 @@ from datakit.runtime.settings import option
 class AuditSettings(LinkSettings, IngestSettings):
     """How the dataset is read and linked, which keys to check, and what the report shows."""
 
-    by: tuple[str, ...] = option((), "A column whose groups must not cross.", metavar="KEY")
+    by: tuple[str, ...] = option(
+        (), "A column whose groups must each stay in one part.", metavar="KEY"
+    )
     seed: int = option(0, "The same seed gives the same result.", ge=0)
     thumbnails: bool = option(True, "Show people's pictures in the report.")
     embed: str | None = option(
-        None, "Also look with this timm model, as in resnet18.a1_in1k.", metavar="MODEL"
+        None,
+        "Use this timm model for scenes, labels and a probe, as in resnet18.a1_in1k.",
+        metavar="MODEL",
     )
-    embeddings: Path | None = option(None, "Also look with your own embeddings.", metavar="FILE")
+    embeddings: Path | None = option(
+        None, "Use your own embeddings in place of --embed.", metavar="FILE"
+    )
     predictions: Path | None = option(
         None, "Score your model's answers on leaked and unleaked samples apart.", metavar="TABLE"
     )

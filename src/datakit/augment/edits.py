@@ -32,12 +32,12 @@ class AugmentSettings(Settings):
     )
     combine: bool = option(False, "Apply every edit to each copy, not one in turn.")
     seed: int = option(0, "The same seed gives the same result.", ge=0)
-    rotation: float = option(10, "Degrees, either way.", ge=0, le=180)
-    brightness: float = option(0.15, "Share of the brightness, either way.", ge=0, lt=1)
-    contrast: float = option(0.15, "Share of the contrast, either way.", ge=0, lt=1)
-    translation: float = option(0.08, "Share of each side, either way.", ge=0, le=0.5)
-    resampling: float = option(0.4, "Share of each side lost, then regained.", ge=0, lt=1)
-    noise: float = option(0.03, "Standard deviation, as a share of white.", ge=0, le=1)
+    rotation: float = option(10, "The largest rotation, in degrees either way.", ge=0, le=180)
+    brightness: float = option(0.15, "The largest change in brightness, as a share.", ge=0, lt=1)
+    contrast: float = option(0.15, "The largest change in contrast, as a share.", ge=0, lt=1)
+    translation: float = option(0.08, "The largest shift, as a share of each side.", ge=0, le=0.5)
+    resampling: float = option(0.4, "Shrink by at most this share, then enlarge again.", ge=0, lt=1)
+    noise: float = option(0.03, "The most noise: its deviation, as a share of white.", ge=0, le=1)
 
 
 class Move(NamedTuple):

@@ -48,10 +48,18 @@ class WindowSettings(Settings):
     """
 
     window: float | None = option(
-        None, "By default, the median length of a training clip.", metavar="SECONDS", gt=0, le=60
+        None,
+        "The window's length. By default, that of the median training clip.",
+        metavar="SECONDS",
+        gt=0,
+        le=60,
     )
     stride: float | None = option(
-        None, "By default, a quarter of the window.", metavar="SECONDS", gt=0, allow_inf_nan=False
+        None,
+        "The time between windows. By default, a quarter of one.",
+        metavar="SECONDS",
+        gt=0,
+        allow_inf_nan=False,
     )
     min_probability: float = option(0.5, "Below this, a window gets no label.", ge=0, le=1)
 

@@ -15,15 +15,20 @@ from datakit.runtime.settings import Settings, describe_invalid, option
 class OwnExpectation(Settings):
     """One of Great Expectations' expectations, spelled as in its suites.
 
-    It sees the rows of `splits`, or of every split. Under folds, `test` is each fold in turn and
+    It sees the rows of `splits`, or of every part. Under folds, `test` is each fold in turn and
     `train` the others. Below `critical`, a miss is a warning.
     """
 
     type: str
+    """Its name in Great Expectations, such as `expect_column_values_to_be_between`."""
     kwargs: dict[str, JsonValue] = {}
+    """Its arguments."""
     splits: tuple[str, ...] = ()
+    """The parts whose rows it sees. By default all of them."""
     severity: Literal["critical", "warning", "info"] = "critical"
+    """Only a `critical` one fails the gate."""
     description: str | None = None
+    """Its title in the report."""
 
     @field_validator("kwargs")
     @classmethod
@@ -40,8 +45,9 @@ class CheckSettings(Settings):
     """Settings of the gate: a project's own expectations, and what it waives or tightens."""
 
     expectations: tuple[OwnExpectation, ...] = ()
+    """Checks of your own."""
     distinct: tuple[str, ...] = option(
-        (), "In this key, ids like 07 and 7 are different.", metavar="KEY"
+        (), "Take this key's ids as written, so that 07 and 7 differ.", metavar="KEY"
     )
     unseen_labels: bool = option(
         False, "Allow labels that are absent from train, as in zero-shot tasks."

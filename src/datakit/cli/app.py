@@ -61,10 +61,10 @@ class _Command(TyperCommand):
     def collect_usage_pieces(self, ctx: Any) -> list[str]:
         """Show the usage as people type it, without the braces that Typer adds."""
         arguments = (each for each in self.params if isinstance(each, TyperArgument))
-        return [*(_usage(each) for each in arguments if not each.hidden), "[OPTIONS]"]
+        return [*(argument_usage(each) for each in arguments if not each.hidden), "[OPTIONS]"]
 
 
-def _usage(argument: TyperArgument) -> str:
+def argument_usage(argument: TyperArgument) -> str:
     name = (argument.metavar or str(argument.name).upper()).strip("[].")
     return (name if argument.required else f"[{name}]") + ("..." if argument.nargs == -1 else "")
 

@@ -27,7 +27,9 @@ Media = Annotated[
 ]
 By = Annotated[
     list[str] | None,
-    typer.Option("--by", metavar="KEY", help="A column whose groups must not cross. Repeatable."),
+    typer.Option(
+        "--by", metavar="KEY", help="A column whose groups must each stay in one part. Repeatable."
+    ),
 ]
 Columns = Annotated[
     list[str] | None,

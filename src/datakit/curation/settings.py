@@ -12,16 +12,20 @@ from datakit.runtime.settings import Settings, option
 class CurateSettings(Settings, coerce_numbers_to_str=True, allow_inf_nan=False):
     """The rules' limits, by default Bukva's where its paper gives one. 0 or false turns one off."""
 
-    min_side: int = option(720, "Pixels on the short side.", ge=0)
-    min_frames: int = option(30, "Frames before trimming.", ge=0)
-    min_fps: float = option(15, "Frames a second.", ge=0)
+    min_side: int = option(720, "Reject clips with fewer pixels on the short side.", ge=0)
+    min_frames: int = option(30, "Reject clips with fewer frames, before trimming.", ge=0)
+    min_fps: float = option(15, "Reject clips with fewer frames a second.", ge=0)
     duplicates: bool = option(True, "Reject exact copies.")
     near_duplicates: bool = option(False, "Reject re-encoded and edited copies too.")
 
-    min_exam: float = option(0.8, "The score that lets a vote count.", ge=0, le=1)
+    min_exam: float = option(
+        0.8, "The exam score that a validator needs for their votes to count.", ge=0, le=1
+    )
     min_votes: int = option(3, "Votes that a clip needs.", ge=1)
-    max_votes: int = option(5, "Later votes are not counted.", ge=1)
-    min_approval: float = option(0.7, "The share of votes in favour.", ge=0, le=1)
+    max_votes: int = option(5, "Count only a clip's first N votes.", ge=1)
+    min_approval: float = option(
+        0.7, "The share of a clip's votes that must be in favour.", ge=0, le=1
+    )
     own_votes: bool = option(False, "Count a signer's vote on their own clip.")
 
     min_annotators: int = option(3, "Intervals that a clip needs.", ge=1)
@@ -32,17 +36,23 @@ class CurateSettings(Settings, coerce_numbers_to_str=True, allow_inf_nan=False):
         None, "The tables' frame rate. By default each clip's own.", gt=0
     )
 
-    out_frames: int = option(5, "Frames in a row with the hand out of view.", ge=1)
-    out_share: float = option(0.5, "A hand is out if over this share of its box is.", ge=0, lt=1)
+    out_frames: int = option(
+        5, "Reject a clip whose hand is out of view for N frames in a row.", ge=1
+    )
+    out_share: float = option(
+        0.5, "A hand is out of view if over this share of its box is.", ge=0, lt=1
+    )
 
     new_labels: bool = option(False, "Keep merged clips of classes that the first dataset lacks.")
     shared_signers: bool = option(True, "Equal signer ids in merged datasets are one person.")
     one_per_signer: bool = option(True, "Keep one clip for each signer and class.")
 
-    no_sign: int = option(0, "Samples to cut from outside signs.", ge=0)
-    no_sign_label: str = option("no sign", "Their label.", pattern=r"^\S(.*\S)?$")
-    no_sign_frames: int = option(8, "Their least length.", ge=1)
-    no_sign_margin: int = option(3, "Frames between them and the sign.", ge=0)
+    no_sign: int = option(0, "Cut N extra samples from the frames outside signs.", ge=0)
+    no_sign_label: str = option(
+        "no sign", "The label of those extra samples.", pattern=r"^\S(.*\S)?$"
+    )
+    no_sign_frames: int = option(8, "The fewest frames in such a sample.", ge=1)
+    no_sign_margin: int = option(3, "Frames to leave between such a sample and the sign.", ge=0)
     seed: int = option(0, "The same seed gives the same result.", ge=0)
     trim: bool = option(True, "Cut each clip to its sign.")
     fps: float | None = option(30, "Convert to this rate. 0 converts nothing.", ge=0, le=240)
@@ -57,12 +67,14 @@ class CurateSettings(Settings, coerce_numbers_to_str=True, allow_inf_nan=False):
 class CrowdTables(Settings):
     """What people and detectors said about the clips. A rule runs only if it has its table."""
 
-    exams: Path | None = option(None, "validator_id, score.", metavar="TABLE")
-    votes: Path | None = option(None, "sample_id, validator_id, vote.", metavar="TABLE")
+    exams: Path | None = option(None, "Exam results: validator_id, score.", metavar="TABLE")
+    votes: Path | None = option(None, "Votes: sample_id, validator_id, vote.", metavar="TABLE")
     intervals: Path | None = option(
-        None, "sample_id, annotator_id, start_frame, end_frame.", metavar="TABLE"
+        None, "Marked signs: sample_id, annotator_id, start_frame, end_frame.", metavar="TABLE"
     )
-    boxes: Path | None = option(None, "sample_id, frame, x1, y1, x2, y2 of hands.", metavar="TABLE")
+    boxes: Path | None = option(
+        None, "Boxes of hands: sample_id, frame, x1, y1, x2, y2.", metavar="TABLE"
+    )
 
     @model_validator(mode="after")
     def _exams_serve_votes(self) -> Self:

@@ -36,19 +36,21 @@ class FitSettings(Settings):
 
     models: Annotated[tuple[str, ...], Filled, Distinct] = option(
         CLASSICAL,
-        "knn, pixel-svm, hog-svm, cnn, probe, ... or module:factory.",
+        "A model to fit, such as knn, hog-svm, cnn or probe, or your own as module:factory.",
         flag="--model",
         metavar="NAME",
     )
     model: ModelSettings = Field(default_factory=ModelSettings)
+    """The settings of the models themselves."""
     select: dict[str, Annotated[tuple[JsonValue, ...], Filled]] = option(
         {}, "Choose a setting of the model on inner folds, as in c=0.1,1.", metavar="NAME=A,B"
     )
     inner_folds: FoldCount = 3
+    """How many folds of the training samples `select` compares its values on."""
     max_train: Annotated[int, Field(ge=2)] | None = option(
         None, "Fit on at most N rows, drawn in proportion to their labels."
     )
-    seed: NonNegativeInt = option(0, "For drawing training rows and folds.")
+    seed: NonNegativeInt = option(0, "The seed for drawing training rows and folds.")
 
     @model_validator(mode="after")
     def _valid_candidates(self) -> Self:
@@ -88,7 +90,7 @@ class ProbeSettings(FitSettings):
 
 
 class SplitChoice(Settings):
-    """Which splits play which part. Unset, they are `train` and `test`, or the folds in turn."""
+    """The parts to fit on and to score. Unset, they are `train` and `test`, or each fold."""
 
     train: tuple[str, ...] = option((), "A part to fit on.", metavar="PART")
     test: str | None = option(None, "The part to score.", metavar="PART")
@@ -119,19 +121,24 @@ class LadderSettings(ProbeSettings, SplitChoice, LabelJoin):
     """Settings of `ladder`.
 
     `rungs` may also name any column of the manifest, whose groups are then held out. `within`
-    limits the rungs that make their own folds to rows of these published splits.
+    limits the rungs that make their own folds to rows of these published parts.
     """
 
     models: Annotated[tuple[str, ...], Filled, Distinct] = ("knn",)
     rungs: Annotated[tuple[str, ...], Filled, Distinct] = option(
-        RUNGS, "A rung, or a column whose groups are held out.", flag="--rung", metavar="NAME"
+        RUNGS,
+        "A kind of split to score, or a column whose groups are held out.",
+        flag="--rung",
+        metavar="NAME",
     )
     folds: FoldCount = option(5, "Folds in each rung.")
     max_folds: PositiveInt | None = None
+    """Test only the first N folds, for a model that is slow to fit."""
     within: tuple[str, ...] = option(
         (), "Make folds only from this published part.", metavar="PART"
     )
     hash: Literal["dct", "phash"] = "dct"
+    """The perceptual hash behind the rung `hash`."""
 
 
 class TransferSettings(FitSettings, LabelJoin):
@@ -151,14 +158,19 @@ class TransferSettings(FitSettings, LabelJoin):
         None, "Use N frames from the central half of each sequence."
     )
     depth: str = "depth"
+    """The text that marks a depth map among an image's companion files."""
     control: str | None = "hog-svm"
+    """The model that is also trained within the external dataset, as a control."""
 
 
 class ShiftSettings(SplitChoice):
     """Settings of `distance_shift`: `components` principal components of `size`² pixels."""
 
-    components: PositiveInt = option(32, "Principal components.")
+    components: PositiveInt = option(
+        32, "How many principal components the distances are measured on."
+    )
     size: Annotated[int, Field(ge=2, le=64)] = 28
+    """Images become grey squares of this side."""
     seed: NonNegativeInt = option(0, "The same seed gives the same result.")
 
 
@@ -171,12 +183,18 @@ class AblationSettings(FitSettings, SplitChoice):
     """
 
     models: Annotated[tuple[str, ...], Filled, Distinct] = ("hog-svm",)
-    by: str = option("signer_id", "The groups' column.", metavar="KEY")
+    by: str = option(
+        "signer_id", "The column that says which person a sample shows.", metavar="KEY"
+    )
     samples: tuple[SampleCount, ...] = option(
         (), "Training sizes to try with all groups.", metavar="N,N"
     )
     groups: tuple[PositiveInt, ...] = option((), "Numbers of groups to try.", metavar="N,N")
     equal_samples: SampleCount | None = option(None, "The training size at every number of groups.")
-    draws: Annotated[int, Field(ge=1, le=100)] = option(3, "Draws of each point, in each fold.")
+    draws: Annotated[int, Field(ge=1, le=100)] = option(
+        3, "How often each size is drawn, in each fold."
+    )
     folds: FoldCount = 5
+    """How many folds to make, if the groups cross the given split."""
     max_folds: PositiveInt | None = None
+    """Test only the first N folds, for a model that is slow to fit."""

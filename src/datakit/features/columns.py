@@ -37,7 +37,9 @@ class FeatureSettings(Settings):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
     features: tuple[FeatureName, ...] = option(
-        (), "By default all that the data allows, except skin_tone.", flag="--feature"
+        (),
+        "A feature to add. By default all that the data allows, except skin_tone.",
+        flag="--feature",
     )
     reference_signer: str | None = option(
         None, "Add each hand's distance from this signer's.", metavar="ID"

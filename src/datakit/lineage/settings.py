@@ -51,7 +51,9 @@ def is_own_linker(rule: str) -> bool:
 class LinkSettings(Settings):
     """How to link. `align` verifies pairs by geometry, and the hash rules only compare hashes."""
 
-    rule: str = option(ALIGN, "align, phash:BITS, dct:BITS, or your own as module:function.")
+    rule: str = option(
+        ALIGN, "How copies are found: align, phash:BITS, dct:BITS, or your module:function."
+    )
     scenes: bool = option(True, "Also find samples that appear to share a person and place.")
     embed: str | None = option(
         None, "Add a timm model's evidence on scenes, as in resnet18.a1_in1k.", metavar="MODEL"

@@ -42,11 +42,13 @@ class MitigationSettings(FitSettings, SplitChoice):
         (), "A table that has the column.", metavar="TABLE[:KEY[=THEIRS]]"
     )
     mitigations: tuple[Mitigation, ...] = option(
-        (), "By default all that the data allows.", flag="--mitigation"
+        (), "A mitigation to try. By default all that the data allows.", flag="--mitigation"
     )
-    unit: str = option("signer_id", "What is held out.", metavar="KEY")
+    unit: str = option("signer_id", "The column whose groups are held out.", metavar="KEY")
     folds: int = Field(5, ge=2)
+    """How many folds each mitigation is scored on."""
     max_folds: PositiveInt | None = None
+    """Test only the first N folds, for a model that is slow to fit."""
 
     @model_validator(mode="after")
     def _one_grouping(self) -> Self:

@@ -53,11 +53,17 @@ class DemoSettings(Settings):
     """The demo's size. Each signer shows `letters` shapes, each in `bursts` of similar `takes`."""
 
     signers: int = Field(10, ge=1, le=1000)
+    """How many people are drawn."""
     letters: int = Field(len(SHAPES), ge=1, le=len(SHAPES))
+    """How many labels there are."""
     bursts: int = Field(3, ge=1, le=100)
+    """How often each signer shows each letter."""
     takes: int = Field(2, ge=1, le=100)
+    """Near-identical frames in each burst."""
     copies: int = Field(2, ge=0, le=100)
+    """Edited copies of each frame."""
     seed: int = Field(0, ge=0)
+    """The same seed gives the same pictures."""
 
 
 def draw_demo(path: Path, settings: DemoSettings) -> None:

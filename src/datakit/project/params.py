@@ -62,7 +62,9 @@ class Dataset(Settings):
     """Where a dataset is, and how it is read."""
 
     raw: Annotated[Path, BeforeValidator(lambda raw: as_path(raw) if isinstance(raw, str) else raw)]
+    """The dataset's folder or archive."""
     ingest: Annotated[IngestSettings, Blank] = IngestSettings()
+    """Corrections to how it is read."""
 
 
 class PrepareSettings(Dataset):
@@ -72,8 +74,11 @@ class PrepareSettings(Dataset):
     """
 
     size: int = Field(28, ge=8, le=4096)
+    """The side of each image, in pixels."""
     grey: bool = True
+    """Whether the images become grey."""
     augment: AugmentSettings = AugmentSettings(copies=0)
+    """The edited copies to add before any split."""
 
 
 class ProjectSplit(SplitSettings):
@@ -110,22 +115,30 @@ class Release(ExportSettings):
     """
 
     splits: Names = ()
+    """The splits to publish. By default each that is not leaky."""
     all_versions: bool = False
+    """Earlier versions too. After a withdrawal, those on the Hub must be exported again or
+    dropped."""
     repository: str | None = Field(None, pattern=r"^[\w.-]+/[\w.-]+$")
+    """`OWNER/NAME` on the Hugging Face Hub."""
 
 
 class Curation(CurateSettings):
     """The `curate` section. `merge` names the datasets, under `others`, whose clips are added."""
 
     merge: tuple[Name, ...] = ()
+    """Datasets under `others` whose clips are added."""
 
 
 class Tables(CrowdTables):
     """Curation's tables, and those that an analysis of slices may join."""
 
     samples: Path | None = None
+    """A table with a row for each sample, for slices to join."""
     signers: Path | None = None
+    """The same, for each signer."""
     labels: Path | None = None
+    """The same, for each label."""
 
 
 class Tracing(Settings):
@@ -134,19 +147,28 @@ class Tracing(Settings):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
     sources: Name | None = None
+    """The dataset under `others` that holds the originals."""
 
 
 class Analysis(Settings):
     """An entry of `analyses`, of exactly one kind. `external` names a dataset under `others`."""
 
     ladder: Annotated[LadderSettings | None, Blank] = None
+    """Measure what each kind of leak is worth."""
     ablation: Annotated[AblationSettings | None, Blank] = None
+    """Weigh more people against more samples."""
     calibrate: Annotated[CalibrateSettings | None, Blank] = None
+    """Measure each linking rule on this dataset."""
     shift: Annotated[ShiftSettings | None, Blank] = None
+    """Measure how far the test images are from the training images."""
     transfer: Annotated[TransferSettings | None, Blank] = None
+    """Score the models on another dataset."""
     slices: Annotated[SliceStudy | None, Blank] = None
+    """Find whom a model fails."""
     mitigation: MitigationSettings | None = None
+    """Compare ways to close a gap between groups."""
     external: Name | None = None
+    """The dataset under `others` to test on."""
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
@@ -167,21 +189,37 @@ class Params(Dataset):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
     format: Literal[1, 2] = 1
+    """The version of this file's format."""
     dataset: Name
+    """The dataset's name, which its manifests and datasheet take."""
     demo: dict[Name, Annotated[DemoSettings, Blank]] = {}
+    """Synthetic datasets to draw, each into `data/NAME.zip`."""
     prepare: dict[Name, PrepareSettings] = {}
+    """Datasets to crop and resize, each into `data/NAME.zip`."""
     others: dict[Name, Dataset] = {}
+    """Further datasets, to trace to, merge with or test on."""
     curate: Annotated[Curation | None, Switch] = None
+    """The rules for filtering and cutting clips, or `false` for none."""
     tables: Annotated[Tables, Blank] = Tables()
+    """The tables that curation and slices read. Keep them outside `raw`."""
     trace: Annotated[Tracing, Blank] = Tracing()
+    """Where the samples' originals are."""
     link: Annotated[LinkSettings, Blank] = LinkSettings()
+    """How copies and scenes are found."""
     splits: dict[Name, Annotated[ProjectSplit, Blank]] = {}
+    """The splits to freeze."""
     augment: Annotated[AugmentSettings, Blank] = AugmentSettings()
+    """The edited copies to add to each split's training samples."""
     check: Annotated[CheckSettings, Blank] = CheckSettings()
+    """What the gate requires, beyond its own checks."""
     evaluate: Annotated[EvaluateSettings, Blank] = EvaluateSettings()
+    """The models to score on each split."""
     analyses: dict[Name, Analysis] = {}
+    """Analyses to run, each into `results/analyses/NAME`."""
     releases: dict[Name, Annotated[Release, Blank]] = {}
+    """Exports to write, each into `exports/NAME`."""
     custom: Any = None
+    """Settings for stages of your own. datakit does not read them."""
 
     @model_validator(mode="after")
     def _others_are_declared(self) -> Self:

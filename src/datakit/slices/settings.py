@@ -19,8 +19,11 @@ class Join(Settings):
     """
 
     table: Path
+    """The table's path."""
     key: str | None = None
+    """The column of the samples to match on."""
     theirs: str | None = None
+    """The table's name for that column."""
 
     @model_validator(mode="before")
     @classmethod
@@ -36,13 +39,15 @@ class SliceSettings(Settings):
     about success. `score` is a numeric column to average in place of accuracy.
     """
 
-    by: tuple[str, ...] = option((), "Slice by it, or by a pair as a+b.", metavar="COLUMN")
+    by: tuple[str, ...] = option((), "Slice by this column, or by two as a+b.", metavar="COLUMN")
     pairs: bool = option(False, "Also slice by every pair.")
-    z: tuple[str, ...] = option((), "Slice by its z-score within a label.", metavar="COLUMN")
-    features: tuple[str, ...] = option(
-        (), "Correlate it with success, and rank it.", flag="--feature", metavar="COLUMN"
+    z: tuple[str, ...] = option(
+        (), "Slice by this column's z-score within each label.", metavar="COLUMN"
     )
-    score: str | None = option(None, "Average it in place of accuracy.", metavar="COLUMN")
+    features: tuple[str, ...] = option(
+        (), "Correlate this column with success, and rank it.", flag="--feature", metavar="COLUMN"
+    )
+    score: str | None = option(None, "Average this column in place of accuracy.", metavar="COLUMN")
     weight: str | None = option(None, "Each row's weight.", metavar="COLUMN")
     join: tuple[Join, ...] = option(
         (), "Add a table's columns by sample, signer or label.", metavar="TABLE[:KEY[=THEIRS]]"
@@ -50,8 +55,8 @@ class SliceSettings(Settings):
     columns: dict[FieldName, str] = option(
         {}, "The table column that holds a field.", flag="--column", metavar="FIELD=HEADER"
     )
-    min_signers: int = option(3, "Fewer say 'cannot tell'.", ge=3)
-    seed: NonNegativeInt = option(0, "For resamples.")
+    min_signers: int = option(3, "A slice with fewer signers gets 'cannot tell'.", ge=3)
+    seed: NonNegativeInt = option(0, "The seed for resampling.")
 
 
 class SliceStudy(SliceSettings):
@@ -61,5 +66,8 @@ class SliceStudy(SliceSettings):
     """
 
     measure: FeatureSettings | None = None
+    """The features to add first."""
     evaluate: EvaluateSettings | None = None
+    """The models whose predictions are sliced."""
     folds: int = Field(5, ge=2)
+    """How many folds the predictions are made on."""

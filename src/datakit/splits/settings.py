@@ -40,9 +40,13 @@ class KeySettings(Settings):
     key is not known. Ids that look alike (`07`, `7`) are one group, except in `distinct` keys.
     """
 
-    by: Names | None = option(None, "A column whose groups must not cross.", metavar="KEY")
+    by: Names | None = option(
+        None, "A column whose groups must each stay in one part.", metavar="KEY"
+    )
     unknown: Unknown = option("refuse", "What to do with samples whose key is unknown.")
-    distinct: Names = option((), "In this key, ids like 07 and 7 are different.", metavar="KEY")
+    distinct: Names = option(
+        (), "Take this key's ids as written, so that 07 and 7 differ.", metavar="KEY"
+    )
     seed: int = option(0, "The same seed gives the same result.", ge=0)
 
 
@@ -53,7 +57,9 @@ class RepairSettings(KeySettings):
     set aside. The `strategy` mends other leaks, by moving samples or by dropping them.
     """
 
-    strategy: Literal["move", "drop"] = option("move", "Move samples, or drop them.")
+    strategy: Literal["move", "drop"] = option(
+        "move", "End a leak by moving samples, or by setting them aside."
+    )
     keep: str | None = option(
         None, "Move nothing into or out of this part, as in 'test'.", metavar="PART"
     )
@@ -69,17 +75,21 @@ class SplitSettings(KeySettings):
     """
 
     ratios: dict[str, float] | None = option(
-        None, "A holdout. By default train=0.8,test=0.2.", metavar="PART=SHARE,..."
+        None, "The parts and their shares. By default train=0.8,test=0.2.", metavar="PART=SHARE,..."
     )
-    folds: int | None = option(None, "K folds instead.", metavar="K", ge=2, le=MAX_FOLDS)
-    leave_one_out: bool = option(False, "One fold for each group instead.")
+    folds: int | None = option(
+        None, "Make K folds, in place of train and test.", metavar="K", ge=2, le=MAX_FOLDS
+    )
+    leave_one_out: bool = option(False, "Make one fold for each group, such as each signer.")
     adopt: bool = option(False, "Freeze the input's own split, if it is clean.")
-    leaky: bool = option(False, "Leaky on purpose, to compare. Random without --by.")
+    leaky: bool = option(False, "Let the split leak, for comparison. Without --by it is random.")
     major: int | None = option(None, "Assign the samples afresh, as version N.0.", ge=1, lt=10**9)
     balance: Names = option((), "Spread this column's values evenly too.", metavar="COLUMN")
-    pin: dict[str, dict[str, Ids]] = option({}, "Put a group in a part.", metavar="PART:KEY=ID")
+    pin: dict[str, dict[str, Ids]] = option(
+        {}, "Put a group in a part, as in test:signer_id=7.", metavar="PART:KEY=ID"
+    )
     min_signers: dict[str, Annotated[int, Field(ge=1)]] = option(
-        {}, "At least N signers in a part.", metavar="PART=N"
+        {}, "Give a part at least N signers, as in test=5.", metavar="PART=N"
     )
     cover: Names = option((), "A part that must have every label.", metavar="PART")
     complete_signers: Names = option(
@@ -89,7 +99,7 @@ class SplitSettings(KeySettings):
         "refuse", "What to do when the keys link nearly everything."
     )
     rare_labels: Literal["train", "set-aside"] = option(
-        "train", "Labels that train would lack: force them in, or leave them out."
+        "train", "Where a label goes if the train part would lack it."
     )
     drop_keys: dict[str, Annotated[str, Field(pattern=r"\S")]] = option(
         {}, "Give up a key that was promised, and say why.", flag="--drop-key", metavar="KEY=REASON"

@@ -20,9 +20,9 @@ _NONE_SHARED = "No shared scene was found. This is inferred, and some may be mis
 _SCENES = """
 <p>No complete record says who is in each sample, so this is inferred from the pixels. A scene is a
 set of samples that appear to share a person, place and camera. It may hold several people who look
-alike. Each scene below has samples on both sides of the {{ subject.protocol }} split. To separate two,
-write <code>not same scene A B</code> with their paths in decisions.txt, beside this report, and
-audit again.</p>
+alike. Each scene below has samples on both sides of the {{ subject.protocol }} split. To separate
+two, write <code>not same scene A B</code> with their paths in decisions.txt, beside this report,
+and audit again.</p>
 {% for scene, held_out, others in shown %}
 <details{{ " open" if loop.index <= 4 }}>
 <summary><b>Scene {{ loop.index }}</b> · {{ scene.held_out | number }} in {{ crossing.split }} ·

@@ -31,7 +31,7 @@ def run_check(
     against: Annotated[
         str | None,
         typer.Option(
-            metavar="REF", help="Say what changed since this git ref, and fail on what was lost."
+            metavar="REF", help="Show changes since this git ref. Fail if a version was altered."
         ),
     ] = None,
     staged: Annotated[
@@ -43,10 +43,14 @@ def run_check(
             "--allow-leaky", help="Excuse the leak of a version that is leaky on purpose."
         ),
     ] = False,
-    junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Write JUnit XML.")] = None,
+    junit: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write the results as JUnit XML.")
+    ] = None,
     summary: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", envvar="GITHUB_STEP_SUMMARY", help="Append Markdown."),
+        typer.Option(
+            metavar="FILE", envvar="GITHUB_STEP_SUMMARY", help="Append the results as Markdown."
+        ),
     ] = None,
     export_suites: Annotated[
         Path | None,
@@ -58,7 +62,7 @@ def run_check(
     verbose: Annotated[bool, typer.Option("--verbose", help="List passed checks too.")] = False,
     as_json: options.AsJson = False,
 ) -> None:
-    """Reject a leaky or altered partition. Needs no media."""
+    """Fail if a split leaks or a frozen version was altered. Needs no media."""
     from datakit.checks.gate import check_all, write_suites
     from datakit.checks.output import report_markdown, report_text, reports_junit
     from datakit.runtime.files import write_text

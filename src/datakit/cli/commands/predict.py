@@ -35,7 +35,7 @@ def run_predict(
         int | None, typer.Option(min=0, max=99, metavar="N", help="Watch a camera: 0 is the first.")
     ] = None,
     seconds: Annotated[
-        float | None, typer.Option(min=0.1, help="Stop the camera then, and not at Ctrl-C.")
+        float | None, typer.Option(min=0.1, help="Stop the camera after this many seconds.")
     ] = None,
     media: options.Media = None,
     as_json: options.AsJson = False,

@@ -11,7 +11,10 @@ from datakit.cli import options, output
 
 
 def run_init(
-    directory: Annotated[Path, typer.Argument(metavar="[DIR]", show_default=False)] = Path(),
+    directory: Annotated[
+        Path,
+        typer.Argument(metavar="[DIR]", help="The project. By default, here.", show_default=False),
+    ] = Path(),
     data: Annotated[
         str | None,
         typer.Option(
@@ -51,7 +54,10 @@ def run_init(
 
 
 def run_results(
-    directory: Annotated[Path, typer.Argument(metavar="[DIR]", show_default=False)] = Path(),
+    directory: Annotated[
+        Path,
+        typer.Argument(metavar="[DIR]", help="The project. By default, here.", show_default=False),
+    ] = Path(),
     as_json: options.AsJson = False,
 ) -> None:
     """Show a project's scores under each of its splits."""

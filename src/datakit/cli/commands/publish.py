@@ -24,7 +24,7 @@ _SHOWN = 10
 def run_datasheet(
     project: Annotated[Path, typer.Argument(help="A folder that `datakit init` wrote.")] = Path(),
     dataset: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Another than params.yaml names.")
+        str | None, typer.Option(metavar="NAME", help="The dataset, if not the one in params.yaml.")
     ] = None,
     as_json: options.AsJson = False,
 ) -> None:
@@ -52,7 +52,7 @@ def run_export(
         Format, typer.Option(help="hf is for publishing. The others are for your own training.")
     ] = "hf",
     all_versions: Annotated[
-        bool, typer.Option("--all-versions", help="Each scheme's earlier versions too.")
+        bool, typer.Option("--all-versions", help="Export each split's earlier versions too.")
     ] = False,
     replace: Annotated[
         bool, typer.Option("--replace", help="Drop the other configs that DIR holds.")
@@ -61,7 +61,8 @@ def run_export(
         Path | None, typer.Option(metavar="FILE", help="The pseudonym key, if kept elsewhere.")
     ] = None,
     answers: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="The card's answers, outside a project.")
+        Path | None,
+        typer.Option(metavar="FILE", help="The datasheet's answers, outside a project."),
     ] = None,
     allow_leaky: Annotated[
         bool, typer.Option("--allow-leaky", help="Lay out a split that leaks. Not for hf.")
@@ -159,7 +160,8 @@ def run_apply(
     out: Annotated[Path, typer.Option(metavar="M.parquet", help="The manifest to write.")],
     settings: Annotated[ingest.IngestSettings, Section("ingest")],
     config: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Another config than the default.")
+        str | None,
+        typer.Option(metavar="NAME", help="The config to apply, if not the default one."),
     ] = None,
     as_json: options.AsJson = False,
 ) -> None:

@@ -132,7 +132,7 @@ def run_diff(
 def run_withdraw(
     path: options.TablePath,
     signer: Annotated[
-        list[str] | None, typer.Option(metavar="ID", help="A person. Repeatable.")
+        list[str] | None, typer.Option(metavar="ID", help="A person to withdraw. Repeatable.")
     ] = None,
     sample: Annotated[
         list[str] | None, typer.Option(metavar="ID", help="A sample's id or path. Repeatable.")
@@ -141,7 +141,9 @@ def run_withdraw(
         list[str] | None,
         typer.Option(metavar="KEY=ID", help="A group of any other column. Repeatable."),
     ] = None,
-    reason: Annotated[str, typer.Option(help="Stored in the list, which is committed.")] = "",
+    reason: Annotated[
+        str, typer.Option(help="Why. It is stored in withdrawn.jsonl, which you commit.")
+    ] = "",
     exact: Annotated[
         bool, typer.Option("--exact", help="Spare ids that only look alike, such as 07 and 7.")
     ] = False,
@@ -153,19 +155,22 @@ def run_withdraw(
     ] = False,
     erase_raw: Annotated[
         bool,
-        typer.Option("--erase-raw", help="Also their raw data in DVC, once it is replaced."),
+        typer.Option("--erase-raw", help="Delete their raw data from DVC, once it is replaced."),
     ] = False,
     search: Annotated[
         list[Path] | None,
         typer.Option(metavar="DIR", help="Look for copies in this folder too. Repeatable."),
     ] = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Record and erase nothing.")] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Only show what would happen.")
+    ] = False,
     column: options.Columns = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Withdraw a person or a sample, list the copies of their data, and erase those on request.
 
-    Every command honours the list. With --erase and no id, the copies of all who withdrew go.
+    Every command then leaves them out. With --erase and no id, it erases the copies of all who
+    have withdrawn.
     """
     from datakit.project.erasure.erasing import erase_copies
     from datakit.splits.versions.withdrawals import find_withdrawals

@@ -26,16 +26,21 @@ class ExportSettings(Settings):
 
     manifest_only: bool = option(
         False,
-        "Ids, hashes and parts, without media or labels.",
+        "Publish only ids, hashes and parts, without media or labels.",
         flag="--manifest-only/--with-media",
     )
     keep: tuple[str, ...] = option((), "Publish a column as it is, such as path.", metavar="COLUMN")
     real_ids: bool = option(
-        False, "Real ids, if they are public already.", flag="--real-ids/--pseudonyms"
+        False,
+        "Publish real ids. Do so only if they are public already.",
+        flag="--real-ids/--pseudonyms",
     )
-    keep_metadata: bool = option(False, "Leave EXIF and container tags in.")
-    keep_audio: bool = option(False, "Leave sound in.")
+    keep_metadata: bool = option(
+        False, "Keep EXIF and container tags, which may hold names and places."
+    )
+    keep_audio: bool = option(False, "Keep the clips' sound.")
     shard_megabytes: float = Field(300, gt=0)
+    """The size at which a new Parquet shard is begun."""
 
 
 def hub_split(split: str) -> str:
