@@ -19,7 +19,7 @@ all: .venv/.installed .dvc/config.local
 test:
 	$(MAKE) --jobs=3 --no-print-directory lint pytest
 
-pytest: warm browser
+pytest: warm browser .venv-mediapipe/.installed
 	$(BIN)/pytest --numprocesses logical --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
 warm: .venv/.installed-dev
@@ -64,6 +64,17 @@ browser: chromium .venv/.installed-dev
 chromium:
 	@command -v chromium >/dev/null || if [ "$$(id -u)" = 0 ] && [ -f /etc/debian_version ]; \
 	then apt-get update -qq && apt-get install -y -qq --no-install-recommends chromium; fi
+
+# The tests of pose extraction run the last MediaPipe that sends nothing, without the dependencies
+# that only its other tools need. They are skipped where it has no wheel, as on Python 3.13.
+.venv-mediapipe/.installed: export PIP_CONSTRAINT :=
+.venv-mediapipe/.installed:
+	$(PYTHON) -m venv .venv-mediapipe
+	echo '*' > .venv-mediapipe/.gitignore
+	.venv-mediapipe/bin/pip install --quiet --no-compile --no-deps mediapipe==0.10.21 && \
+	.venv-mediapipe/bin/pip install --quiet --no-compile --no-warn-conflicts numpy==1.26.4 \
+		protobuf==4.25.9 opencv-python-headless==4.11.0.86 absl-py attrs flatbuffers matplotlib && \
+	touch $@ || { rm -r .venv-mediapipe; echo "The tests that need MediaPipe will be skipped."; }
 
 # A zip download has no git repository, and DVC must be told so.
 .dvc/config.local: | .venv/.installed

@@ -94,7 +94,30 @@ def run_poses(
     out: Annotated[Path, typer.Option(metavar="M.parquet", help="The manifest to write.")],
     mediapipe: Annotated[
         Path | None,
-        typer.Option(metavar="PYTHON", help="Extract them with this Python's mediapipe 0.10.21."),
+        typer.Option(metavar="PYTHON", help="Extract them with the MediaPipe of this Python."),
+    ] = None,
+    task: Annotated[
+        list[Path] | None,
+        typer.Option(
+            metavar="FILE",
+            help="holistic_landmarker.task or hand_landmarker.task, which releases of MediaPipe "
+            "after 0.10.21 need. Repeatable.",
+        ),
+    ] = None,
+    allow_metrics: Annotated[
+        bool,
+        typer.Option(
+            "--allow-metrics", help="Agree that with --task, MediaPipe sends Google usage metrics."
+        ),
+    ] = False,
+    fps: Annotated[
+        float | None,
+        typer.Option(
+            min=1,
+            max=1000,
+            metavar="X",
+            help="Extract this many frames a second, and interpolate between. All by default.",
+        ),
     ] = None,
     exclude_missing: Annotated[
         bool, typer.Option("--exclude-missing", help="Set aside the samples that have no file.")
@@ -104,27 +127,31 @@ def run_poses(
 ) -> None:
     """Give each clip its keypoints, from files or from MediaPipe."""
     from datakit.manifest.schema import RAW
-    from datakit.poses.extract import extract_poses
+    from datakit.poses.extract import Extracted, MediaPipe, extract_poses
     from datakit.poses.samples import POSE_PATH, attach_poses
     from datakit.splits.versions.folder import is_frozen
 
     if is_frozen(path) or path.is_dir():
         remedy = "Give the manifest that it was made from, then run `datakit split` again."
         raise InputError("A frozen version is never changed.", remedy=remedy, file=path)
+    if (task or fps) and not mediapipe:
+        raise InputError("--task and --fps are for extraction.", remedy="Add --mediapipe PYTHON.")
     opened = splits.open_manifest(path, media=media)
     raw = opened.places.get(RAW, ())
-    refuse_overwrite(out, keypoints, *raw)
-    extracted = 0
+    refuse_overwrite(out, keypoints, *raw, *task or ())
+    extracted = Extracted()
     if mediapipe:
         refuse_overwrite(keypoints, *raw)
-        extracted = extract_poses(opened, keypoints, python=mediapipe)
+        extractor = MediaPipe(mediapipe, task or (), allow_metrics, fps)
+        extracted = extract_poses(opened, keypoints, extractor)
     attached = attach_poses(opened, keypoints, exclude_missing=exclude_missing)
     manifest.write_manifest(attached, out)
     samples = attached.samples.filter(opened.samples["excluded_reason"].is_null())
     counts = {
         "samples": len(samples),
         "with_poses": samples[POSE_PATH].count(),
-        "extracted": extracted,
+        "extracted": extracted.written,
+        "without_face": extracted.faceless,
         "without_hands": int((samples["hands_found"] == 0).sum()),
         "without_shoulders": int((samples["shoulders_found"] == 0).sum()),
     }
@@ -132,7 +159,13 @@ def run_poses(
         output.as_json({"out": out, **counts})
         return
     whole = counted(len(samples), "sample")
-    output.line(f"Keypoints for {counts['with_poses']:,} of {whole}; {extracted:,} extracted now.")
+    now = f"{extracted.written:,} extracted now"
+    output.line(f"Keypoints for {counts['with_poses']:,} of {whole}; {now}.")
+    if extracted.faceless:
+        output.warning(
+            f"Left without a file, as they show no face: {counted(extracted.faceless, 'clip')}. "
+            "Run it again with --task hand_landmarker.task to read their hands."
+        )
     if counts["without_hands"]:
         output.line(f"No hand in any frame: {counts['without_hands']:,}.")
     if counts["without_shoulders"]:
