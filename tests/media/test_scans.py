@@ -217,7 +217,7 @@ def test_a_clone_needs_the_key_and_then_gets_the_same_ids(pack, project, monkeyp
     assert sorted(path.name for path in data.iterdir()) == [".git", "test", "train"]
 
 
-def test_anonymous_is_nobody_and_a_name_in_a_path_is_pointed_out(pack):
+def test_anonymous_is_nobody_and_a_name_in_a_path_is_refused(pack):
     hidden = ingest.read_dataset(clinic(pack, PatientID="ANONYMIZED", PatientName="Anonymous"))
     assert not hidden.samples["signer_id"].count() and hidden.samples["recording_id"].count() == 12
     files = {
@@ -225,9 +225,11 @@ def test_anonymous_is_nobody_and_a_name_in_a_path_is_pointed_out(pack):
         for name in ("Bloggs^Jo", "Doe^Jan")
         for n in range(2)
     }
-    named = ingest.read_dataset(pack("named", {k.replace("^", "_"): v for k, v in files.items()}))
+    data = pack("named", {k.replace("^", "_"): v for k, v in files.items()})
+    with pytest.raises(InputError, match="path of 4 files holds"):
+        ingest.read_dataset(data)
+    named = ingest.read_dataset(data, ingest.IngestSettings(names_in_paths=True))
     assert named.samples["signer_id"].n_unique() == 2 and not named.samples["label"].count()
-    assert "path of 4 files holds" in " ".join(named.record(ingest.IngestRecord).notes)
 
 
 def test_the_hub_gets_no_scan_and_a_training_layout_gets_the_files(pack, project, datakit):

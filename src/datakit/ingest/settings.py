@@ -44,6 +44,9 @@ class IngestSettings(Settings):
         metavar="[CODE=]NAME,...",
     )
     masks: bool = option(True, "Pair masks and depth maps with images. If not, they are samples.")
+    names_in_paths: bool = option(
+        False, "Accept paths that hold the name or date of birth of a DICOM file's patient."
+    )
     letters: bool | None = option(
         None, "Each label is a fingerspelled word. By default, if its header or tier says so."
     )

@@ -143,11 +143,13 @@ def _identity(member: Member) -> Identity | None:
             header = _read(member.read(), last_tag=_BURNED_IN_TAG)
             name, born = _known(header, "PatientName"), _known(header, "PatientBirthDate")
             patient = _known(header, "PatientID")
+            # A name with a digit in it, such as `Case^0012`, is a code.
+            is_code = name == patient or any(map(str.isdigit, name or ""))
             return Identity(
                 patient or name,
                 _known(header, "StudyInstanceUID"),
                 _known(header, "SeriesInstanceUID"),
-                [text for text in (None if name == patient else name, born) if text],
+                [text for text in (None if is_code else name, born) if text],
                 _may_show_text(header),
             )
     return None

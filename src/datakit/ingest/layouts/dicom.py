@@ -1,10 +1,11 @@
 """DICOM's patient, study and series as group keys. Manifests go into git, so they are hashed."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import polars as pl
 
+from datakit.errors import InputError
 from datakit.ingest.inventory import Inventory
 from datakit.ingest.paths.names import words
 from datakit.media.dicom import Identity, read_identities
@@ -26,6 +27,7 @@ def with_dicom_keys(inventory: Inventory, samples: pl.DataFrame) -> pl.DataFrame
     rows = [(path, i.patient, i.study, i.series, i.may_show_text) for path, i in identities.items()]
     schema = dict.fromkeys(("path", "patient", "study", "series"), pl.String)
     ids = pl.DataFrame(rows, {**schema, BURNED_IN: pl.Boolean}, orient="row")
+    _refuse_names_in_paths(inventory, identities)
     key = dataset_pseudonyms(inventory.store.path)
     hashed = {PATIENT: ids["patient"], STUDY: ids["study"], SERIES: ids["series"]}
     ids = ids.select("path", BURNED_IN, **{name: key.column(c) for name, c in hashed.items()})
@@ -41,12 +43,19 @@ def with_dicom_keys(inventory: Inventory, samples: pl.DataFrame) -> pl.DataFrame
         f"The DICOM headers name {counted(patients, 'patient')} in {counted(studies, 'visit')}."
         f" Their ids are stored as hashes under the key {key.key_id}."
     )
-    if named := sum(_is_in_path(identity, path) for path, identity in identities.items()):
-        inventory.notes.append(
-            f"The path of {counted(named, 'file')} holds its patient's name or date of birth."
-            " Manifests and reports show paths, so rename those files before you share either."
-        )
     return samples
+
+
+def _refuse_names_in_paths(inventory: Inventory, identities: Mapping[str, Identity]) -> None:
+    named = sum(_is_in_path(identity, path) for path, identity in identities.items())
+    if named and not inventory.settings.names_in_paths:
+        raise InputError(
+            f"The path of {counted(named, 'file')} holds its patient's name or date of birth, as"
+            " the DICOM header gives it. Manifests and reports show every path.",
+            remedy="Rename those files or folders. If the names are made up or may be shared, add"
+            " --names-in-paths.",
+            file=inventory.store.path,
+        )
 
 
 def _has(samples: pl.DataFrame, column: str) -> bool:
