@@ -38,6 +38,12 @@ LAYOUTS = {
     "clips in classes": "hello/clip_1 - hello; hello/clip_2 - hello; bye/clip_1 - bye",
     "numbered sessions": "00/01_palm - 01_palm; 00/02_fist - 02_fist; 01/01_palm - 01_palm",
     "a hierarchy": "animal/cat - cat; animal/dog - dog; plant/oak - oak",
+    "class and part in one name": "FistImages train Fist; FistTest test Fist;"
+    " PalmImages train Palm; PalmTest test Palm",
+    "part before class": "train_cat train cat; val_cat val cat; train_dog train dog;"
+    " val_dog val dog",
+    "years are no classes": "train2014 train -; train2017 train -; val2014 val_2014 -;"
+    " val2017 val_2017 -",
     "only a test folder": "cat - cat; dog - dog; test/cat test cat; test/dog test dog",
 }
 

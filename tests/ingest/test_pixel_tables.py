@@ -168,3 +168,9 @@ def test_an_array_of_labels_counts_as_read_and_may_lack_some(tmp_path, read):
     )
     np.save(tmp_path / "Y.npy", np.array(["a", "b", "a"], object))
     assert "No labels were found" in read(tmp_path).record.notes[0]
+
+
+def test_a_second_column_of_files_is_said_to_be_unread(tmp_path, draw, read):
+    files = {"image": [draw("a"), draw("b")], "annotation": [draw("c"), draw("d")]}
+    pq.write_table(pa.table(files), tmp_path / "train.parquet")
+    assert "'annotation' are not read" in " ".join(read(tmp_path).record.notes)

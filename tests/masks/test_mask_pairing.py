@@ -151,3 +151,11 @@ def test_a_written_mask_reads_back(values, extra):
     values = [*values, (0, 26001, COLOUR + 0x804080)[extra]]
     pixels = np.repeat(np.array([values] * 4, np.int32), 6, axis=1)
     assert np.array_equal(decode_mask(encode_mask(pixels)).pixels, pixels)
+
+
+def test_a_mask_that_was_saved_resized_is_still_found(save, scene):
+    for n in range(4):
+        picture, classes = scene(n)
+        save(f"Training_Images/{n}.jpg", picture.repeat(2, axis=0).repeat(2, axis=1))
+        folder = save(f"Ground_Truth/{n}.png", classes * 255)
+    assert masks_of(folder)["Training_Images/3.jpg"] == "Ground_Truth/3.png"

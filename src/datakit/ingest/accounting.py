@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import accumulate
@@ -42,7 +43,7 @@ from datakit.manifest.schema import conform
 from datakit.media.kinds import is_video
 from datakit.media.listing import member_name
 from datakit.media.stores import Store
-from datakit.runtime.text import counted
+from datakit.runtime.text import counted, listed
 from datakit.tables.reading import is_table, read_table
 
 if TYPE_CHECKING:
@@ -107,6 +108,15 @@ def _doubts(inventory: Inventory, samples: pl.DataFrame) -> Iterator[str]:
     if samples["split"].count() and unassigned.height:
         example = unassigned["path"][0] or unassigned["sample_id"][0]
         yield f"No part holds {counted(unassigned.height, 'sample')}, such as {example}."
+    spellings = defaultdict(list)
+    for label in samples["label"].drop_nulls().unique().sort():
+        spellings[label.casefold()].append(label)
+    # Single letters are classes of their own in either case.
+    if twins := [names for word, names in spellings.items() if len(word) > 1 and len(names) > 1]:
+        yield (
+            f"Labels that differ only by case are separate classes: {listed(map('/'.join, twins))}."
+            " To join them, give --labels every label as SPELLING=NAME."
+        )
     is_cut = not inventory.has_letters and shared_spans(samples) is not None
     if (
         is_cut

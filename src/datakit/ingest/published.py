@@ -162,14 +162,15 @@ def _meanings(sizes: Mapping[str, int]) -> dict[str, str]:
 
 
 def _with_the_rest_as_train(inventory: Inventory, samples: pl.DataFrame) -> pl.DataFrame:
-    """Read the other samples as the training set, where lists name only the held-out ones."""
-    splits, lists = samples["split"], inventory.split_lists.keys() & inventory.tables
+    """Read the other samples as the training set, where only held-out ones are marked."""
+    splits = samples["split"]
     are_held_out = all(split_of(name) in (VAL, TEST) for name in splits.drop_nulls().unique())
     is_unread = any(split_of(stem_of(name)) == TRAIN for name in unread_split_files(inventory))
-    if not (lists and are_held_out and 0 < splits.count() < splits.null_count()) or is_unread:
+    is_minority = are_held_out and 0 < splits.count() < splits.null_count()
+    if not is_minority or is_unread or inventory.declared.files:
         return samples
     rest = counted(splits.null_count(), "sample")
-    inventory.notes.append(f"Only held-out samples are listed. The other {rest} are read as train.")
+    inventory.notes.append(f"Only held-out samples are marked. The other {rest} are read as train.")
     return samples.with_columns(splits.fill_null(TRAIN))
 
 

@@ -34,6 +34,11 @@ _DOCUMENT = re.compile(
     r"|changelog|authors|contributors|credits|terms|notes|requirements|makefile|dockerfile"
     r"|dicomdir|checksums?|(md5|sha\d+)sums?)(?![a-z])|^(classes|version)(\.txt)?$"
 )
+# The last few suffixes may hold samples too, unless the path says what they are.
+_WEIGHTS = re.compile(
+    r"(?i)\.(onnx|tflite|ckpt|keras|weights|caffemodel)$"
+    r"|(?<![a-z])(models?|weights|checkpoints?)(?![a-z]).*\.(pt|pth|h5|hdf5|pb|safetensors)$"
+)
 _DATASET_INFO = re.compile(r"(?i)^(dataset[_-](infos?|dict|metadata)|croissant)\.json$")
 
 _MAX_REASONS = 8
@@ -46,14 +51,14 @@ def is_media(name: str) -> bool:
 
 
 def is_document(path: str) -> bool:
-    """Tell whether a file is named as prose, code or settings, which hold no samples.
+    """Tell whether a file is named as prose, code, settings or weights, which hold no samples.
 
     >>> [is_document(n) for n in ("README.dataset.txt", "LICENSE", "notes.csv", "ids.txt")]
     [True, True, False, False]
     """
     name, suffix = name_of(path), suffix_of(path)
     pattern = _DOCUMENT if suffix in ("", ".txt") else _DATASET_INFO
-    return suffix in _DOCUMENT_SUFFIXES or bool(pattern.search(name))
+    return suffix in _DOCUMENT_SUFFIXES or bool(pattern.search(name) or _WEIGHTS.search(path))
 
 
 class NotRead(Settings):

@@ -56,6 +56,7 @@ class ParquetPixels:
     image_column: str
     field_columns: Sequence[str]
     class_names: Mapping[str, Sequence[str]]
+    unread_columns: Sequence[str]
 
     def blocks(self) -> Iterator[RowBlock]:
         with self.member.open() as stream:
@@ -100,4 +101,4 @@ def open_parquet(member: Member) -> ParquetPixels | None:
     classes = {
         plain_name(name): names for name in fields if (names := _class_names(features.get(name)))
     }
-    return ParquetPixels(member, images[0], fields, classes)
+    return ParquetPixels(member, images[0], fields, classes, [n for n in files if n != images[0]])

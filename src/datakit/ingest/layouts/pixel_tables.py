@@ -74,6 +74,8 @@ def _read_samples(inventory: Inventory, files: MediaFiles) -> Reading | None:
         samples = samples.with_columns(pl.col("split").replace(usual))
     preset = _recognise(inventory, samples)
     first = next(iter(splits))
+    if suffix_of(first) == ".parquet":
+        _note_unread_columns(inventory, first)
     if array_format(first) and not has_label(samples).any():
         inventory.notes.append(
             "No labels were found. They must be an array such as `y` or `labels`, with a row for"
@@ -85,6 +87,16 @@ def _read_samples(inventory: Inventory, files: MediaFiles) -> Reading | None:
         preset,
         preset.labels if preset else classes,
     )
+
+
+def _note_unread_columns(inventory: Inventory, name: str) -> None:
+    from datakit.media.pixel_parquet import open_parquet
+
+    if (table := open_parquet(inventory.store.member(name))) and table.unread_columns:
+        inventory.notes.append(
+            f"The samples are the column {table.image_column!r}. The files in"
+            f" {listed(map(repr, table.unread_columns))} are not read, and no export has them."
+        )
 
 
 def _account_for_broken(inventory: Inventory, suffixes: set[str]) -> None:

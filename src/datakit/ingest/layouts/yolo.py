@@ -91,11 +91,13 @@ def _read_splits(inventory: Inventory, images: Sequence[str]) -> DeclaredSplits 
     for config in _find_data_yamls(inventory, _CLASSES_KEY, _SPLIT_KEY):
         entries = _entries(inventory, config)
         places = {entry: _locate(inventory, config, entry, entries) for _, entry in entries}
+        # A copy of YOLO's own code brings the files of a dozen other datasets.
+        if followed and all(place is None for place in places.values()):
+            continue
         # Side by side they divide one dataset. In folders of their own, each has its own.
         if folder_of(config.name) in map(folder_of, followed):
-            if any(place is not None for place in places.values()):
-                reason = f"another division than that of {followed[0]}; --table can choose it"
-                inventory.skip([config.name], reason)
+            reason = f"another division than that of {followed[0]}; --table can choose it"
+            inventory.skip([config.name], reason)
             continue
         files = {p: _images_at(inventory, p, images) for p in places.values() if p is not None}
         own = [(n, s) for s, e in entries if (p := places[e]) is not None for n in files[p]]

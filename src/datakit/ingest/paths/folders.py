@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from os.path import commonprefix
 
 from datakit.ingest.paths.names import (
+    class_in,
     folder_of,
     is_container,
     split_names,
@@ -14,6 +15,7 @@ from datakit.ingest.paths.names import (
     without_split,
     words,
 )
+from datakit.manifest.schema import TRAIN
 from datakit.tables.headers import PERSON_WORDS
 
 Parts = tuple[str, ...]
@@ -49,6 +51,9 @@ def read_folders(paths: Iterable[str], *, splits: Mapping[str, str] = {}) -> dic
     """
     sizes = Counter(map(folder_of, paths))
     parts = {folder: tuple(folder.split("/")) if folder else () for folder in sizes}
+    if not splits:
+        untangled = _untangled(set(parts.values()))
+        parts = {folder: untangled.get(own, own) for folder, own in parts.items()}
     split_folders = _split_folders(_tree(parts.values()))
     split_folders |= {tuple(folder.split("/")): name for folder, name in splits.items()}
     located = {folder: _locate(parts[folder], split_folders) for folder in sizes}
@@ -57,6 +62,26 @@ def read_folders(paths: Iterable[str], *, splits: Mapping[str, str] = {}) -> dic
     return {
         folder: Place(split, _at(levels[folder], level)) for folder, (split, _) in located.items()
     }
+
+
+def _untangled(folders: set[Parts]) -> dict[Parts, Parts]:
+    """Make two levels of folders that are each named for a class and a part.
+
+    >>> found = _untangled({("cat_images",), ("cat_test",), ("DogImages",), ("DogTest",)})
+    >>> found["cat_images",], found["DogTest",]
+    (('train', 'cat'), ('test', 'Dog'))
+    """
+    siblings: dict[Parts, dict[Parts, tuple[str, str]]] = defaultdict(dict)
+    for parts in filter(None, folders):
+        siblings[parts[:-1]][parts] = split_of(parts[-1]) or TRAIN, class_in(parts[-1])
+    untangled = {}
+    for above, named in siblings.items():
+        splits, classes = map(set, zip(*named.values(), strict=True))
+        is_full = len(set(named.values())) == len(named) == len(splits) * len(classes)
+        is_worded = all(any(map(str.isalpha, name)) for name in classes)
+        if is_full and is_worded and TRAIN in splits and min(len(splits), len(classes)) > 1:
+            untangled |= {parts: (*above, *place) for parts, place in named.items()}
+    return untangled
 
 
 def _tree(folders: Iterable[Parts]) -> _Folder:
@@ -114,7 +139,8 @@ def _class_levels(located: Mapping[str, tuple[str | None, Parts]]) -> dict[str, 
     """Return each folder's parts, without those that only wrap a split's content."""
     by_split: dict[str | None, list[Parts]] = defaultdict(list)
     for split, parts in located.values():
-        by_split[split].append(parts)
+        # A picture at the top, such as a logo, does not keep a folder from wrapping the others.
+        by_split[split] += [parts] if split or parts else []
     shared = {split: len(commonprefix(group)) for split, group in by_split.items()}  # noqa: RUF071
     levels = {folder: parts[shared[split] :] for folder, (split, parts) in located.items()}
     classes = {parts[0] for parts in levels.values() if parts}

@@ -2,7 +2,7 @@
 
 A few files of each kind are decoded. For one that looks like a mask, each file with a similar path
 suggests a rule that leads from masks to images. A rule counts if it pairs nearly all the files that
-it applies to, and a sample of those pairs are masks beside pictures of their size.
+it applies to, and a sample of those pairs are masks beside pictures of their shape.
 """
 
 import math
@@ -50,6 +50,8 @@ _NEARLY_ALL = 0.8
 # A picture whose levels are all below this is black to the eye, so they are class numbers.
 _DARK = 40
 _SKETCH_SIDE = 96
+# What rounding does to the shape of a resized mask.
+_STRETCH = 1.01
 
 
 @dataclass(frozen=True)
@@ -185,7 +187,7 @@ class _Search:
         return files
 
     def rules(self, mask: str) -> Iterator[Rule]:
-        """Suggest rules from the pictures of this mask's size whose paths are most like its own."""
+        """Suggest rules from the pictures of this mask's shape whose paths are most alike."""
         own, look = _tokens(mask), self.look(mask)
         # A rare token, such as an id, says more than a common one.
         weights = {token: 1 / len(self._holders[token]) for token in own}
@@ -229,7 +231,7 @@ class _Search:
             len(fitting) > 2
             and (
                 0 < max(mask.highest for mask, _ in fitting) < _DARK
-                or len({mask.shape for mask, _ in fitting}) > 2
+                or len({round(mask.shape[-1] / mask.shape[-2], 1) for mask, _ in fitting}) > 2
                 or _outlines_agree(fitting)
             )
         )
@@ -258,8 +260,11 @@ class _Look:
         return cls(pixels.shape, richness, int(pixels.max()), edges)
 
     def suits(self, image: "_Look | None") -> bool:
-        """Tell whether this could be the mask of that image."""
-        return image is not None and image.shape == self.shape and self.richness < image.richness
+        """Tell whether this could be the mask of that image. Tools often save one resized."""
+        if image is None or self.richness >= image.richness or len(image.shape) != len(self.shape):
+            return False
+        scales = np.divide(self.shape, image.shape)
+        return bool(scales.max() <= _STRETCH * scales.min())
 
 
 def _outlines_agree(pairs: Sequence[tuple[_Look, _Look]]) -> bool:

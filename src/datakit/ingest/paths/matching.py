@@ -29,6 +29,7 @@ from datakit.tables.headers import plain_header
 _FILE_WORDS = {"id", "image", "img", "file", "filename", "name", "path", "video", "photo", "frame"}
 _UNSAFE = re.compile(r"""[%:*?"<>|&#']""")
 _NUMBER = r"^\s*[-+\d.eE]*\s*$"
+_MOST_AMBIGUOUS = 0.05
 
 
 @dataclass(frozen=True)
@@ -201,6 +202,7 @@ def named_files(
     distinct = list(dict.fromkeys(mentions))
     found = dict(zip(distinct, index.find(distinct, near=folder_of(table)), strict=True))
     _refuse_outside(inventory, found, table)
+    found = _in_usual_folders(found)
     for mention, files in found.items():
         if len(files) > 1:
             raise InputError(
@@ -219,6 +221,18 @@ def named_files(
         missing = (m.text for m, files in zip(absent, others, strict=True) if not files)
         inventory.skip(missing, f"missing, although {table} names it", damaged=True)
     return [next(iter(found[mention]), None) for mention in mentions]
+
+
+def _in_usual_folders(found: dict[Mention, list[str]]) -> dict[Mention, list[str]]:
+    """Take the few names that fit several files to mean the folders of all the other names."""
+    certain = [files[0] for files in found.values() if len(files) == 1]
+    if _MOST_AMBIGUOUS * len(certain) < sum(len(files) > 1 for files in found.values()):
+        return found
+    usual = set(map(folder_of, certain))
+    return {
+        mention: [name for name in files if folder_of(name) in usual] or files
+        for mention, files in found.items()
+    }
 
 
 def _refuse_outside(inventory: Inventory, found: dict[Mention, list[str]], table: str) -> None:

@@ -115,6 +115,19 @@ def without_split(name: str) -> tuple[str, ...]:
     return tuple(word for word in words(name) if word not in _SPLITS)
 
 
+def class_in(name: str) -> str:
+    """Return a folder's name without the words for its part and its kind of content.
+
+    >>> class_in("FistTest"), class_in("train_red_fox_images")
+    ('Fist', 'red_fox')
+    """
+
+    def kept(word: re.Match[str]) -> str:
+        return word[0] if set(without_split(word[0])) - CONTAINER_WORDS else ""
+
+    return _WORD.sub(kept, name).strip(" _-.")
+
+
 def split_in_path(path: str) -> str | None:
     """Return the split named by a file, or else by the nearest folder above it."""
     parts = without_suffix(path).split("/")
