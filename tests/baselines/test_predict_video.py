@@ -7,6 +7,7 @@ import pytest
 
 from datakit import baselines, evaluation, ingest, media
 from datakit.baselines import ClipFrames, ModelSettings, WindowSettings
+from datakit.baselines.video.jitter import JitteredFrames, jittered
 from datakit.baselines.windows import camera_frames, slide
 from datakit.errors import InputError
 from datakit.evaluation.analyses.evaluate import write_evaluation
@@ -130,6 +131,16 @@ def test_clips_are_decoded_once_for_each_way_of_sampling(folder, tmp_path):
     np.testing.assert_array_equal(ClipFrames(4, 32).load(manifest)[0], whole)
     with pytest.raises(InputError):
         ClipFrames(2, 32).load(manifest)
+
+
+def test_jitter_draws_each_frame_from_its_own_half_of_the_clip(folder):
+    manifest, random = ingest.read_dataset(folder / "data/test"), np.random.default_rng(0)
+    every = np.asarray(ClipFrames(4, 32).load(manifest)[3])
+    clip = JitteredFrames(2, 32, training_side=32).load(manifest)[3]
+    np.testing.assert_array_equal(clip, every[[1, 3]])
+    number = {frame.tobytes(): at for at, frame in enumerate(every)}
+    drawn = {tuple(number[f.tobytes()] for f in jittered(clip, random)) for _ in range(40)}
+    assert drawn == {(0, 2), (0, 3), (1, 2), (1, 3)}
 
 
 def test_the_cache_can_be_off_and_mends_itself(folder, tmp_path, monkeypatch):

@@ -1,3 +1,5 @@
+from collections import OrderedDict
+
 import numpy as np
 import pytest
 import timm
@@ -5,10 +7,13 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from safetensors.torch import save_file
+from torch import nn
 
 from datakit.baselines import ModelSettings, load_model, make_model, save_model, tsm_cost
 from datakit.baselines.settings import BACKBONES
 from datakit.baselines.video.inputs import stepped_numbers
+from datakit.baselines.video.jitter import ChoiceFrames
+from datakit.baselines.video.training import ClipRecipe, SgdTrainer
 from datakit.baselines.video.tsm import edited, temporal_shift
 from datakit.errors import InputError
 
@@ -99,6 +104,72 @@ def test_frames_are_a_whole_step_apart_within_the_clip(length):
     numbers = stepped_numbers(length, 8)
     assert np.diff(numbers).tolist() == [length // 8] * 7
     assert 0 <= (length - 1 - numbers[-1]) - numbers[0] <= 1
+
+
+@given(st.integers(8, 500))
+def test_jitter_keeps_each_frame_within_its_own_step(length):
+    choices = np.reshape(ChoiceFrames(8, 32, "step")._numbers(length), (8, -1))
+    steps = (choices - length % 8 // 2) // (length // 8)
+    assert (np.arange(8) == steps.T).all()
+    assert len(set(choices[0])) == min(4, length // 8)
+
+
+def linear_trainer(inputs, targets, **recipe):
+    """Make a trainer of one convolution and a head, and the list of the rows that it trains on."""
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        body = nn.Sequential(nn.Conv2d(2, 2, 1), nn.BatchNorm2d(2), nn.Flatten())
+        network = nn.Sequential(OrderedDict(body=body, head=nn.Linear(2, 2)))
+    trained_on = []
+
+    def load(rows, random):
+        trained_on.extend(rows if network.training else ())
+        return torch.tensor(inputs[rows], dtype=torch.float32)[..., None, None]
+
+    recipe = ClipRecipe(batch_size=8, dropout=0, **recipe)
+    random = np.random.default_rng(0)
+    return SgdTrainer(
+        network, recipe, load, nn.functional.cross_entropy, targets, random
+    ), trained_on
+
+
+def test_the_best_epoch_is_kept_and_its_judges_are_never_trained_on():
+    targets = np.arange(24) % 2
+    # The held-out rows contradict the others, so training makes them worse.
+    inputs = np.eye(2)[np.r_[targets[:16], 1 - targets[16:]]]
+    trainer, trained_on = linear_trainer(inputs, targets, epochs=10, learning_rate=0.05)
+    scores = trainer.keep_best_epoch(np.arange(16, 24))
+    assert len(scores) == 10
+    assert trainer._score(np.arange(16, 24)) == min(scores) < scores[-1]
+    assert set(trained_on) == set(range(16))
+
+
+def test_the_head_learns_faster_and_gradients_are_clipped():
+    targets = np.arange(8) % 2
+    trainer, _ = linear_trainer(np.eye(2)[targets], targets, steps=1, weight_decay=0.1)
+    names = {weights: name for name, weights in trainer.network.named_parameters()}
+    assert {
+        names[weights]: (round(group["lr"] / 1e-3), group["weight_decay"])
+        for group in trainer.optimiser.param_groups
+        for weights in group["params"]
+    } == {
+        "body.0.weight": (1, 0.1),
+        "body.0.bias": (2, 0),
+        "body.1.weight": (1, 0),
+        "body.1.bias": (1, 0),
+        "head.weight": (5, 0.1),
+        "head.bias": (10, 0),
+    }
+    trainer.loss = lambda logits, targets: 1e6 * nn.functional.cross_entropy(logits, targets)
+    assert trainer.keep_best_epoch(np.empty(0, int)) == []
+    assert float(nn.utils.get_total_norm([each.grad for each in names])) == pytest.approx(20)
+
+
+def test_tsm_validates_on_whole_signers(motions, monkeypatch):
+    held_out, signers = [], np.arange(28) % 7
+    monkeypatch.setattr(SgdTrainer, "keep_best_epoch", lambda _, rows: held_out.extend(rows))
+    make_model("tsm", tiny()).fit(*motions(14), groups=signers)
+    assert held_out == np.flatnonzero(signers == signers[held_out[0]]).tolist()
 
 
 def test_edits_crop_or_pad_all_frames_alike_and_mirror_only_if_allowed():

@@ -1,13 +1,13 @@
 """Bukva's baseline: an image backbone with the Temporal Shift Module of Lin, Gan and Han.
 
-It is trained end to end by SGD, with a linear warm-up and cosine decay, keeping the last weights.
+It is trained end to end by the authors' released recipe, and validated on held-out groups.
 """
 
-import math
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -17,51 +17,30 @@ from timm.models.byobnet import MobileOneBlock
 from timm.models.resnet import BasicBlock, Bottleneck
 from torch import Tensor, nn
 from torch.nn import functional
-from torch.optim.swa_utils import update_bn
 
 from datakit.baselines.model import Array, Floats, Indices, Pixels
-from datakit.baselines.networks.devices import (
-    allowed_cores,
-    map_on_cores,
-    seeded,
-    training_precision,
-)
+from datakit.baselines.networks.devices import allowed_cores, map_on_cores, seeded
+from datakit.baselines.networks.graph import Graph
+from datakit.baselines.networks.training import validation_rows
 from datakit.baselines.settings import ModelSettings
-from datakit.baselines.video.inputs import ClipFrames, SampledClip, sampled_clips
+from datakit.baselines.video.inputs import SampledClip, sampled_clips
+from datakit.baselines.video.jitter import JitteredFrames, jittered
 from datakit.baselines.video.model import Backbone, ClipModel, padded
-from datakit.baselines.video.training import REFRESH_ROWS, batches, passes
-from datakit.errors import InputError
-from datakit.runtime.progress_bars import progress
+from datakit.baselines.video.training import RECIPE_SETTINGS, ClipRecipe, EpochScore, SgdTrainer
 
-# For a square of 224, the paper crops from a shorter side of 300. This is 16:9's longer side.
+# The released recipe's batch is 16 clips a card, and the paper used two cards.
+_RECIPE = ClipRecipe(batch_size=32, dropout=0.5, epochs=100, learning_rate=0.02, weight_decay=2e-5)
+# For a square of 224, the paper reads frames at a shorter side of 300. This is 16:9's longer side.
 _STORED_SIDE = 300 / 224 * 16 / 9
-# Of the shorter side, as in Temporal Segment Networks.
-_CROP_SCALES = (1, 0.875, 0.75, 0.66)
-_MOMENTUM = 0.9
-# The paper's 20 epochs of 80. It does not say where the rate starts; this is LinearLR's default.
-_WARM_UP_SHARE, _WARM_UP_START = 0.25, 1 / 3
-# Each of the paper's two cards took 16 clips. On a CPU, these pixels need about 3 GB.
+# A crop's height and width, as shares of the shorter side. They are at most one scale apart.
+_CROP_SCALES = (1, 0.9, 0.8, 0.7)
+_CROP_SHAPES = [
+    (tall, wide)
+    for (i, tall), (j, wide) in product(enumerate(_CROP_SCALES), repeat=2)
+    if abs(i - j) <= 1
+]
+# On a CPU, these pixels need about 3 GB.
 _CLIPS_PER_PASS, _CPU_PIXELS_PER_PASS = 16, 4 * 8 * 224**2
-
-
-@dataclass(frozen=True)
-class ClipRecipe:
-    """The paper's values. `ModelSettings` overrides the fields of the same name."""
-
-    frames: int = 8
-    frame_size: int = 224
-    epochs: int = 80
-    steps: int | None = None
-    batch_size: int = 32
-    learning_rate: float = 0.02
-    weight_decay: float = 2e-5
-    dropout: float = 0.5
-    augment: bool = True
-    mirror: bool = True
-
-    def total_steps(self, rows: int) -> int:
-        by_epochs = math.ceil(self.epochs * rows / self.batch_size)
-        return min(by_epochs, self.steps or by_epochs)
 
 
 class TsmNetwork(nn.Module):
@@ -82,20 +61,17 @@ class TsmNetwork(nn.Module):
 class Tsm(ClipModel):
     """The TSM model: one network, from the first of `seeds`."""
 
-    tunable = (
-        "seeds",
-        "shift",
-        *sorted({field.name for field in fields(ClipRecipe)} - {"frames", "frame_size"}),
-    )
+    tunable = ("seeds", "shift", "augment", "mirror", *RECIPE_SETTINGS)
 
     def __init__(self, settings: ModelSettings) -> None:
         super().__init__(settings)
-        self.recipe = settings.applied_to(ClipRecipe())
+        self.recipe = settings.applied_to(_RECIPE)
+        self.epoch_scores: list[EpochScore] = []
 
     @property
-    def inputs(self) -> ClipFrames:
-        side = round(self.settings.frame_size * _STORED_SIDE)
-        return ClipFrames(self.frames, side, self.settings.sampling or "step")
+    def inputs(self) -> JitteredFrames:
+        size, sampling = self.settings.frame_size, self.settings.sampling or "step"
+        return JitteredFrames(self.frames, round(size * _STORED_SIDE), sampling, training_side=size)
 
     def build(self, *, pretrained: bool | Path) -> TsmNetwork:
         backbone = Backbone(self.settings.backbone, pretrained=pretrained)
@@ -107,12 +83,43 @@ class Tsm(ClipModel):
         clips, seed = sampled_clips(features), self.settings.seeds[0]
         self.remember_duration(np.array([clip.seconds for clip in clips]))
         self.forget_network()
-        trainer = ClipTrainer(self.network, self.recipe, clips, targets, seed=seed)
+        self.network.to(memory_format=torch.channels_last)
+        trainer = SgdTrainer(
+            self.network,
+            self.recipe,
+            partial(self._pixels, clips),
+            functional.cross_entropy,
+            targets,
+            np.random.default_rng(seed),
+            rows_per_pass=self._clips_per_pass(),
+        )
+        held_out = np.flatnonzero(validation_rows(targets, groups, seed=seed))
         with seeded(seed, self.device), allowed_cores():
-            trainer.train()
+            self.epoch_scores = trainer.keep_best_epoch(held_out)
 
     def infer(self, features: Array) -> Floats:
         return self.probabilities(partial(self.run, self.deployed), features)
+
+    def graph(self) -> Graph:
+        return Graph(lambda clips, network: network(clips).softmax(dim=1), self.deployed)
+
+    def _clips_per_pass(self) -> int:
+        if self.device.type != "cpu":
+            return _CLIPS_PER_PASS
+        fitting = _CPU_PIXELS_PER_PASS // (self.frames * self.settings.frame_size**2)
+        return min(_CLIPS_PER_PASS, max(2, fitting))
+
+    def _pixels(
+        self, clips: Sequence[SampledClip], rows: Indices, random: np.random.Generator | None
+    ) -> Tensor:
+        size, mirror = self.settings.frame_size, self.settings.mirror
+        squares = [
+            edited(jittered(clips[row], random), size, random, mirror=mirror)
+            if random and self.settings.augment
+            else padded(np.asarray(clips[row]), size)
+            for row in rows
+        ]
+        return torch.from_numpy(np.stack(squares))
 
 
 def temporal_shift(maps: Tensor, *, frames: int, share: float) -> Tensor:
@@ -120,13 +127,13 @@ def temporal_shift(maps: Tensor, *, frames: int, share: float) -> Tensor:
 
     `maps` is (clips * frames, channels, height, width). Nothing passes from one clip to another.
     """
-    clips, fold = maps.unflatten(0, (-1, frames)), int(maps.shape[1] * share)
-    shifted = torch.zeros_like(maps)
-    target = shifted.unflatten(0, (-1, frames))
-    target[:, :-1, :fold] = clips[:, 1:, :fold]
-    target[:, 1:, fold : 2 * fold] = clips[:, :-1, fold : 2 * fold]
-    target[:, :, 2 * fold :] = clips[:, :, 2 * fold :]
-    return shifted
+    # Channels last is how the maps lie in memory, so neither permutation moves anything.
+    clips, fold = maps.permute(0, 2, 3, 1).unflatten(0, (-1, frames)), int(maps.shape[1] * share)
+    blank = torch.zeros_like(clips[:, :1, ..., :fold])
+    from_next = torch.cat([clips[:, 1:, ..., :fold], blank], dim=1)
+    from_previous = torch.cat([blank, clips[:, :-1, ..., fold : 2 * fold]], dim=1)
+    shifted = torch.cat([from_next, from_previous, clips[..., 2 * fold :]], dim=-1)
+    return shifted.flatten(0, 1).permute(0, 3, 1, 2)
 
 
 def add_shifts(backbone: nn.Module, *, frames: int, share: float) -> None:
@@ -154,81 +161,12 @@ def _shifted_layers(backbone: nn.Module) -> Iterator[nn.Module]:
 def edited(frames: Pixels, size: int, random: np.random.Generator, *, mirror: bool) -> Pixels:
     """Crop or pad a training clip to a square, and mirror it half the time, all frames alike."""
     if random.random() < 0.5:
-        height, width = frames.shape[1:3]
-        side = max(1, round(min(height, width) * random.choice(_CROP_SCALES)))
-        top, left = random.integers([height - side + 1, width - side + 1])
-        frames = frames[:, top : top + side, left : left + side]
+        sides = np.array(frames.shape[1:3])
+        crop = np.ceil(sides.min() * random.choice(_CROP_SHAPES)).astype(int)
+        (top, left), (height, width) = random.integers(sides - crop + 1), crop
+        frames = frames[:, top : top + height, left : left + width]
     squares = padded(frames, size)
     return squares[:, :, ::-1] if mirror and random.random() < 0.5 else squares
-
-
-def rate_share(done: float) -> float:
-    """Give the share of the peak learning rate when the share `done` of training is over.
-
-    >>> [round(rate_share(epoch / 80), 3) for epoch in (0, 10, 20, 50, 80)]
-    [0.333, 0.667, 1.0, 0.5, 0.0]
-    """
-    if done < _WARM_UP_SHARE:
-        return _WARM_UP_START + (1 - _WARM_UP_START) * done / _WARM_UP_SHARE
-    return (1 + math.cos(math.pi * (done - _WARM_UP_SHARE) / (1 - _WARM_UP_SHARE))) / 2
-
-
-class ClipTrainer:
-    def __init__(
-        self,
-        network: nn.Module,
-        recipe: ClipRecipe,
-        clips: Sequence[SampledClip],
-        targets: Indices,
-        *,
-        seed: int,
-    ) -> None:
-        self.network, self.recipe, self.clips, self.targets = network, recipe, clips, targets
-        self.random = np.random.default_rng(seed)
-        self.device = next(network.parameters()).device
-        fitting = _CPU_PIXELS_PER_PASS // (recipe.frames * recipe.frame_size**2)
-        self.clips_per_pass = _CLIPS_PER_PASS
-        if self.device.type == "cpu":
-            self.clips_per_pass = min(_CLIPS_PER_PASS, max(2, fitting))
-
-    def train(self) -> None:
-        recipe, network, every = self.recipe, self.network, np.arange(len(self.clips))
-        order = batches(every, recipe.batch_size, self.random)
-        network.train().to(memory_format=torch.channels_last)
-        optimiser = torch.optim.SGD(
-            network.parameters(), momentum=_MOMENTUM, weight_decay=recipe.weight_decay
-        )
-        steps = recipe.total_steps(len(self.clips))
-        with progress("Training", total=steps) as advance:
-            for step in range(steps):
-                optimiser.param_groups[0]["lr"] = recipe.learning_rate * rate_share(step / steps)
-                optimiser.zero_grad()
-                for rows in passes(next(order), self.clips_per_pass):
-                    self._add_gradients(rows)
-                optimiser.step()
-                advance(1)
-        measured = passes(self.random.permutation(every)[:REFRESH_ROWS], self.clips_per_pass)
-        with training_precision(self.device):
-            update_bn(map(self._pixels, measured), network)
-
-    def _add_gradients(self, rows: Indices) -> None:
-        targets = torch.from_numpy(self.targets[rows]).to(self.device)
-        with training_precision(self.device):
-            logits = self.network(self._pixels(rows))
-            loss = functional.cross_entropy(logits, targets, reduction="sum")
-        if not loss.isfinite():
-            raise InputError("Training diverged.", remedy="Lower the model's learning_rate.")
-        (loss / self.recipe.batch_size).backward()
-
-    def _pixels(self, rows: Indices) -> Tensor:
-        recipe, size = self.recipe, self.recipe.frame_size
-        squares = [
-            edited(frames, size, self.random, mirror=recipe.mirror)
-            if recipe.augment
-            else padded(frames, size)
-            for frames in (np.asarray(self.clips[row]) for row in rows)
-        ]
-        return torch.from_numpy(np.stack(squares)).to(self.device)
 
 
 @dataclass(frozen=True)
