@@ -56,6 +56,28 @@ def described(tmp_path):
     return describe
 
 
+def test_clips_are_described_by_class_resolution_and_orientation(described):
+    text = described(
+        {"by": (), "leaky": True},
+        path=[f"{number}.mp4" for number in range(12)],
+        frames=[10, 100] * 5 + [40, 100],
+        sign_start=[None, 20] * 6,
+        sign_end=[None, 50] * 6,
+        brightness=[float(level) for level in range(12)],
+        width=[1080] * 4 + [1920] * 2 + list(range(101, 107)),
+        height=[1920] * 4 + [1080] * 2 + list(range(101, 107)),
+    )
+    for row in [
+        "| 12 | 10 | 30 | 40 | 0 | 5.5 | 11 |",
+        "| x | 6 | 10 | 10 | 40 | 0 | 5 | 10 |",
+        "| y | 6 | 30 | 30 | 30 | 1 | 6 | 11 |",
+        "| 1920 × 1080 | 6 | 50.0% |",
+        "| 2 others | 2 | 16.7% |",
+        "| square | 6 | 50.0% |\n| portrait | 4 | 33.3% |\n| landscape | 2 | 16.7% |",
+    ]:
+        assert row in text
+
+
 def test_seven_sections_hold_the_measured_facts(project):
     project.grow()
     text = sheet(project)

@@ -13,6 +13,7 @@ from datakit.publish.datasheet import (
     changelog,
     composition,
     fields,
+    footage,
     known_errors,
     versions,
 )
@@ -154,6 +155,7 @@ def compose(
     composition.describe_samples(page, evidence)
     page.ask("population", "sensitive")
     composition.describe_labels(page, evidence)
+    footage.describe_clips(page, evidence)
     composition.describe_people(page, evidence)
     analyses.describe_groups(page, evidence.studies)
     fields.describe_fields(page, evidence, published)
