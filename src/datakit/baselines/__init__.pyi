@@ -1,4 +1,5 @@
 from .classical import hog_features as hog_features
+from .exporting import export_onnx as export_onnx
 from .model import Inputs as Inputs
 from .model import Model as Model
 from .model import Prediction as Prediction

@@ -33,7 +33,7 @@ _MODULES = {
         *("evaluate", "compare", "ladder", "shift", "transfer", "ablate"),
         *("slices", "mitigate", "score"),
     ),
-    "predict": ("predict",),
+    "predict": ("predict", "onnx"),
     "practice": ("practice",),
     "publish": ("datasheet", "export", "apply", "push"),
     "project": ("init", "results", "stage"),
@@ -47,7 +47,7 @@ OTHER_COMMANDS = {
     "Scores": ("compare", "ladder", "shift", "transfer", "ablate", "predict", "score"),
     "In the browser": ("review", "practice"),
     "Fairness": ("features", "slices", "mitigate"),
-    "Publishing": ("datasheet", "push", "apply"),
+    "Publishing": ("datasheet", "push", "apply", "onnx"),
     "Projects": ("results", "stage"),
 }
 

@@ -61,7 +61,7 @@ def fixed_views(images: Tensor) -> list[Tensor]:
     """Return the images themselves, zoomed in and out by a tenth, and turned 8° each way."""
     angles = images.new_tensor([0, 0, 8, -8]).deg2rad()
     moves = functional.pad(_turned(angles, images.new_tensor([0.9, 1.1, 1, 1])), (0, 1))
-    return [images, *(_moved(images, move.expand(len(images), 2, 3)) for move in moves)]
+    return [images, *(_moved(images, move.expand(images.shape[0], 2, 3)) for move in moves)]
 
 
 def _turned(angles: Tensor, scales: Tensor) -> Tensor:

@@ -27,9 +27,11 @@ from datakit.baselines.networks.devices import (
     seeded,
     stop_if_cancelled,
 )
+from datakit.baselines.networks.graph import Graph
 from datakit.baselines.networks.training import (
     Recipe,
     Trainer,
+    as_images,
     collapsed_fits,
     logits_of,
     seed_dropout,
@@ -158,14 +160,25 @@ class NetworkEnsemble(StorableModel):
         map_on_cores(fill, [(member, rows) for member in range(shape[0]) for rows in batches])
         return probabilities
 
+    @property
+    def _averaged(self) -> list[int]:
+        """The members whose probabilities count."""
+        return [at for at, bad in enumerate(self.collapsed) if not bad or all(self.collapsed)]
+
+    def graph(self) -> Graph:
+        def mean(pixels: Tensor, *networks: nn.Module) -> Tensor:
+            images = as_images(pixels, pixels.device)
+            return torch.stack([network(images).softmax(dim=1) for network in networks]).mean(dim=0)
+
+        return Graph(mean, *(self.networks[at] for at in self._averaged))
+
     def infer(self, features: Array) -> Floats:
         return self.predict_features(features).probabilities
 
     def predict_features(self, features: Array) -> Prediction:
         self.require_fit()
         by_seed = self._by_seed(features)
-        sound = np.logical_not(self.collapsed) | all(self.collapsed)
-        mean = by_seed[sound].mean(axis=0)
+        mean = by_seed[self._averaged].mean(axis=0)
         seeds = tuple(
             SeedPrediction(seed, self.classes[alone.argmax(axis=1)], alone, collapsed)
             for seed, alone, collapsed in zip(

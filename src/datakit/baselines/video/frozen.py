@@ -6,10 +6,13 @@ from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
+import torch
 from scipy import fft, special
+from torch import Tensor, nn
 
 from datakit.baselines.model import Array, Floats, Indices
 from datakit.baselines.networks.devices import map_on_cores
+from datakit.baselines.networks.graph import Graph
 from datakit.baselines.probe import fit_linear_head
 from datakit.baselines.video.inputs import SampledClip, sampled_clips
 from datakit.baselines.video.model import Backbone, ClipModel
@@ -17,6 +20,11 @@ from datakit.runtime.progress_bars import progress
 
 # A feature's mean over time, its trend and its bend. Only the trend knows which way time runs.
 _COURSE_TERMS = 3
+
+
+def _course(features: Array) -> Array:
+    """Reduce (frames, features) to the first terms of each feature's cosine transform."""
+    return np.asarray(fft.dct(features, axis=0, norm="ortho")[:_COURSE_TERMS])
 
 
 class FrozenBackbone(ClipModel):
@@ -41,7 +49,7 @@ class FrozenBackbone(ClipModel):
         with progress("Taking features", total=len(inputs)) as advance:
 
             def record(clip: SampledClip) -> tuple[Floats, float]:
-                course = fft.dct(clip.derived(name, run), axis=0, norm="ortho")[:_COURSE_TERMS]
+                course = _course(clip.derived(name, run))
                 advance(1)
                 return course, clip.seconds
 
@@ -60,6 +68,19 @@ class FrozenBackbone(ClipModel):
     def infer(self, features: Array) -> Floats:
         logits = np.einsum("rtf,ctf->rc", features["course"], self._weights) + self._bias
         return np.asarray(special.softmax(logits, axis=1), np.float32)
+
+    def graph(self) -> Graph:
+        # The course is linear in the frames' features, so it folds into the head.
+        weights = np.einsum("ctf,tn->cnf", self._weights, _course(np.eye(self.frames)))
+        head = nn.Linear(weights[0].size, len(weights))
+        head.load_state_dict(
+            {"weight": torch.tensor(weights).flatten(1), "bias": torch.tensor(self._bias)}
+        )
+
+        def classify(clips: Tensor, backbone: nn.Module, head: nn.Module) -> Tensor:
+            return torch.softmax(head(backbone(clips).flatten(1)), dim=1)
+
+        return Graph(classify, self.deployed, head)
 
     def arrays(self) -> dict[str, Array]:
         return super().arrays() | {"weights": self._weights, "bias": self._bias}

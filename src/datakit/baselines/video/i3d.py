@@ -11,6 +11,7 @@ from torch.nn import functional
 
 from datakit.baselines.model import Array, Floats, Indices
 from datakit.baselines.networks.devices import allowed_cores, seeded
+from datakit.baselines.networks.graph import Graph
 from datakit.baselines.networks.training import validation_rows
 from datakit.baselines.settings import ModelSettings
 from datakit.baselines.video.inputs import SampledClip, sampled_clips
@@ -135,6 +136,9 @@ class I3d(ClipModel):
     def infer(self, features: Array) -> Floats:
         run = partial(self.run, self.network.eval())
         return self.probabilities(lambda frames: run(frames).max(axis=1), features)
+
+    def graph(self) -> Graph:
+        return Graph(lambda clips, network: network(clips).amax(dim=2).softmax(dim=1), self.network)
 
     def _pixels(
         self, clips: Sequence[SampledClip], rows: Indices, random: np.random.Generator | None

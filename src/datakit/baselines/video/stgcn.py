@@ -10,6 +10,7 @@ from torch.nn import functional
 
 from datakit.baselines.model import Array, Floats, Indices, row_slices
 from datakit.baselines.networks.devices import allowed_cores, seeded
+from datakit.baselines.networks.graph import Graph
 from datakit.baselines.settings import ModelSettings
 from datakit.baselines.video.inputs import Keypoints
 from datakit.baselines.video.model import ClipModel
@@ -134,6 +135,9 @@ class StGcn(ClipModel):
                 logits = network(self._points(features, rows, None).to(self.device))
                 probabilities[rows] = logits.softmax(dim=1).cpu().numpy()
         return probabilities
+
+    def graph(self) -> Graph:
+        return Graph(lambda rows, network: network(rows.nan_to_num()).softmax(dim=1), self.network)
 
     def _points(
         self, features: Array, rows: Indices | slice, random: np.random.Generator | None

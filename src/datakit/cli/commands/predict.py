@@ -1,4 +1,4 @@
-"""The `predict` command."""
+"""The commands that take a saved model: `predict` and `onnx`."""
 
 from __future__ import annotations
 
@@ -12,13 +12,16 @@ import typer
 from datakit import baselines
 from datakit.cli import options, output
 from datakit.errors import InputError
+from datakit.runtime.outputs import refuse_overwrite
 from datakit.runtime.text import counted, listed, printable
+
+SavedModelFile = Annotated[
+    Path, typer.Argument(help="A .safetensors file from `datakit evaluate --save-models`.")
+]
 
 
 def run_predict(
-    model: Annotated[
-        Path, typer.Argument(help="A .safetensors file from `datakit evaluate --save-models`.")
-    ],
+    model: SavedModelFile,
     settings: baselines.WindowSettings,
     inputs: Annotated[
         list[Path] | None,
@@ -62,6 +65,21 @@ def run_predict(
         _report_samples(
             saved, baselines.predict_files(saved, inputs, media_path=media), out, as_json
         )
+
+
+def run_onnx(
+    model: SavedModelFile,
+    out: Annotated[Path, typer.Option(metavar="M.onnx", help="The ONNX file to write or replace.")],
+    as_json: options.AsJson = False,
+) -> None:
+    """Export a saved network to ONNX, so that it runs without datakit or torch."""
+    refuse_overwrite(out, model)
+    saved = baselines.load_model(model)
+    baselines.export_onnx(saved, out)
+    if as_json:
+        output.as_json({"model": saved.name, "labels": saved.labels, "out": out})
+    else:
+        output.line(f"Wrote {out}: {saved.name}, with {counted(len(saved.labels), 'label')}")
 
 
 def _watch(
