@@ -58,7 +58,7 @@ nav:
           - docs/layouts.md
           - docs/segmentation.md
       - Studies:
-          - docs/sign-mnist-paper.md
+          - docs/papers.md
           - docs/video-studies.md
   - Reference:
       - Using datakit:
