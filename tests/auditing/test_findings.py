@@ -9,7 +9,7 @@ from PIL import Image, ImageDraw, ImageFilter
 
 import datakit as api
 from datakit.auditing.classifier import FOLDS, group_folds
-from datakit.auditing.findings.labels import rank_labels
+from datakit.auditing.findings.labels import _calibrate, rank_labels
 from datakit.auditing.findings.quality import find_faults
 from datakit.auditing.findings.shortcuts import score_cues
 from datakit.auditing.leakage import randomly_split
@@ -236,3 +236,18 @@ def test_leaks_come_first_with_their_held_out_paths(demo_audit):
     assert first["paths"]
     assert not any("train" in path for path in first["paths"])
     assert "score" in [each["kind"] for each in others]
+
+
+def test_a_softened_copy_of_a_sharp_picture_is_not_blurred(tmp_path):
+    images = {f"a/{n:02}.png": photo(n) for n in range(20)}
+    rows = pictures_of(api.read_dataset(write(tmp_path, images))).sort("index")
+    rows = rows.with_columns(
+        sharpness=pl.Series([0.25, 0.1, 0.25, *[1.0] * 17]), family=pl.Series([3, 4, *range(2, 20)])
+    )
+    assert set(find_faults(rows, rows["descriptor"].to_numpy())["blurred"]["index"]) == {1, 2}
+
+
+def test_errors_that_only_occur_where_the_model_is_less_sure_are_no_wrong_labels():
+    scores = np.linspace(9, 1, 300)[:, None] * np.eye(4)[np.zeros(300, int)]
+    crowded, even = (np.isin(range(300), range(start, 100, 8)).astype(int) for start in (55, 5))
+    assert _calibrate(scores, crowded)[1] < 0.01 and _calibrate(scores, even)[1] > 0.1

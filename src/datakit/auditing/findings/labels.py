@@ -39,6 +39,7 @@ _MIN_FAMILIES = 8
 # On a scale from chance to a perfect score. A weaker model lists mostly hard samples.
 _MIN_GAIN = 0.7
 _SUREST_SHARE = 1 / 3
+_BY_CHANCE = 0.05
 _WARNING_SHARE = 0.005
 _SHOWN = 24
 
@@ -188,8 +189,12 @@ def _calibrate(scores: Vectors, labels: Integers) -> tuple[float, float]:
     Where the model is surest, nearly all of its disagreements are wrong labels.
     """
     second, first = np.partition(scores, -2, axis=1)[:, -2:].T
-    is_sure = first - second >= np.quantile(first - second, 1 - _SUREST_SHARE)
-    errors = (scores.argmax(axis=1) != labels)[is_sure]
+    errors = (scores.argmax(axis=1) != labels)[np.argsort(second - first, kind="stable")]
+    errors = errors[: int(np.ceil(_SUREST_SHARE * len(errors)))]
+    # Wrong labels fall evenly. If all lie in the less sure half, they are the model's own errors.
+    surer = errors[: len(errors) // 2]
+    if not surer.any() and 0.5 ** errors.sum() < _BY_CHANCE:
+        errors = surer
     noise = min((errors.sum() + 0.5) / (len(errors) + 1), 0.4)
     own, others = scores[np.arange(len(labels)), labels], scores.shape[1] - 1
 

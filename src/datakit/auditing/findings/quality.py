@@ -20,6 +20,7 @@ from datakit.scenes.vectors import Vectors, blocks, some_rows
 _MIN_PICTURES = 10
 _MIN_FOR_A_TOPIC = 50
 _REFERENCES = 1_000
+_STRONG_BLUR = 0.15
 _WARNING_SHARE = 0.01
 _SHOWN = 8
 
@@ -55,13 +56,17 @@ def _rules() -> dict[str, Rule]:
     is_burnt = (clipped > 0.3) & (shadows > 110) & (clipped.quantile(0.75) < 0.1)
     is_flat = (highlights - shadows < 12) & ((highlights - shadows).quantile(0.75) > 48)
     is_empty = is_flat | (entropy < pl.min_horizontal(2.5, 0.35 * entropy.quantile(0.75)))
-    is_soft = sharpness < pl.min_horizontal(0.35, 0.45 * sharpness.quantile(0.75))
+    sharp = pl.min_horizontal(0.35, 0.45 * sharpness.quantile(0.75))
+    is_soft = sharpness < sharp
+    # Resampling softens an augmented copy. Beside a sharp relative, only strong blur is a fault.
+    has_sharp_relative = sharpness.max().over("family") >= sharp
+    is_blurred = is_soft & (~has_sharp_relative | (sharpness < _STRONG_BLUR))
     is_poor = is_dark | is_pale | is_burnt | is_empty
     return {
         "nearly empty": Rule(is_empty, -entropy),
         "dark": Rule(is_dark, -highlights),
         "overexposed": Rule(is_pale | is_burnt, shadows + 255 * clipped),
-        "blurred": Rule(is_soft & ~is_empty, -sharpness),
+        "blurred": Rule(is_blurred & ~is_empty, -sharpness),
         "off-topic": Rule(_is_far(distance) & ~is_poor & ~is_soft, distance),
         "of odd size": Rule(size > 0, size),
         "of odd shape": Rule((shape > 0) & ((width / height).log(2).abs() > 1), shape),
