@@ -4,6 +4,7 @@ import gzip
 import io
 import json
 import lzma
+import struct
 import subprocess
 import sys
 import zipfile
@@ -327,7 +328,46 @@ def deep_parquet():
     return stored.getvalue()
 
 
+def excel_97(*cells):
+    """The smallest .xls with a number in each (row, column): records, in a compound file."""
+
+    def record(kind, layout="", *values):
+        return struct.pack(f"<2H{layout}", kind, struct.calcsize(f"<{layout}"), *values)
+
+    def entry(name, kind, child, start, size):
+        name = f"{name}\0".encode("utf-16-le")
+        return struct.pack("<64sH2B3i36x2i4x", name, len(name), kind, 1, -1, -1, child, start, size)
+
+    book = record(0x809, "2H12x", 0x600, 5) + record(0x85, "I4Bc", 37, 0, 0, 1, 0, b"a")
+    sheet = record(0x809, "2H12x", 0x600, 16)
+    sheet += b"".join(record(0x203, "3Hd", *cell, 0, 7) for cell in cells)
+    stream = (book + record(0x0A) + sheet + record(0x0A)).ljust(4096, b"\0")
+    header = bytes.fromhex("d0cf11e0a1b11ae1") + struct.pack(
+        "<16x5H10x9i", 0x3E, 3, 0xFFFE, 9, 6, 1, 1, 0, 4096, -2, 0, -2, 0, 0
+    )
+    sectors = struct.pack("<10i", -3, -2, *range(3, 10), -2)
+    directory = entry("Root Entry", 5, 1, -2, 0) + entry("Workbook", 2, -1, 2, 4096)
+    parts = (header.ljust(512, b"\xff"), sectors.ljust(512, b"\xff"), directory.ljust(512, b"\0"))
+    return b"".join(parts) + stream
+
+
+def test_an_excel_97_workbook_is_read_and_a_cut_one_is_refused():
+    content = excel_97((0, 0), (0, 1), (1, 0), (1, 1))
+    assert read_table(content, name="a.xls", header=False).rows() == [("7", "7")] * 2
+    for size in (20, 600, 1100):
+        with pytest.raises(InputError, match="workbook"):
+            read_table(content[:size], name="a.xls")
+
+
+def binary_workbook():
+    with zipfile.ZipFile(stored := io.BytesIO(), "w") as book:
+        book.writestr("xl/workbook.bin", b"")
+    return stored.getvalue()
+
+
 RUNAWAYS = {
+    "stray.xls": (excel_97((0, 0), (65_535, 255)), "65,536 rows and 256 columns"),
+    "unmeasured.xlsb": (binary_workbook(), "binary workbook"),
     "deep.parquet": (deep_parquet(), "deep"),
     "deep.json": ('[{"x":' + "[" * 800 + "]" * 800 + "}]", "48 levels"),
     "deep.jsonl": ('{"x":1}\n{"x":' + '{"y":' * 800 + "1" + "}" * 801, "48 levels"),

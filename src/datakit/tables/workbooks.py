@@ -1,10 +1,12 @@
 """Reading Excel and OpenDocument workbooks."""
 
 import io
+import struct
 import zipfile
 from xml.etree.ElementTree import ParseError, iterparse
 
 import fastexcel
+import olefile
 import polars as pl
 
 from datakit.errors import InputError
@@ -16,6 +18,9 @@ from datakit.tables.streams import check_cells, check_expansion
 _FILLED_CELL = r"""<(?:\w+:)?c\s[^>]*?\br\s*=\s*["'][A-Za-z]+\d+["'](?:[^>]*[^/>])?>"""
 _ADDRESS = r"""\br\s*=\s*["']([A-Za-z]{1,7})(\d{1,18})"""
 _ODS = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
+# Record types of [MS-XLS]: FilePass, EOF, MulRk, and the others that give a cell its value.
+_XLS_PASSWORD, _XLS_END, _XLS_NUMBERS = 0x2F, 0x0A, 0xBD
+_XLS_CELLS = (_XLS_NUMBERS, 0x06, 0xD6, 0xFD, 0x203, 0x204, 0x205, 0x27E)
 
 
 def _check_xlsx_sheet(xml: bytes) -> None:
@@ -45,11 +50,34 @@ def _check_ods_sheets(xml: bytes) -> None:
             element.clear()
 
 
+def _check_xls(data: bytes) -> None:
+    """Measure the sheets of an Excel 97 workbook, a stream of records inside a compound file."""
+    with olefile.OleFileIO(io.BytesIO(data)) as book:
+        stream = b"".join(book.openstream(n).read() for n in ("Workbook", "Book") if book.exists(n))
+    at = spanned = height = width = filled = 0
+    while at < len(stream):
+        kind, size, row, column = struct.unpack("<4H", stream[at : at + 8].ljust(8, b"\0"))
+        if kind == _XLS_PASSWORD:
+            return
+        if kind in _XLS_CELLS:
+            # A run of numbers has six bytes for each, and six more for its place.
+            count = max(size // 6 - 1, 1) if kind == _XLS_NUMBERS else 1
+            height, width, filled = max(height, row + 1), max(width, column + count), filled + count
+        elif kind == _XLS_END:
+            # fastexcel holds all of these sheets at once, so they are measured together.
+            spanned += height * width
+            check_cells(spanned // max(width, 1), max(width, 1), filled=filled)
+            height = width = 0
+        at += 4 + size
+
+
 def _check_size(data: bytes, *, name: str) -> None:
     """Refuse a huge workbook unread. fastexcel allocates every cell up to the last, or aborts."""
     with zipfile.ZipFile(io.BytesIO(data)) as book:
         check_expansion(len(data), sum(part.file_size for part in book.infolist()), name=name)
         for part in book.namelist():
+            if part == "xl/workbook.bin":
+                raise ValueError("it is a binary workbook (.xlsb)")
             if part == "content.xml":
                 _check_ods_sheets(book.read(part))
             elif "sheet" in part.lower():
@@ -76,8 +104,10 @@ def read_workbook(data: bytes, *, name: str, skipped: list[str]) -> pl.DataFrame
     try:
         if zipfile.is_zipfile(io.BytesIO(data)):
             _check_size(data, name=name)
+        elif data.startswith(olefile.MAGIC):
+            _check_xls(data)
         sheets = _sheets(data, skipped)
-    except (fastexcel.FastExcelError, ParseError, ValueError) as error:
+    except (fastexcel.FastExcelError, ParseError, ValueError, OSError, struct.error) as error:
         raise InputError(
             f"It cannot be read as a workbook: {str(error).splitlines()[0]}",
             remedy="Save it again as .xlsx or CSV, without a password.",
