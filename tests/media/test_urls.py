@@ -7,14 +7,19 @@ from pathlib import Path
 from threading import Thread
 
 import aiohttp
+import polars as pl
 import pytest
 from fsspec.implementations.http import HTTPFileSystem
 
 from datakit.errors import Unreachable
+from datakit.manifest import Manifest, write_manifest
+from datakit.manifest.model import ManifestInfo
+from datakit.manifest.storage import read_manifest
 from datakit.media.stores import open_store
 from datakit.runtime.paths import as_path
 
 TABLE = b"path,label\na.png,cat\nb.png,dog\n"
+INFO = ManifestInfo(media={"raw": {"id": "a"}})
 SIGNED = "?token=secret%2Fa%3D&from=s3://bucket/./a/"
 
 
@@ -32,7 +37,8 @@ class Site(BaseHTTPRequestHandler):
 
 
 @pytest.fixture
-def site(monkeypatch):
+def site(monkeypatch, tmp_path_factory):
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("config")))
     monkeypatch.setenv("no_proxy", "*")
     with ThreadingHTTPServer(("127.0.0.1", 0), Site) as server:
         Thread(target=server.serve_forever, args=[0.01]).start()
@@ -44,7 +50,15 @@ def test_a_signed_link_is_sent_as_typed_and_kept_out_of_the_manifest(site, datak
     outcome = datakit("ingest", f"{site}/t.csv{SIGNED}", "--out", tmp_path / "m.parquet", "--json")
     assert outcome.exit_code == 0, outcome.stderr
     assert "secret" not in outcome.stdout
-    assert b"secret" not in (tmp_path / "m.parquet").read_bytes()
+    assert not any(b"secret" in f.read_bytes() for f in tmp_path.rglob("*") if f.is_file())
+
+
+def test_a_signed_link_is_remembered_outside_the_output_folder(site, tmp_path):
+    url = as_path(f"{site}/a.zip{SIGNED}")
+    manifest = Manifest(pl.DataFrame({"sample_id": ["a"]}), info=INFO, places={"raw": (url,)})
+    write_manifest(manifest, tmp_path / "m.parquet")
+    assert read_manifest(tmp_path / "m.parquet").places == {"raw": (url,)}
+    assert not any(b"secret" in f.read_bytes() for f in tmp_path.rglob("*") if f.is_file())
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """A manifest in memory: its samples, its metadata and where its media is."""
 
+import hashlib
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -11,13 +12,13 @@ import polars as pl
 from numpy.typing import NDArray
 from pydantic import JsonValue, ValidationError
 
-from datakit.errors import InputError
+from datakit.errors import InputError, without_credentials
 from datakit.manifest.fingerprints import fingerprint
 from datakit.manifest.labels import LabelMap
 from datakit.manifest.schema import RAW, SCENE, conform, without_empty
 from datakit.runtime.files import local_folder, write_text
 from datakit.runtime.formats import FORMAT
-from datakit.runtime.paths import LOCAL_FOLDER, may_exist, project_root, url_of
+from datakit.runtime.paths import LOCAL_FOLDER, may_exist, project_root, url_of, user_folder
 from datakit.runtime.settings import Settings, describe_invalid
 
 
@@ -39,7 +40,10 @@ class MediaRoot(Settings):
     def places(self, directory: Path) -> list[Path]:
         """Where a manifest in `directory` looks for this root, in order."""
         note = directory / LOCAL_FOLDER / self._note_name
-        places = [Path(note.read_text(encoding="utf-8"))] if note.is_file() else []
+        if self.relative is None and not note.is_file():
+            note = self._private_note(directory)
+        # Unlike `Path.is_file`, this allows for a home folder that cannot be read.
+        places = [Path(note.read_text(encoding="utf-8"))] if os.path.isfile(note) else []  # noqa: PTH113
         if self.relative is not None:
             # Always on disk: a manifest from elsewhere must not choose which host is asked.
             places.append(absolute(absolute(directory) / self.relative))
@@ -48,13 +52,25 @@ class MediaRoot(Settings):
     def stored(self, directory: Path, location: Path) -> "MediaRoot":
         """This root as a manifest in `directory` stores it, leaving a local note if it must."""
         directory, location = absolute(directory), absolute(location)
+        note = directory / LOCAL_FOLDER / self._note_name
         in_project = location.is_relative_to(project_root(directory) or directory)
         if in_project or location.parent == directory.parent:
-            (directory / LOCAL_FOLDER / self._note_name).unlink(missing_ok=True)
+            note.unlink(missing_ok=True)
             relative = Path(os.path.relpath(location, directory)).as_posix()
             return MediaRoot(id=self.id, relative=relative)
-        write_text(local_folder(directory) / self._note_name, str(location))
+        if (url := url_of(location)) and without_credentials(url) != url:
+            note.unlink(missing_ok=True)
+            private = self._private_note(directory)
+            private.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            write_text(private, str(location))
+        else:
+            write_text(local_folder(directory) / self._note_name, str(location))
         return MediaRoot(id=self.id)
+
+    def _private_note(self, directory: Path) -> Path:
+        """The note for a URL with a password or a query, since output folders get passed on."""
+        owner = os.fsencode(directory.resolve() / self._note_name)
+        return user_folder() / "media" / hashlib.sha256(owner).hexdigest()
 
     @property
     def _note_name(self) -> str:

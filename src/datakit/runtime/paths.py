@@ -39,6 +39,11 @@ def url_of(location: Path | str) -> str | None:
     return f"{scheme}:///{rest}" if scheme == "file" else f"{scheme}://{rest}"
 
 
+def user_folder() -> Path:
+    """The folder for the user's own secrets, which no project or output folder may hold."""
+    return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "datakit")
+
+
 def may_exist(location: Path) -> bool:
     """Whether a path exists. A URL is taken to, as asking would reach the network."""
     return url_of(location) is not None or location.exists()

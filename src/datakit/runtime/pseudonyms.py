@@ -13,7 +13,7 @@ import polars as pl
 
 from datakit.errors import InputError
 from datakit.runtime.files import atomic_path, local_folder, write_json
-from datakit.runtime.paths import project_root
+from datakit.runtime.paths import project_root, user_folder
 
 KEY_FILE = "pseudonym.key"
 # Committed, so that a clone without the key knows that there is one.
@@ -76,7 +76,7 @@ def dataset_pseudonyms(dataset: Path) -> Pseudonyms:
     if home is None or (
         home.resolve().is_relative_to(dataset.resolve()) and not (home / MARKER_FILE).exists()
     ):
-        home = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "datakit")
+        home = user_folder()
     try:
         return _open_key([home], None, None)
     except InputError as error:

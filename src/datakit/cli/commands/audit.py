@@ -43,6 +43,8 @@ def run_audit(
         output.line(f"{audit.summary.dataset}: {audit.headline}\n", color=color, bold=True)
         lines = [*audit.lines, ("Report", str(out / "report.html"))]
         if audit.manifest.samples["pixel_sha256"].count():
+            if settings.thumbnails:
+                lines.append(("", "Share that file alone. Its folder keeps every picture, small."))
             lines.append(("Review", shlex.join(["datakit", "review", str(out)])))
         for topic, text in lines:
             if topic or text not in shown:
