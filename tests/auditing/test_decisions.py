@@ -83,3 +83,10 @@ def test_a_decision_on_a_withdrawn_sample_still_joins_the_two_people(audit, tmp_
     assert found.summary.leakage.leaking == ("decided_person",)
     assert found.summary.decisions == {"person": 1}
     assert "# Names a withdrawn sample: label" in (tmp_path / "out/decisions.txt").read_text()
+
+
+def test_a_key_that_crosses_and_that_by_leaves_out_is_advised_first(audit):
+    columns = {"signer": [f"p{n % 4}" for n in range(40)], "split": ["train"] * 32 + ["test"] * 8}
+    *_, first, second = audit(columns=columns, by=["lineage_id"]).lines
+    assert first.text.startswith("datakit audit") and first.text.endswith("--by signer_id")
+    assert "does not cover signer_id: datakit split" in second.text

@@ -157,3 +157,14 @@ def test_the_schema_is_not_built_again_for_each_column(datakit, tmp_path, monkey
     built, schema = [], pl.DataFrame.schema.fget
     monkeypatch.setattr(pl.DataFrame, "schema", property(lambda t: built.append(1) or schema(t)))
     assert datakit("check", tmp_path / "wide.csv").exit_code == 0 and len(built) < 100
+
+
+def test_one_unread_table_withholds_a_folders_pass(datakit, tmp_path):
+    (tmp_path / "train.csv").write_text("signer,label\n1,a\n2,b\n3,a\n4,b\n")
+    (tmp_path / "test.csv").write_text("signer,label\n8,a\n9,b\n")
+    (tmp_path / "README.md").write_text("Words")
+    (tmp_path / "meanings.csv").write_text("code,meaning\na,apple\nb,boat\n")
+    assert datakit("check", tmp_path).exit_code == 0
+    (tmp_path / "more.csv").write_text("who,what\n1,a\n")
+    outcome = datakit("check", tmp_path)
+    assert outcome.exit_code == 2 and "1 table was not read: more.csv" in outcome.stderr

@@ -277,3 +277,18 @@ def test_a_newly_published_split_is_not_dealt_into_the_old_ones(takes, edited, r
     refreeze(rows, adopt=True)
     with pytest.raises(InputError, match="not frozen: val"):
         refreeze(rows, takes([3]).with_columns(split=pl.lit("val")))
+
+
+def test_one_picture_under_two_labels_is_never_held_out_until_it_is_corrected(
+    takes, edited, tmp_path
+):
+    def aside(rows):
+        frozen = freeze(Manifest(rows), tmp_path, SplitSettings(folds=2))
+        ids = frozen.manifest.samples.filter(pl.col("split").is_null())["sample_id"]
+        return frozen.record.version, set(ids)
+
+    rows = edited(takes(4), "0-B0", sha256=takes(1)["sha256"][0])
+    assert aside(rows) == aside(rows) == ("1.0", {"0-A0", "0-B0"})
+    twin = rows.filter(sample_id="1-A0").with_columns(sample_id=pl.lit("new"), label=pl.lit("C"))
+    assert aside(pl.concat([rows, twin])) == ("1.1", {"0-A0", "0-B0", "new"})
+    assert aside(pl.concat([edited(rows, "0-B0", label="A"), twin])) == ("1.2", {"new"})

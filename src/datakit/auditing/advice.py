@@ -27,11 +27,13 @@ def next_steps(subject: Subject, path: str, out: Path) -> list[Line]:
         onward = " && ".join(map(shlex.join, _commands_to_use(subject, repair, out)))
     if subject.is_one_set:
         return [Line("Next", onward)] if repair and repair.summary.set_aside else []
-    if subject.by:
-        uncovered = listed(leakage.uncovered)
-        caveat = f"As --by asks, this lets {uncovered} cross, so its score does not cover that."
-        return [Line("Next", onward), Line("", caveat)] if uncovered else [Line("Next", onward)]
     again = shlex.join(["datakit", "audit", path, "--out", str(out), *as_flags(subject.settings)])
+    if subject.by and leakage.uncovered:
+        added = shlex.join(word for key in leakage.uncovered for word in ("--by", key))
+        other = f"or, for a score that does not cover {listed(leakage.uncovered)}: {onward}"
+        return [Line("Next", f"{again} {added}"), Line("", other)]
+    if subject.by:
+        return [Line("Next", onward)]
     hints = sorted(subject.hints, key=lambda hint: hint.field != "signer_id")
     for hint in hints:
         if repair and crossing_by_hint(repair.manifest.samples.drop_nulls("split"), hint).any():

@@ -25,6 +25,7 @@ from datakit.manifest import Manifest
 from datakit.manifest.schema import is_augmented
 from datakit.manifest.storage import is_manifest, read_manifest
 from datakit.runtime.outputs import CURRENT, LISTING, refuse_overwrite
+from datakit.runtime.text import counted, listed
 from datakit.splits.versions.folder import current_version, is_frozen, is_split_folder
 from datakit.splits.versions.git import staged_copy
 from datakit.splits.versions.opening import read_plain
@@ -70,8 +71,20 @@ def check(
     report = judge(opened.subject, rules, engine=engine, earlier=findings)
     record = opened.subject.manifest.record(IngestRecord)
     if report.passed and opened.subject.plain and record:
-        record.require_most_read(str(path))
+        _require_all_read(record, path)
     return report
+
+
+def _require_all_read(record: IngestRecord, path: Path | str) -> None:
+    """Withhold a pass from a folder of tables while one of them is unread, since it may leak."""
+    if unread := [entry.name for entry in record.unread]:
+        raise InputError(
+            f"It cannot pass, as {counted(len(unread), 'table was', 'tables were')} not read: "
+            f"{listed(unread)}. The first is left out as: {record.unread[0].reason}.",
+            remedy="If they hold samples, give them the columns of the other tables. If they do "
+            "not, move them out of the folder.",
+            file=path,
+        )
 
 
 def check_all(

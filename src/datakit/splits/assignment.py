@@ -150,6 +150,11 @@ def _require_units(pool: Pool, count: int) -> None:
                 f"Scenes stand in for people here. Use --folds {pool.unit_count}, or part scenes "
                 "that hold several people with `not same scene A B` in decisions.txt."
             )
+        elif pool.unit_count > 1:
+            remedy = (
+                f"Use --folds {pool.unit_count} (in params.yaml, `folds: auto`), add samples from "
+                "more groups, or use a narrower key."
+            )
         elif SCENE in pool.links:
             remedy = (
                 f"{scenes.ONE_SCENE} Without --by, --folds and --ratios hold out contiguous blocks."

@@ -145,12 +145,12 @@ def adopted_unseen_labels(pool: Pool, settings: SplitSettings) -> list[str]:
     return unseen_labels(pool.table) if settings.adopt and settings.rare_labels == "train" else []
 
 
-def contradictory_rows(samples: pl.DataFrame) -> Flags:
+def contradictory_rows(samples: pl.DataFrame, *, exact: bool = False) -> Flags:
     """Mark the usable samples that share a family with a sample of another label.
 
     Some labels are meant to tell near-identical frames apart: a defect from a good part, or one
-    set of objects from another. There, and wherever most samples would be marked, only exact
-    copies contradict each other.
+    set of objects from another. There, wherever most samples would be marked, and with `exact`,
+    only exact copies contradict each other.
     """
     several = pl.col("labels").list.len() > 0
     label = pl.coalesce(pl.when(several).then(pl.col("labels").list.sort().list.join("|")), "label")
@@ -158,7 +158,7 @@ def contradictory_rows(samples: pl.DataFrame) -> Flags:
     unseen = samples["label"].is_in(unseen_labels(samples)).fill_null(False)
     is_one_class = unseen.any() and samples.filter(~unseen)["label"].drop_nulls().n_unique() == 1
     is_fine_grained = is_one_class or samples["labels"].count() or "objects" in samples
-    for keys in ([],) if is_fine_grained else (["lineage_id"], []):
+    for keys in ([],) if exact or is_fine_grained else (["lineage_id"], []):
         rows = pl.DataFrame({"label": labels, "family": connected_groups(samples, keys)})
         differs = (pl.col("label").min() != pl.col("label").max()).over("family")
         marked = rows.select(differs & pl.col("label").is_not_null()).to_series().fill_null(False)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from datakit.errors import InputError
@@ -16,11 +17,13 @@ from datakit.runtime.outputs import refuse_overwrite
 from datakit.runtime.paths import LOCAL_FOLDER
 from datakit.splits import reasons, scenes
 from datakit.splits.assignment import Assignment, assign_afresh, make_pool, published_only
+from datakit.splits.held_out import contradictory_rows, without_contradictions
 from datakit.splits.keys import Keys, crosses, explaining, with_real_headers
+from datakit.splits.search.annealing import Flags
 from datakit.splits.settings import SplitSettings
 from datakit.splits.summary import SplitSummary, summarise
 from datakit.splits.versions import folder, preconditions
-from datakit.splits.versions.diff import VersionDiff, compare, same_content
+from datakit.splits.versions.diff import VersionDiff, compare, match_samples, matched, same_content
 from datakit.splits.versions.folder import Entry, is_split_folder, verify_version
 from datakit.splits.versions.growth import Ledger, grow
 from datakit.splits.versions.preconditions import next_number
@@ -170,6 +173,7 @@ class _Step:
         draft = preconditions.labelled(self.manifest.with_samples(kept), earlier_labels)
         if latest is None or minor == 0:
             assignment = assign_afresh(draft, self.settings, may_cut=not self.settings.by)
+            assignment = _without_contradictions(assignment, self._contradictory(kept))
         elif (grown := self._grown(draft, everything, latest, entries, withdrawals)) is None:
             return latest
         else:
@@ -204,6 +208,12 @@ class _Step:
         withdrawals: Withdrawals,
     ) -> Assignment | None:
         record, samples = record_of(latest), draft.samples
+        # A contradictory sample that is in a part stays there, and one that was set aside stays so.
+        disputed, matches = self._contradictory(samples), match_samples(latest.samples, samples)
+        was_aside = matched(latest.samples["excluded_reason"], matches) == reasons.CONTRADICTORY
+        samples = reasons.set_aside(
+            samples, was_aside.fill_null(False) & pl.Series(disputed), reasons.CONTRADICTORY
+        )
         keys = Keys(record.keys, record.partial_keys, record.distinct)
         major = number_of(record.version)[0]
         files = [self.directory / e.file_name for e in entries if number_of(e.version)[0] == major]
@@ -227,17 +237,31 @@ class _Step:
             published_only(samples) if self.settings.adopt else samples, self.settings, earlier=keys
         )
         grown = grow(pool, ledger(), self.settings, follow=self.follow, blocks=record.blocks)
+        grown = _without_contradictions(grown, disputed & (matches < 0))
         if self.settings.by is None and not self.settings.leaky:
             preconditions.require_same_keys(record, grown.samples)
         same_promise = grown.keys == keys and self.settings.drop_keys == record.settings.drop_keys
         same_rows = same_content(self._stored(grown.samples, keys), latest.samples)
         return None if same_labels and same_promise and same_rows else grown
 
+    def _contradictory(self, samples: pl.DataFrame) -> Flags:
+        """Mark exact copies with different labels. A leaky or an adopted split keeps them."""
+        if self.settings.leaky or self.settings.adopt or not samples["sha256"].count():
+            return np.zeros(samples.height, dtype=bool)
+        return contradictory_rows(samples, exact=True)
+
     def _stored(self, samples: pl.DataFrame, keys: Keys) -> pl.DataFrame:
         """Leave out inferred scenes that are not promised, so that they never change a version."""
         if SCENE in keys.names or not self.manifest.has_inferred_scenes:
             return samples
         return samples.with_columns(pl.lit(None, pl.String).alias(SCENE))
+
+
+def _without_contradictions(assignment: Assignment, rows: Flags) -> Assignment:
+    """Set aside the held-out samples among `rows`, unless that would empty a part."""
+    samples = without_contradictions(assignment.samples, rows)
+    is_filled = {*assignment.splits} <= {*samples["split"].unique()}
+    return replace(assignment, samples=samples) if is_filled else assignment
 
 
 def _is_not_independent(assignment: Assignment) -> bool:
