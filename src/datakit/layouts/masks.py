@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 import polars as pl
+from PIL import Image
 
 from datakit.ingest.record import IngestRecord
 from datakit.manifest import Manifest
@@ -57,14 +58,15 @@ class MaskClasses:
 def write_masks(
     folder: Path, manifest: Manifest, targets: pl.Series, classes: MaskClasses
 ) -> list[str]:
-    """Write each mask as a PNG at its target, with class_names.txt. Return notes for the user."""
+    """Write each mask as a PNG of its image's size, with class_names.txt. Return notes."""
     wanted = targets.is_not_null()
-    for target, pixels in zip(
-        targets.drop_nulls(), read_masks(manifest.filter(wanted)), strict=True
-    ):
+    sizes = manifest.samples.filter(wanted).select("width", "height").iter_rows()
+    masks = read_masks(manifest.filter(wanted))
+    for target, size, pixels in zip(targets.drop_nulls(), sizes, masks, strict=True):
         if pixels is not None:
+            fitted = np.asarray(Image.fromarray(pixels).resize(size, Image.Resampling.NEAREST))
             (folder / target).parent.mkdir(parents=True, exist_ok=True)
-            (folder / target).write_bytes(encode_mask(classes.numbered(pixels)))
+            (folder / target).write_bytes(encode_mask(classes.numbered(fitted)))
     notes = []
     if classes.names:
         lines = (" ".join(name.splitlines()) + "\n" for name in classes.names.values())
