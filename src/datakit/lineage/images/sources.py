@@ -2,7 +2,8 @@
 
 No fixed limit does that, since a blurred copy differs from its original more than the next frame
 does. So parents compete: an image goes with the one that explains it clearly best, and stays
-alone when two explain it equally well.
+alone when two explain it equally well. Where the original is missing, there is no such parent, so
+in a burst only images between which nothing moved are joined.
 """
 
 import math
@@ -16,7 +17,7 @@ import polars as pl
 from datakit.lineage.affine import IDENTITY, composed, inverted, pose_column, poses_of
 from datakit.lineage.arrays import Doubles, Integers
 from datakit.lineage.groups import UnionFind
-from datakit.lineage.images import verification
+from datakit.lineage.images import bursts, verification
 from datakit.lineage.images.families import Families
 from datakit.lineage.images.pictures import Pictures
 from datakit.lineage.kernels.descriptors import aligned_distances
@@ -51,14 +52,27 @@ class _Offer(NamedTuple):
     doubt: float
     is_softer: bool
     is_plain_copy: bool
+    has_moved: bool
 
 
 def find_sources(families: Families, apart: Iterable[tuple[int, int]] = ()) -> UnionFind:
     """Divide families into sources. Links that this verifies are added to `families`."""
     with progress("Telling copies from near-identical frames"):
         _compare_relatives(families)
-    forest = UnionFind(len(families.pictures), apart)
-    _Contest(_offers(families.inner_links(), families.sharpness), forest).hold()
+    return _divided(families.inner_links(), families.forest.roots(), families.sharpness, apart)
+
+
+def _divided(
+    links: pl.DataFrame, families: Integers, sharpness: Doubles, apart: Iterable[tuple[int, int]]
+) -> UnionFind:
+    overlap = pl.min_horizontal("child_overlap", "parent_overlap")
+    links = links.filter(verification.related(), overlap >= _MIN_OVERLAP)
+    links = links.with_columns(in_burst=pl.Series(bursts.in_bursts(links, families)))
+    forest = UnionFind(len(families), apart)
+    contest = _Contest(_offers(links, sharpness), forest)
+    contest.join_exact()
+    bursts.join_still(links.filter("in_burst"), forest)
+    contest.hold()
     return forest
 
 
@@ -80,11 +94,9 @@ def _compare_relatives(families: Families) -> None:
 
 
 def _offers(links: pl.DataFrame, sharpness: Doubles) -> list[_Offer]:
-    """The links that could join copies, cheapest first."""
-    overlap = pl.min_horizontal("child_overlap", "parent_overlap")
-    links = links.filter(verification.related(), overlap >= _MIN_OVERLAP)
+    """The links as offers, cheapest first."""
     ours, theirs = (sharpness[links[end].to_numpy()] for end in ("child", "parent"))
-    doubt = verification.doubt()
+    doubt, in_burst = verification.doubt(), pl.col("in_burst")
     signal = (1 - pl.col("noise") / pl.col("residual")).fill_nan(1).clip(_MIN_SIGNAL)
     offers = links.select(
         "child",
@@ -94,7 +106,8 @@ def _offers(links: pl.DataFrame, sharpness: Doubles) -> list[_Offer]:
         cost=verification.unexplained(),
         doubt=doubt,
         is_softer=pl.Series(ours < _SOFTER * theirs),
-        is_plain_copy=(pl.col("textured") >= _AMPLE_DETAIL) & (doubt <= _COPY),
+        is_plain_copy=(pl.col("textured") >= _AMPLE_DETAIL) & (doubt <= _COPY) & ~in_burst,
+        has_moved=in_burst & (pl.col("motion") > bursts.STILL),
     )
     return list(map(_Offer._make, offers.sort("cost", "child", "parent").rows()))
 
@@ -112,12 +125,14 @@ class _Contest:
         # Of each group, the cost and the doubt of its best links.
         self._tightest: dict[int, tuple[float, float]] = {}
 
-    def hold(self) -> None:
-        """Decide the contest: exact copies first, then images with no copies, then the rest."""
-        forest = self._forest
+    def join_exact(self) -> None:
         for offer in self._offers:
             if offer.cost <= verification.EXACT:
                 self._join(offer)
+
+    def hold(self) -> None:
+        """Decide the contest: images with no copies first, then the rest."""
+        forest = self._forest
         waiting = [child for child in self._parents if forest.size(child) == 1]
         leaves = [child for child in waiting if child not in self._followers]
         placed = {child for child in leaves if self._place(child)}
@@ -136,7 +151,7 @@ class _Contest:
         root = self._forest.root
         own = root(child)
         offers = [offer for offer in self._parents[child] if root(offer.parent) != own]
-        if not offers:
+        if not offers or offers[0].has_moved:
             return False
         best, home = offers[0], root(offers[0].parent)
         if any(rival.unfitness <= best.lead and root(rival.parent) != home for rival in offers):

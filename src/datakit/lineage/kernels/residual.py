@@ -5,6 +5,7 @@ import numpy as np
 from datakit.lineage.arrays import Doubles, Floats
 from datakit.lineage.kernels.compiling import kernel
 from datakit.lineage.kernels.grids import (
+    HALF,
     NAN,
     ONE,
     ZERO,
@@ -20,7 +21,10 @@ from datakit.lineage.kernels.grids import (
 # worst: that share in the worst block. textured: how many cells hold detail.
 # residual, noise, detail: variances in grey levels, of the error, of its white part, of the edges.
 # misfit: the size of the error as best tells two parents of one child apart.
-MEASURES = ("mismatch", "worst", "textured", "residual", "noise", "detail", "misfit")
+# motion: the share of the error that shifting each part of the picture by itself would remove.
+MEASURES = ("mismatch", "worst", "textured", "residual", "noise", "detail", "misfit", "motion")
+# On a grid with fewer cells, resampling errs much as motion does, and motion is given as 0.
+_MOTION_CELLS = 1200
 
 _TERMS = 17
 _DARKEST, _BRIGHTEST = np.float32(1), np.float32(255)
@@ -223,6 +227,54 @@ def _misfit(error: Floats, stride: int) -> float:
 
 
 @kernel
+def _flow_sums(predicted: Floats, error: Floats, stride: int) -> Floats:
+    """Give each block's cell count, and its sums of xx, xy, yy, xe, ye and ee.
+
+    Here x and y are the slopes of the two pictures' mean, and e is the error.
+    """
+    rows, sums = error.size // stride, np.zeros((_BLOCKS, _BLOCKS, 7), np.float32)
+    mean, one, row = predicted + HALF * error, np.uint64(1), np.uint64(stride)
+    for line in range(2, rows - 2):
+        for column in range(_BLOCKS):
+            start = line * stride + 2 + column * (stride - 4) // _BLOCKS
+            stop = line * stride + 2 + (column + 1) * (stride - 4) // _BLOCKS
+            count = xx = xy = yy = xe = ye = ee = ZERO
+            for i in range(np.uint64(start), np.uint64(stop)):
+                x, y, e = mean[i + one] - mean[i - one], mean[i + row] - mean[i - row], error[i]
+                if x + y + e == x + y + e:
+                    count, xx, xy, yy = count + ONE, xx + x * x, xy + x * y, yy + y * y
+                    xe, ye, ee = xe + x * e, ye + y * e, ee + e * e
+            for k, value in enumerate((count, xx, xy, yy, xe, ye, ee)):
+                sums[(line - 2) * _BLOCKS // (rows - 4), column, k] += value
+    return sums
+
+
+@kernel
+def _motion(sums: Floats) -> float:
+    """Fit a shift to each window of 2×2 blocks, and give the share of the error that goes.
+
+    Noise, blur and JPEG err to both sides of an edge by turns. What moved errs to one side.
+    """
+    cells = slopes = removed = 0.0
+    for y in range(_BLOCKS):
+        for x in range(_BLOCKS):
+            cells, slopes = cells + sums[y, x, 0], slopes + sums[y, x, 1] + sums[y, x, 3]
+    window, error = np.empty(7), 1e-3
+    for y in range(_BLOCKS - 1):
+        for x in range(_BLOCKS - 1):
+            for k in range(7):
+                window[k] = sums[y, x, k] + sums[y, x + 1, k] + sums[y + 1, x, k]
+                window[k] += sums[y + 1, x + 1, k]
+            # Damped, since a flat window can be shifted to fit anything.
+            damping = 0.1 * slopes / max(cells, 1.0) * window[0] + 1e-3
+            xx, xy, yy = window[1] + damping, window[2], window[3] + damping
+            xe, ye = window[4], window[5]
+            removed += (yy * xe * xe - 2 * xy * xe * ye + xx * ye * ye) / (xx * yy - xy * xy)
+            error += window[6] + 0.1 * window[0]
+    return removed / error
+
+
+@kernel
 def explain(child: Floats, parent: Floats, pose: Doubles, out: Doubles) -> None:
     """Predict `child` from `parent` through `pose`, and fill `out` with the `MEASURES`."""
     height, width = child.shape[0] - 2, child.shape[1] - 2
@@ -234,7 +286,9 @@ def explain(child: Floats, parent: Floats, pose: Doubles, out: Doubles) -> None:
     error = np.empty(child.size, np.float32)
     for i in range(child.size):
         error[i] = cells[i] - predicted[i]
-    out[6] = _misfit(error, width + 2)
+    out[6], out[7] = _misfit(error, width + 2), 0.0
+    if height * width >= _MOTION_CELLS:
+        out[7] = _motion(_flow_sums(predicted, error, width + 2))
     for axis in range(2):
         _remove_resizing(error, terms[8 + 5 * axis], width + 2, axis)
         _remove_resizing(error, terms[7 + 5 * axis], width + 2, axis)
