@@ -119,7 +119,8 @@ def test_a_volumes_mask_is_paired_and_copied(scene, tmp_path):
     assert copy.read_bytes() == (folder / "train/outlines/h_1.nii.gz").read_bytes()
 
 
-def test_the_masks_layout_fits_a_small_mask_to_its_image(save, scene, tmp_path):
+def test_the_masks_layout_fits_a_small_mask_to_its_image(pairs, save, scene, tmp_path):
+    pairs("test/images/{}.png", "test/masks/{}.png", [1])
     picture, classes = scene(0)
     save("train/images/0.png", picture.repeat(2, axis=0).repeat(2, axis=1))
     export_layout(datakit.read_dataset(save("train/masks/0.png", classes)), tmp_path / "o", "masks")

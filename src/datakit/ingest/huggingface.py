@@ -88,7 +88,7 @@ def follow_card(inventory: Inventory) -> None:
         return
     if card not in store.beside:
         inventory.take_table(_CARD)
-    files = inventory.waiting(lambda name: is_data_file(name) or _is_media(name))
+    files = inventory.waiting(lambda name: is_data_file(name) or is_visual(name))
     paths = _repository_paths(store, files, root=card.removesuffix(_CARD))
     matches = {pattern: _matching(pattern, paths, file=where) for pattern, _ in config.patterns}
     inside = {name for names in matches.values() for name in names}
@@ -106,10 +106,6 @@ def follow_card(inventory: Inventory) -> None:
     _declare(inventory, config, matches)
     if config.others:
         _skip_other_configs(inventory, config, inside, files)
-
-
-def _is_media(name: str) -> bool:
-    return is_visual(name)
 
 
 def _repository_paths(store: Store, files: Sequence[str], *, root: str) -> dict[str, list[str]]:
@@ -151,12 +147,12 @@ def _matching(pattern: str, paths: Mapping[str, list[str]], *, file: str) -> lis
 
 def _declare(inventory: Inventory, config: Config, matches: Mapping[str, list[str]]) -> None:
     pairs = [(n, split) for p, split in config.patterns if split for n in matches[p]]
-    if 2 * sum(_is_media(name) for name, _ in pairs) > len(pairs):
+    if 2 * sum(is_visual(name) for name, _ in pairs) > len(pairs):
         # In a folder of media, `datasets` reads no table but the metadata.
         pairs = [
             (name, split)
             for name, split in pairs
-            if _is_media(name)
+            if is_visual(name)
             or name_of(name) in config.metadata
             or is_pixel_table(inventory.store, name)
         ]
@@ -174,13 +170,13 @@ def _skip_other_configs(
     inventory: Inventory, config: Config, inside: set[str], files: Sequence[str]
 ) -> None:
     # A table of file names may name media that no pattern covers.
-    names_media = not any(_is_media(n) or is_pixel_table(inventory.store, n) for n in inside)
+    names_media = not any(is_visual(n) or is_pixel_table(inventory.store, n) for n in inside)
     outside = (
         name
         for name in files
         if name not in inside
         and name_of(name) not in config.metadata
-        and not (names_media and _is_media(name))
+        and not (names_media and is_visual(name))
     )
     inventory.skip(outside, f"not in the config {config.name}", harmless=True)
     inventory.notes.append(
