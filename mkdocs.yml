@@ -20,9 +20,11 @@ markdown_extensions:
 nav:
   - Get started:
       - Overview: README.md
-      - docs/quickstart.md
-      - docs/walkthrough.md
+      - docs/audit-a-download.md
+      - docs/maintain-a-dataset.md
+      - docs/gate-a-pull-request.md
       - docs/glossary.md
+      - docs/comparison.md
   - Topics:
       - Auditing:
           - docs/audit.md

@@ -1,11 +1,17 @@
 import gc
 import json
 import os
+import re
+import shlex
+import subprocess
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+from markdown_it import MarkdownIt
+from ruamel.yaml import YAML
 from typer.testing import CliRunner
 
 # As in the program itself. With torch and the like loaded, frequent collections are slow.
@@ -68,3 +74,67 @@ def demo_folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("drawn") / "demo"
     draw_demo(folder, DemoSettings(signers=5, letters=4))
     return folder
+
+
+@pytest.fixture
+def follow(datakit, tmp_path, monkeypatch):
+    """Follows a walkthrough of the manual in an empty folder, and yields each command after it ran.
+
+    A `text` block must be what the commands above it print, but for its figures. Any other block
+    goes into the file that the paragraph above it names last.
+    """
+    from dvc.cli import main as dvc
+    from dvc.stage import run as stage_runner
+
+    printed = []
+
+    def run(line):
+        # datakit and DVC stay in this process, as starting them takes most of the time.
+        program, *arguments = shlex.split(line, comments=True)
+        if program == "cd":
+            os.chdir(arguments[0])
+        elif program == "datakit":
+            outcome = datakit(*arguments)
+            assert outcome.exit_code == ("# exits 1" in line), f"{line}\n{outcome}"
+            printed.append(outcome.stdout + outcome.stderr)
+        elif program == "dvc":
+            assert dvc(arguments) == 0, line
+        elif program == "python":
+            subprocess.run([sys.executable, *arguments], check=True)
+        else:
+            subprocess.run(line, shell=True, check=True)
+
+    def save(file, text):
+        file.parent.mkdir(parents=True, exist_ok=True)
+        if file.exists():
+            YAML().dump({**YAML().load(file), **YAML().load(text)}, file)
+        else:
+            file.write_text(text)
+
+    def without_figures(text):
+        return " ".join(re.sub(r"\b[0-9a-f]{8,}\b|\d[\d.,]*", "0", text).split())
+
+    def follow(name):
+        tokens = MarkdownIt().parse((Path(__file__).parents[1] / "docs" / name).read_text())
+        for at, block in ((at, each) for at, each in enumerate(tokens) if each.type == "fence"):
+            if block.info == "sh":
+                printed.clear()
+                for line in block.content.splitlines():
+                    run(line)
+                    yield line
+            elif block.info == "text":
+                output = "".join(printed)
+                for line in set(map(str.strip, block.content.splitlines())) - {"..."}:
+                    assert without_figures(line) in without_figures(output), f"{line}\n{output}"
+            else:
+                save(Path(re.findall(r"`(\S+\.\w+)`", tokens[at - 2].content)[-1]), block.content)
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(stage_runner, "_run", lambda executable, command, **_: run(command))
+    monkeypatch.delenv("DATAKIT_CACHE", raising=False)
+    monkeypatch.delenv("GITHUB_STEP_SUMMARY", raising=False)
+    monkeypatch.setenv("DVC_SITE_CACHE_DIR", str(tmp_path / "site"))
+    for role in ("AUTHOR", "COMMITTER"):
+        monkeypatch.setenv(f"GIT_{role}_NAME", "test")
+        monkeypatch.setenv(f"GIT_{role}_EMAIL", "test@example.org")
+    return follow

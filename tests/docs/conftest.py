@@ -165,7 +165,6 @@ def remove_splits(_):
 
 
 PREPARATIONS = {
-    **dict.fromkeys(("splits", "quickstart"), (remove_splits,)),
     **dict.fromkeys(("video", "video-models", "mitigations", "poses"), (write_clips,)),
     "check": (write_suites,),
     "contamination": (write_two_datasets,),
@@ -176,6 +175,7 @@ PREPARATIONS = {
     "scans": (write_scans,),
     "segmentation": (write_masks,),
     "slices": (write_clips, write_scores),
+    "splits": (remove_splits,),
     "versions": (write_next_version,),
 }
 

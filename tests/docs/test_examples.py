@@ -33,8 +33,9 @@ NOT_RUN = {
 }
 # Added to a command, so that it downloads nothing and trains no network.
 QUICKER = {"--model frozen": ["--params", "small.yaml"], "datakit mitigate": ["--model", "knn"]}
-# tests/fingerspelling and tests/publish/hub run two of these pages. Practice starts a server.
-ELSEWHERE = ("fingerspelling.md", "practice.md", "walkthrough.md")
+WALKTHROUGHS = ("audit-a-download.md", "maintain-a-dataset.md", "gate-a-pull-request.md")
+# Practice starts a server. The other pages have tests of their own.
+ELSEWHERE = ("fingerspelling.md", "practice.md", *WALKTHROUGHS)
 RUN = [page for page in PAGES if page.name not in ELSEWHERE]
 QUICKER_PYTHON = {
     '"tsm-resnet18"': '"tsm-tiny", baselines.ModelSettings('

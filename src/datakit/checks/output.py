@@ -60,7 +60,7 @@ def details(report: CheckReport, finding: Finding) -> Iterator[str]:
             pairs = (f"{p.first} and {p.second} share {p.groups:,}" for p in found.pairs)
             yield f"{listed(pairs)}."
         leaked = f"{found.leaked_rows:,} of {counted(found.held_out_rows, 'held-out row')}"
-        yield f"Of a group that is also trained on: {leaked}."
+        yield f"Sharing a group with training data: {leaked}."
 
 
 def offenders(finding: Finding, *, most: int | None = None) -> Iterator[str]:

@@ -34,8 +34,12 @@ class IngestSettings(Settings):
         metavar="GLOB",
     )
     exclude: tuple[str, ...] = option((), "Leave out a file or folder.", metavar="GLOB")
-    as_one: bool = option(False, "Its folders are parts of one dataset, not several datasets.")
-    preset: str | None = option(None, "Insist on a preset, or 'none'.", metavar="NAME")
+    as_one: bool = option(
+        False, "Read the folders as one dataset, although they look like several."
+    )
+    preset: str | None = option(
+        None, "Use this known dataset's column names, or 'none' for no preset.", metavar="NAME"
+    )
     config: str | None = option(None, "A Hugging Face dataset's config.", metavar="NAME")
     labels: tuple[str, ...] | dict[str, str] | None = option(
         None,
@@ -43,7 +47,9 @@ class IngestSettings(Settings):
         "'0=cat,1=dog'. Others are an error.",
         metavar="[CODE=]NAME,...",
     )
-    masks: bool = option(True, "Pair masks and depth maps with images. If not, they are samples.")
+    masks: bool = option(
+        True, "Pair masks and depth maps with their images. Otherwise they are samples too."
+    )
     names_in_paths: bool = option(
         False, "Accept paths that hold the name or date of birth of a DICOM file's patient."
     )

@@ -251,5 +251,5 @@ def read_params(project: Path = Path()) -> Params:
     try:
         return Params.model_validate(content)
     except ValidationError as error:
-        remedy = "Correct it there. docs/pipeline.md lists every setting."
+        remedy = "Correct it there. docs/reference/settings.md lists every setting."
         raise InputError(describe_invalid(error), remedy=remedy, file=path) from error

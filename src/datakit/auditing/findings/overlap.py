@@ -24,8 +24,8 @@ _PAIRS = """
 <p>Images that are leaked across the {{ subject.protocol }} split, one pair for each family. The
 most doubtful come first, and exact copies only if there is room. The third picture is what still
 differs once one is aligned onto the other and tone is removed. Simple shapes can agree by chance.
-To part two, write <code>not same A B</code> with their paths in decisions.txt, beside this report,
-and audit again.</p>
+To separate two, write <code>not same A B</code> with their paths in decisions.txt, beside this
+report, and audit again.</p>
 {{ parts.pair_list(pairs) }}
 """
 _OVERLAP = """

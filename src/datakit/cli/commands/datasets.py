@@ -49,7 +49,8 @@ def run_curate(
     settings: curation.CurateSettings,
     tables: curation.CrowdTables,
     merge: Annotated[
-        list[Path] | None, typer.Option(metavar="M.parquet", help="Add its clips. Repeatable.")
+        list[Path] | None,
+        typer.Option(metavar="M.parquet", help="Add this manifest's clips. Repeatable."),
     ] = None,
     prefer: Annotated[
         Path | None,
