@@ -76,27 +76,42 @@ def demo_folder(tmp_path_factory):
     return folder
 
 
-@pytest.fixture
-def follow(datakit, tmp_path, monkeypatch):
-    """Follows a walkthrough of the manual in an empty folder, and yields each command after it ran.
+class Reader:
+    """Follows a walkthrough of the manual.
 
     A `text` block must be what the commands above it print, but for its figures. Any other block
     goes into the file that the paragraph above it names last.
     """
-    from dvc.cli import main as dvc
-    from dvc.stage import run as stage_runner
 
-    printed = []
+    def __init__(self, datakit):
+        self.datakit, self.printed = datakit, ""
 
-    def run(line):
-        # datakit and DVC stay in this process, as starting them takes most of the time.
+    def follow(self, name):
+        """Yield each command after it ran."""
+        tokens = MarkdownIt().parse((Path(__file__).parents[1] / "docs" / name).read_text())
+        for at, block in ((at, each) for at, each in enumerate(tokens) if each.type == "fence"):
+            if block.info == "sh":
+                self.printed = ""
+                for line in block.content.splitlines():
+                    self.run(line)
+                    yield line
+            elif block.info == "text":
+                for line in set(map(str.strip, block.content.splitlines())) - {"..."}:
+                    assert self.words(line) in self.words(self.printed), f"{line}\n{self.printed}"
+            else:
+                self.save(re.findall(r"`(\S+\.\w+)`", tokens[at - 2].content)[-1], block.content)
+
+    def run(self, line):
+        """datakit and DVC stay in this process, as starting them takes most of the time."""
+        from dvc.cli import main as dvc
+
         program, *arguments = shlex.split(line, comments=True)
         if program == "cd":
             os.chdir(arguments[0])
         elif program == "datakit":
-            outcome = datakit(*arguments)
+            outcome = self.datakit(*arguments)
             assert outcome.exit_code == ("# exits 1" in line), f"{line}\n{outcome}"
-            printed.append(outcome.stdout + outcome.stderr)
+            self.printed += outcome.stdout + outcome.stderr
         elif program == "dvc":
             assert dvc(arguments) == 0, line
         elif program == "python":
@@ -104,37 +119,32 @@ def follow(datakit, tmp_path, monkeypatch):
         else:
             subprocess.run(line, shell=True, check=True)
 
-    def save(file, text):
+    @staticmethod
+    def save(name, text):
+        file = Path(name)
         file.parent.mkdir(parents=True, exist_ok=True)
         if file.exists():
             YAML().dump({**YAML().load(file), **YAML().load(text)}, file)
         else:
             file.write_text(text)
 
-    def without_figures(text):
-        return " ".join(re.sub(r"\b[0-9a-f]{8,}\b|\d[\d.,]*", "0", text).split())
+    @staticmethod
+    def words(text):
+        return " ".join(re.sub(r"\d[\d.,]*", "0", text).split())
 
-    def follow(name):
-        tokens = MarkdownIt().parse((Path(__file__).parents[1] / "docs" / name).read_text())
-        for at, block in ((at, each) for at, each in enumerate(tokens) if each.type == "fence"):
-            if block.info == "sh":
-                printed.clear()
-                for line in block.content.splitlines():
-                    run(line)
-                    yield line
-            elif block.info == "text":
-                output = "".join(printed)
-                for line in set(map(str.strip, block.content.splitlines())) - {"..."}:
-                    assert without_figures(line) in without_figures(output), f"{line}\n{output}"
-            else:
-                save(Path(re.findall(r"`(\S+\.\w+)`", tokens[at - 2].content)[-1]), block.content)
 
+@pytest.fixture
+def follow(datakit, tmp_path, monkeypatch):
+    """`Reader.follow`, in an empty folder."""
+    from dvc.stage import run as stage_runner
+
+    reader = Reader(datakit)
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(stage_runner, "_run", lambda executable, command, **_: run(command))
+    monkeypatch.setattr(stage_runner, "_run", lambda executable, command, **_: reader.run(command))
     monkeypatch.delenv("DATAKIT_CACHE", raising=False)
     monkeypatch.delenv("GITHUB_STEP_SUMMARY", raising=False)
     monkeypatch.setenv("DVC_SITE_CACHE_DIR", str(tmp_path / "site"))
     for role in ("AUTHOR", "COMMITTER"):
         monkeypatch.setenv(f"GIT_{role}_NAME", "test")
         monkeypatch.setenv(f"GIT_{role}_EMAIL", "test@example.org")
-    return follow
+    return reader.follow
