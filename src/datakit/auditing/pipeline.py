@@ -2,13 +2,16 @@
 
 import html
 import json
+from collections import ChainMap
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
 import polars as pl
+from threadpoolctl import threadpool_limits
 
 from datakit import ingest, lineage
 from datakit.auditing import folder as files
@@ -36,13 +39,19 @@ from datakit.errors import InputError
 from datakit.evaluation.analyses.predictions import read_predictions
 from datakit.ingest.read import Examined, read_for_verdict
 from datakit.lineage.decisions import find_decisions
+from datakit.lineage.images.pictures import GREYS
+from datakit.lineage.settings import ALIGN
 from datakit.manifest import Manifest, write_manifest
 from datakit.manifest.schema import SCENE
+from datakit.media.decoding import decoding_many
+from datakit.media.extracts import SQUARES, Extract, extracting
 from datakit.runtime import caching
 from datakit.runtime.files import atomic_path, write_text
+from datakit.runtime.parallel import side_by_side, stop_pool
 from datakit.runtime.progress_bars import progress
 from datakit.runtime.spreadsheets import write_csv
 from datakit.runtime.text import counted
+from datakit.scenes.descriptors import DESCRIPTORS
 from datakit.splits import NoHonestSplit
 from datakit.splits.versions.withdrawals import find_withdrawals
 
@@ -197,13 +206,38 @@ def audit(
         # A table that cannot be read should not cost an audit first.
         read_predictions(settings.predictions)
     # The cache holds small copies of the pictures.
-    with caching(folder, Path(path).name) if folder and settings.thumbnails else nullcontext():
+    cached = caching(folder, Path(path).name) if folder and settings.thumbnails else nullcontext()
+    with cached, extracting(*_extracts_for(settings)):
         dataset = read_for_verdict(str(path), settings, on_overview)
+        stop_pool()
         subject = _examine(str(path), dataset, settings, folder)
-        kinds = FINDINGS_OF_ONE_SET if subject.is_one_set else FINDINGS
-        findings = tuple(kind.measure(subject) for kind in kinds)
+        findings = _measure(subject)
     result = Audit(str(path), subject, findings, summarise(subject, findings))
     return result if folder is None else result.write(folder)
+
+
+def _extracts_for(settings: AuditSettings) -> list[Extract]:
+    """What the steps will want of each picture. Of another dataset, only copies are sought."""
+    if settings.against:
+        return [GREYS]
+    return [DESCRIPTORS, SQUARES, *([GREYS] if settings.rule == ALIGN else [])]
+
+
+def _measure(subject: Subject) -> tuple[Finding, ...]:
+    if subject.is_one_set:
+        return tuple(kind.measure(subject) for kind in FINDINGS_OF_ONE_SET)
+
+    def measure(*kinds: type[Finding]) -> dict[type[Finding], Finding]:
+        return {kind: kind.measure(subject) for kind in kinds}
+
+    # Both threads read these, so they are computed first.
+    _ = subject.pictures, subject.embeddings
+    tasks = [partial(measure, *(kind for kind in FINDINGS if not kind.runs_aside))]
+    tasks += [partial(measure, kind) for kind in FINDINGS if kind.runs_aside]
+    # These settings are the whole process's, so neither thread may be the one to restore them.
+    with threadpool_limits(1, "blas"), decoding_many(), progress("Measuring"):
+        found = ChainMap(*side_by_side(tasks))
+    return tuple(found[kind] for kind in FINDINGS)
 
 
 def _examine(path: str, dataset: Examined, settings: AuditSettings, folder: Path | None) -> Subject:

@@ -42,6 +42,8 @@ _TOLERANCE = 0.01
 PixelSource = Callable[[Indices, Inputs], Array]
 # Gives an embedding for each of some samples.
 Embedder = Callable[[Manifest], Array]
+# Gives what a model reads of some samples, in place of their media.
+Loader = Callable[[Manifest, Inputs], Array]
 
 
 @dataclass(frozen=True)
@@ -141,7 +143,9 @@ def _alike(first: Array, second: Array) -> bool:
     return bool(np.linalg.norm(found - expected) <= _TOLERANCE * np.linalg.norm(expected))
 
 
-def pixels_of(manifest: Manifest, embedder: Embedder | None = None) -> PixelSource:
+def pixels_of(
+    manifest: Manifest, embedder: Embedder | None = None, loader: Loader | None = None
+) -> PixelSource:
     """Load what a model reads from the manifest's media, or for the probe from `embedder`."""
 
     def load(rows: Indices, inputs: Inputs) -> Array:
@@ -149,7 +153,7 @@ def pixels_of(manifest: Manifest, embedder: Embedder | None = None) -> PixelSour
         if embedder and isinstance(inputs, Embedded):
             return embedder(some)
         _require_images(manifest)
-        return inputs.load(some)
+        return loader(some, inputs) if loader else inputs.load(some)
 
     if embedder is None:
         _require_images(manifest)

@@ -43,6 +43,8 @@ from datakit.media.scans import (
 # Pillow knows more, some of which start another program to decode.
 IMAGE_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "WEBP", "TIFF", "AVIF", "JPEG2000")
 PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
+# Up to this size, images are handled faster as a stack of arrays than one by one.
+SMALL_PIXELS = 96 * 96
 
 _SUFFIXES = {"JPEG": ".jpg", "MPO": ".jpg", "TIFF": ".tif", "JPEG2000": ".jp2", "HEIF": ".heic"}
 # Pillow shrinks a reused block to fit. If a photo's blocks were larger than the strips in which it
@@ -56,6 +58,12 @@ _SIGNATURE = re.compile(
     rb"|....ftyp(?:avif|heic|heix|mif1)|\0\0\0\x0cjP  ",
     re.DOTALL,
 )
+# The header of a grey or RGB image, and straight after it the pixels.
+_BARE_PNG = re.compile(
+    re.escape(PNG_SIGNATURE) + rb"\0\0\0\rIHDR(....)(....)\x08[\0\x02]\0\0\0....(....)IDAT",
+    re.DOTALL,
+)
+_PNG_END = b"\0\0\0\0IEND\xaeB`\x82"
 _HEIF = re.compile(rb"....ftyp(?:he[iv][cxms]|mif1|msf1)", re.DOTALL)
 _TIFF = re.compile(rb"II[*+]\0|MM\0[*+]")
 _TOO_LARGE = f"larger than the limit of {MAX_PIXELS:,} pixels"
@@ -343,6 +351,29 @@ def open_picture(data: bytes, *, enough: int | None = None) -> ImageFilePages | 
         if file.is_whole or not find_spec("tifffile"):
             return file
         return replace(open_bands(data), preview=file.first.preview)
+
+
+def decode_small_png(data: bytes) -> Pixels | None:
+    """The pixels of a small 8-bit PNG that holds nothing else, or None for any other file.
+
+    On such a file Pillow spends most of its time in Python, and libspng is several times faster.
+    """
+    if not (found := _BARE_PNG.match(data)) or not data.endswith(_PNG_END):
+        return None
+    width, height, length = (int.from_bytes(field) for field in found.groups())
+    if width * height > SMALL_PIXELS or len(data) != found.end() + length + 4 + len(_PNG_END):
+        return None
+    import imagecodecs
+
+    try:
+        return np.asarray(imagecodecs.spng_decode(data))
+    except imagecodecs.SpngError:  # Pillow then says what is wrong.
+        return None
+
+
+def decodes_smaller(data: bytes, size: tuple[int, int], enough: int) -> bool:
+    """Whether asking for `enough` pixels may give another picture than decoding the whole."""
+    return data.startswith(b"\xff\xd8") and max(size) >= 2 * enough
 
 
 def decode_quietly(

@@ -17,13 +17,20 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from datakit.media.decoding import (
+    SMALL_PIXELS,
+    ImageFilePages,
     Page,
+    decode_quietly,
+    decode_small_png,
+    decodes_smaller,
     decoding_many,
     decoding_one,
     has_image_signature,
     open_picture,
 )
+from datakit.media.extracts import READ_SIDE, Extract, Harvest, unread_extracts
 from datakit.media.hashing import SCAN_COLUMNS, Descriptions, sha256_of_each, values_sha256
+from datakit.media.loading import Picture, shrink_picture, small_picture
 from datakit.media.members import Member, UnreadableMedia, damaged, typical_size
 from datakit.media.pixel_arrays import ArrayPixels
 from datakit.media.pixel_tables import RowBlock, open_pixel_table, read_blocks
@@ -46,7 +53,6 @@ _BATCH_BYTES = 1 << 20
 # A batch's files are downloaded side by side, which hides the wait for each.
 _REMOTE_BATCH_BYTES = 16 << 20
 _BATCH_FILES = 1024
-_SMALL_PIXELS = 96 * 96
 # Below this size, the interpreter's share of the work leaves threads nothing to gain.
 _THREADED_FILE_BYTES = 4096
 Item = TypeVar("Item")
@@ -70,13 +76,22 @@ class PixelRows:
 
 
 class _Collector:
-    """Describes large images at once, and small ones together, size by size."""
+    """Describes large images at once, and small ones together, size by size.
 
-    def __init__(self, count: int) -> None:
-        self.descriptions = Descriptions(count)
+    With `keeps_pictures`, `pictures` gets what `map_pictures` would decode from each file.
+    """
+
+    def __init__(self, count: int, *, keeps_pictures: bool = False) -> None:
+        self.descriptions, self._keeps_pictures = Descriptions(count), keeps_pictures
+        self.pictures: dict[int, Picture] = {}
         self._small: defaultdict[tuple[int, ...], dict[int, bytes]] = defaultdict(dict)
 
     def add_file(self, position: int, data: bytes, sha256: str) -> None:
+        if (pixels := decode_small_png(data)) is not None:
+            self._small[pixels.shape][position] = pixels.tobytes()
+            if self._keeps_pictures:
+                self.pictures[position] = shrink_picture(pixels, READ_SIDE)
+            return
         file = open_picture(data)
         if isinstance(file, Scan):
             with decoding_one():
@@ -85,12 +100,15 @@ class _Collector:
             self.descriptions.add_file(position, file, sha256)
         else:
             self.add(position, file.first)
+        if self._keeps_pictures:
+            decode = partial(_picture_of, data, file)
+            self.pictures[position] = small_picture(decode(READ_SIDE), READ_SIDE, decode)
 
     def add(self, position: int, page: Page) -> None:
         image = page.preview
         if page.values is not None:
             self.descriptions.add_pages({position: page})
-        elif image.width * image.height > _SMALL_PIXELS:
+        elif image.width * image.height > SMALL_PIXELS:
             self.descriptions.add_image(position, image)
         else:
             shape = (image.height, image.width, *([3] if image.mode == "RGB" else []))
@@ -101,6 +119,14 @@ class _Collector:
             stack = np.frombuffer(b"".join(pixels.values()), np.uint8).reshape(-1, *shape)
             self.descriptions.add_stack(list(pixels), stack)
         return self.descriptions.frame()
+
+
+def _picture_of(data: bytes, file: ImageFilePages | Scan, side: int) -> Image.Image:
+    """What `decode_quietly` gives for linking. Only a large JPEG is decoded anew, and smaller."""
+    if isinstance(file, ImageFilePages) and decodes_smaller(data, file.first.preview.size, side):
+        return decode_quietly(data, enough=side, for_linking=True)
+    with decoding_one():
+        return file.picture(for_linking=True)
 
 
 def describe_images(images: Iterable[Image.Image]) -> pl.DataFrame:
@@ -120,8 +146,10 @@ def _with_content(
     return pl.DataFrame([first, *pixels, last])
 
 
-def _describe_members(members: Sequence[Member]) -> pl.DataFrame:
-    collector = _Collector(len(members))
+def _describe_members(
+    extracts: Sequence[Extract], members: Sequence[Member]
+) -> tuple[pl.DataFrame, Harvest]:
+    collector = _Collector(len(members), keeps_pictures=bool(extracts))
     digests: list[str | None] = [None] * len(members)
     problems: dict[int, str] = {}
     for position, member in enumerate(fetched(members)):
@@ -132,17 +160,22 @@ def _describe_members(members: Sequence[Member]) -> pl.DataFrame:
         except UnreadableMedia as problem:
             problems[position] = problem.reason
     described = collector.frame().hstack(collector.descriptions.scan_columns())
-    return _with_content(described, digests, problems)
+    return _with_content(described, digests, problems), Harvest.of(extracts, collector.pictures)
 
 
 def _without_empty_scan_columns(described: pl.DataFrame) -> pl.DataFrame:
     return described if described["scan_format"].count() else described.drop(SCAN_COLUMNS.names())
 
 
-def _describe_with_keys(members: Sequence[Member]) -> pl.DataFrame:
-    rows = _describe_members(members)
-    tags = pl.Series("key", [member.tag for member in members], pl.String)
-    return pl.DataFrame([*rows, tags.zip_with(tags.is_not_null(), rows["sha256"])])
+def _describe_with_keys(members: Sequence[Member]) -> Iterator[pl.DataFrame]:
+    describe, start = partial(_describe_members, unread_extracts()), 0
+    for rows, harvest in map_members(describe, members, doing="Reading images"):
+        harvest.keep(rows)
+        tags = pl.Series(
+            "key", [each.tag for each in members[start : start + len(rows)]], pl.String
+        )
+        start += len(rows)
+        yield pl.DataFrame([*rows, tags.zip_with(tags.is_not_null(), rows["sha256"])])
 
 
 def _quietly(function: Callable[[Sequence[Member]], Result], members: Sequence[Member]) -> Result:
@@ -177,16 +210,17 @@ def content_keys(members: Sequence[Member]) -> Iterable[str | None]:
 def describe_image_files(store: Store, names: Sequence[str]) -> pl.DataFrame:
     """One row a name: path, sha256, the columns of `describe_images`, any scans', and problem."""
     members = [store.find(name) for name in names]
-    describe = partial(map_members, _describe_with_keys, doing="Reading images")
     known = open_cache("images", depends_on=IMAGE_CODE)
-    described = described_once(known, members, keys=content_keys, describe=describe)
+    described = described_once(known, members, keys=content_keys, describe=_describe_with_keys)
     described = _without_empty_scan_columns(described)
     return described.insert_column(0, pl.Series("path", names, pl.String))
 
 
-def _describe_block(block: RowBlock) -> tuple[pl.DataFrame, pl.DataFrame]:
+def _describe_block(
+    extracts: Sequence[Extract], block: RowBlock
+) -> tuple[pl.DataFrame, Harvest, pl.DataFrame]:
     if not isinstance(block.images, np.ndarray):
-        return _describe_members(block.images), block.fields
+        return *_describe_members(extracts, block.images), block.fields
     count = len(block.images)
     good = [position for position in range(count) if position not in block.problems]
     plain = [position for position in good if position not in block.stored]
@@ -203,7 +237,9 @@ def _describe_block(block: RowBlock) -> tuple[pl.DataFrame, pl.DataFrame]:
         if page.is_lost or page.is_blank:
             digests[position] = values_sha256(block.stored[position])
     described = descriptions.frame().hstack(descriptions.scan_columns())
-    return _with_content(described, digests, block.problems), block.fields
+    pictures = {at: shrink_picture(block.images[at], READ_SIDE) for at in plain if extracts}
+    harvest = Harvest.of(extracts, pictures)
+    return _with_content(described, digests, block.problems), harvest, block.fields
 
 
 def describe_rows(store: Store, name: str) -> PixelRows:
@@ -228,12 +264,14 @@ def describe_rows(store: Store, name: str) -> PixelRows:
 
 def _describe_table(store: Store, name: str) -> PixelRows:
     table = open_pixel_table(store, name)
+    describe, parts = partial(_describe_block, unread_extracts()), []
     with decoding_many():
-        blocks = read_blocks(table, name)
-        parts = list(
-            map_batches(_describe_block, blocks, description=f"Reading {name}", threads=True)
-        )
-    parts = parts or [(_describe_members([]), pl.DataFrame())]
+        for described, harvest, fields in map_batches(
+            describe, read_blocks(table, name), description=f"Reading {name}", threads=True
+        ):
+            harvest.keep(described)
+            parts.append((described, fields))
+    parts = parts or [(_describe_members((), [])[0], pl.DataFrame())]
     described = pl.concat([described for described, _ in parts], rechunk=True).select(
         pl.repeat(name, pl.len()).alias("path"), pl.int_range(pl.len()).alias("row"), pl.all()
     )

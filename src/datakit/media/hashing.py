@@ -208,8 +208,10 @@ class Descriptions:
             lines = grey[0, top : top + step]
             lines[:] = np.asarray(strip.convert("L"))
             if strip.mode == "RGB":
-                digest.update(data := strip.tobytes())
-                colour = colour or not data[::3] == data[1::3] == data[2::3]
+                channels = np.frombuffer(data := strip.tobytes(), np.uint8).reshape(-1, 3).T
+                colour = colour or any((each != lines.ravel()).any() for each in channels)
+                if colour or step < height:
+                    digest.update(data)
         self._exact += [digest.finish()] if colour else _pixel_sha256(grey, grey)
         self._add_grey(grey)
         self._blank[-1] = self._blank[-1] and Page(image).is_blank

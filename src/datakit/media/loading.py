@@ -22,6 +22,7 @@ from datakit.media.video.clip import Clip
 from datakit.runtime.parallel import map_batches
 
 Result = TypeVar("Result")
+Picture = Pixels | Image.Image
 
 _BATCH_SAMPLES = 512
 _BATCH_PIXELS = 8 << 20
@@ -46,7 +47,7 @@ def _batches(manifest: Manifest, sizes: Sequence[int]) -> Iterator[list[Sample]]
             yield list(islice(samples, size))
 
 
-def _decode(samples: Sequence[Sample], view: View) -> list[Pixels | Image.Image]:
+def _decode(samples: Sequence[Sample], view: View) -> list[Picture]:
     stills = [sample for sample in samples if not sample.clip]
     for sample, member in zip(stills, fetched([s.content.member for s in stills]), strict=True):
         sample.content.member = member
@@ -54,7 +55,7 @@ def _decode(samples: Sequence[Sample], view: View) -> list[Pixels | Image.Image]
         return [_show(sample, view) for sample in samples]
 
 
-def _show(sample: Sample, view: View) -> Pixels | Image.Image:
+def _show(sample: Sample, view: View) -> Picture:
     kind = kind_of(sample.path) if sample.row is None else None
     # Anything else is tried as an image, which also explains what it is instead.
     return kind.show(sample, view) if kind and kind.show else sample.picture(view)
@@ -150,25 +151,41 @@ def map_images(
     return _map_samples(manifest, partial(_apply, function, max_side), description)
 
 
-def _apply_to_pictures(
-    function: Callable[[list[Pixels | Image.Image]], Result], max_side: int, samples: list[Sample]
-) -> Result:
-    def shrunk(picture: Pixels | Image.Image, sample: Sample) -> Pixels | Image.Image:
-        sides = picture.shape[:2] if isinstance(picture, np.ndarray) else picture.size
-        longest = max(max_side, max_side * max(sides) // (_STRIP * min(sides)))
-        if longest > max_side:
-            (picture,) = _decode([sample], View(longest, for_linking=True))
-        if not isinstance(picture, np.ndarray):
-            return shrink(picture, longest)
-        return picture if max(picture.shape) <= longest else shrink(_image(picture), longest)
+def _side_for(picture: Picture, max_side: int) -> int:
+    sides = picture.shape[:2] if isinstance(picture, np.ndarray) else picture.size
+    return max(max_side, max_side * max(sides) // (_STRIP * min(sides)))
 
-    pictures = _decode(samples, View(max_side, for_linking=True))
-    return function(list(map(shrunk, pictures, samples)))
+
+def _shrunk(picture: Picture, side: int) -> Picture:
+    if not isinstance(picture, np.ndarray):
+        return shrink(picture, side)
+    return picture if max(picture.shape) <= side else shrink(_image(picture), side)
+
+
+def shrink_picture(picture: Picture, max_side: int) -> Picture:
+    """Shrink a picture to `max_side`, or a strip to more. An image is changed in place."""
+    return _shrunk(picture, _side_for(picture, max_side))
+
+
+def small_picture(picture: Picture, max_side: int, decode: Callable[[int], Picture]) -> Picture:
+    """Shrink what `decode(max_side)` gave. A strip is decoded again, since it needs more."""
+    side = _side_for(picture, max_side)
+    return _shrunk(decode(side) if side > max_side else picture, side)
+
+
+def _apply_to_pictures(
+    function: Callable[[list[Picture]], Result], max_side: int, samples: list[Sample]
+) -> Result:
+    def again(sample: Sample, side: int) -> Picture:
+        return _decode([sample], View(side, for_linking=True))[0]
+
+    decoded = zip(samples, _decode(samples, View(max_side, for_linking=True)), strict=True)
+    return function([small_picture(p, max_side, partial(again, sample)) for sample, p in decoded])
 
 
 def map_pictures(
     manifest: Manifest,
-    function: Callable[[list[Pixels | Image.Image]], Result],
+    function: Callable[[list[Picture]], Result],
     *,
     description: str,
     max_side: int,
@@ -180,7 +197,7 @@ def map_pictures(
     return _map_samples(manifest, partial(_apply_to_pictures, function, max_side), description)
 
 
-def grey_squares(images: Sequence[Pixels | Image.Image], size: int) -> Pixels:
+def grey_squares(images: Sequence[Picture], size: int) -> Pixels:
     """Images in grey, stretched to squares with a Lanczos filter: (n, size, size)."""
     arrays = [i if isinstance(i, np.ndarray) else np.asarray(i.convert("L")) for i in images]
     squares = np.empty((len(arrays), size, size), np.uint8)

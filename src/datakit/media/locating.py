@@ -15,7 +15,7 @@ from PIL import Image
 from datakit.errors import InputError
 from datakit.manifest import Manifest
 from datakit.manifest.schema import RAW
-from datakit.media.decoding import Page, decode_quietly
+from datakit.media.decoding import Page, decode_quietly, decode_small_png
 from datakit.media.hashing import values_sha256
 from datakit.media.kinds import View
 from datakit.media.members import InMemory, Member, Spool, Unreadable, UnreadableMedia
@@ -81,6 +81,8 @@ class Sample:
         """The picture in an image file or a row, for a caller inside `decoding_many`."""
         if not isinstance(data := self.read(for_linking=view.for_linking), bytes):
             return data
+        if (pixels := decode_small_png(data)) is not None:
+            return pixels
         try:
             return decode_quietly(data, enough=view.max_side, for_linking=view.for_linking)
         except UnreadableMedia as problem:

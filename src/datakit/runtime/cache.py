@@ -5,7 +5,7 @@ import io
 import os
 import re
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
@@ -51,15 +51,25 @@ class Cache:
         self._written: set[Path] = set()
         self._written_at = time.monotonic()
         self._segments: list[Path] = []
-        keys: list[pl.DataFrame] = []
-        for file in self._files():
-            if file.name.startswith(version) and (rows := _read(file, columns=[KEY])) is not None:
-                keys.append(rows.with_columns(segment=pl.lit(len(keys), pl.UInt32)))
+        self._used: list[NDArray[np.bool_]] = []
+        self._index = pl.DataFrame()
+        self._include(file for file in self._files() if file.name.startswith(version))
+
+    def _include(self, files: Iterable[Path]) -> None:
+        parts = [] if self.is_empty else [self._index]
+        for file in files:
+            if (keys := _read(file, columns=[KEY])) is not None:
+                segment = pl.lit(len(self._segments), pl.UInt32)
+                parts.append(keys.with_columns(segment=segment).with_row_index("row"))
                 self._segments.append(file)
-        self._used = [np.zeros(len(rows), bool) for rows in keys]
-        self._index = (
-            pl.concat(rows.with_row_index("row") for rows in keys) if keys else pl.DataFrame()
-        )
+                self._used.append(np.zeros(len(keys), bool))
+        self._index = pl.concat(parts) if parts else self._index
+
+    def include_kept(self) -> None:
+        """Let this run recall what it has stored itself. `tidy` forgets what it then does not."""
+        self.flush()
+        self._include(sorted(self._written - set(self._segments)))
+        self._written.clear()
 
     @property
     def is_kept(self) -> bool:
@@ -105,9 +115,7 @@ class Cache:
         self, keys: pl.Series, compute: Callable[[Positions], Iterator[pl.DataFrame]]
     ) -> pl.DataFrame:
         """The rows of `get_or_compute` as one table, in the order of `keys`."""
-        places, parts = zip(*self.get_or_compute(keys, compute), strict=True)
-        rows: pl.DataFrame = pl.concat(parts, rechunk=True)
-        return rows if self.is_empty else rows[np.concatenate(places).argsort()]
+        return in_order(self.get_or_compute(keys, compute))
 
     def keep(self, keys: pl.Series, rows: pl.DataFrame) -> None:
         """Store each row under its key, for later runs."""
@@ -151,6 +159,14 @@ class Cache:
     def _files(self) -> list[Path]:
         files = self._folder.glob("*.arrow") if self._folder else ()
         return sorted(file for file in files if _SEGMENT_NAME.fullmatch(file.name))
+
+
+def in_order(found: Iterable[tuple[Positions, pl.DataFrame]]) -> pl.DataFrame:
+    """Join the parts that `get_or_compute` yields, in the order of their positions."""
+    places, parts = zip(*found, strict=True)
+    order = np.concatenate(places)
+    rows: pl.DataFrame = pl.concat(parts, rechunk=False)
+    return rows.rechunk() if (order[:-1] < order[1:]).all() else rows[order.argsort()]
 
 
 def _read(file: Path, *, columns: list[str] | None = None) -> pl.DataFrame | None:

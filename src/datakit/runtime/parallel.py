@@ -1,12 +1,13 @@
 """Running work side by side: on threads, in a pool of processes, or on a Dask cluster."""
 
 import os
+import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sized
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from itertools import islice
 from typing import TypeVar
 
@@ -22,6 +23,7 @@ _THREAD_VARIABLES = (
 )
 
 _is_worker = ContextVar("is_worker", default=False)
+_pool_started = threading.Event()
 Batch = TypeVar("Batch")
 Result = TypeVar("Result")
 
@@ -144,10 +146,20 @@ def _pooled(function: Callable[[Batch], Result], batches: Iterator[Batch]) -> It
     )
     with alone:
         pool = joblib.Parallel(n_jobs=jobs, batch_size=1, max_nbytes=None)
+    _pool_started.set()
     with pool:
         # joblib runs ahead of its consumer without limit, so bound the results held at once.
         while window := list(islice(batches, 16 * jobs)):
             yield from pool(joblib.delayed(function)(batch) for batch in window)
+
+
+def stop_pool() -> None:
+    """End the pool's processes, which would hold their memory until they are needed again."""
+    if _pool_started.is_set():
+        from joblib.externals.loky import get_reusable_executor
+
+        _pool_started.clear()
+        get_reusable_executor(reuse=True).shutdown(wait=False)
 
 
 def in_threads(
@@ -169,6 +181,26 @@ def in_threads(
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()
+
+
+def side_by_side(tasks: Sequence[Callable[[], Result]]) -> list[Result]:
+    """Run the first task here, and the others on a second thread or here, whichever is free.
+
+    An interrupt waits for the second thread's task, so only the first task may be a long one.
+
+    >>> side_by_side([int, str, list])
+    [0, '', []]
+    """
+    if job_count() == 1:
+        return [task() for task in tasks]
+    pool = ThreadPoolExecutor(1)
+    try:
+        queued = [(pool.submit(copy_context().run, task), task) for task in tasks[1:]]
+        first = tasks[0]()
+        others = [task() if each.cancel() else each.result() for each, task in reversed(queued)]
+        return [first, *reversed(others)]
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def slices(count: int, size: int) -> list[slice]:

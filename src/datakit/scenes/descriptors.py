@@ -14,7 +14,7 @@ from PIL import ExifTags, Image
 from datakit import media
 from datakit.features.pictures import measure_pictures
 from datakit.manifest import Manifest
-from datakit.media.loading import map_pictures
+from datakit.media.extracts import Extract
 from datakit.media.video.clip import CLIP_COLUMNS, is_clip
 from datakit.runtime.cache import open_cache
 
@@ -23,6 +23,7 @@ Bytes = NDArray[np.uint8]
 SIDE = 64
 CLIP_FRAMES = 3
 _READ_SIDE = 2 * SIDE
+_CODE = ("datakit.scenes", "datakit.features", "cv2")
 _LIGHTS, _HUES, _TONES, _ENERGIES, _ANGLES, _GRID = 6, 11, 16, 8, 6, 8
 
 # The parts of a descriptor, in order, with their lengths.
@@ -134,6 +135,9 @@ def _describe_images(pictures: Sequence[Image.Image | Bytes]) -> pl.DataFrame:
     return rows.hstack(measure_pictures(pictures, squares))
 
 
+DESCRIPTORS = Extract("scenes", _describe_images, _CODE, _READ_SIDE)
+
+
 def _describe_clip(clip: media.Clip) -> pl.DataFrame:
     frames = media.sample_frames(clip, CLIP_FRAMES, max_side=_READ_SIDE)
     squares, middle = np.stack([square(frame) for frame in frames]), len(frames) // 2
@@ -149,21 +153,21 @@ def read_descriptors(manifest: Manifest) -> pl.DataFrame:
     """
     of_clips = manifest.samples.select(is_clip()).to_series().to_numpy()
     kinds = [rows for rows in (np.flatnonzero(of_clips), np.flatnonzero(~of_clips)) if len(rows)]
-    parts = [_read(manifest.taken(rows), are_clips=of_clips[rows[0]]) for rows in kinds]
-    return pl.concat(parts)[np.concatenate(kinds).argsort()]
+    parts = [
+        (_read_clips if of_clips[rows[0]] else DESCRIPTORS.table)(manifest.taken(rows))
+        for rows in kinds
+    ]
+    return parts[0] if len(parts) == 1 else pl.concat(parts)[np.concatenate(kinds).argsort()]
 
 
-def _read(manifest: Manifest, *, are_clips: bool) -> pl.DataFrame:
+def _read_clips(manifest: Manifest) -> pl.DataFrame:
     from datakit.media.video.loading import map_clips
 
     def compute(rows: NDArray[np.int64]) -> Iterator[pl.DataFrame]:
-        some, description = manifest.taken(rows), "Describing scenes"
-        if are_clips:
-            return map_clips(some, _describe_clip, description=description)
-        return map_pictures(some, _describe_images, description=description, max_side=_READ_SIDE)
+        return map_clips(manifest.taken(rows), _describe_clip, description="Describing scenes")
 
-    code = ("datakit.scenes", "datakit.features", "datakit.media", "PIL", "cv2", "polars")
-    return open_cache("scenes", depends_on=code).table(content_keys(manifest), compute)
+    known = open_cache("clip-scenes", depends_on=(*_CODE, "datakit.media", "PIL", "polars"))
+    return known.table(content_keys(manifest), compute)
 
 
 def content_keys(manifest: Manifest) -> pl.Series:

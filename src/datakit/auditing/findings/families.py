@@ -54,6 +54,8 @@ _CALIBRATION = """
 class Families(Finding):
     """The families of copies. `link` and `calibration` are null for a table without media."""
 
+    runs_aside = True
+
     inferred_sources: bool
     link: LinkRecord | None
     calibration: Calibration | None

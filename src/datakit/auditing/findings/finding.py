@@ -196,6 +196,9 @@ class Finding(Settings):
     is_inferred: ClassVar[bool] = False
     """Whether its `leaks` rests on likeness alone, and not on copies or recorded ids."""
 
+    runs_aside: ClassVar[bool] = False
+    """Whether it is measured on a second thread, which suits a few seconds' work on any dataset."""
+
     @classmethod
     @abstractmethod
     def measure(cls, subject: Subject) -> Self:

@@ -15,9 +15,11 @@ from datakit.auditing.repair import BLOCKS, MIN_SHARE_KEPT, Repair
 from datakit.auditing.report.gallery import Gallery
 from datakit.baselines.settings import PROBE
 from datakit.evaluation import Drop, Interval
+from datakit.evaluation.analyses.evaluate import evaluate_loaded
 from datakit.manifest import Manifest
 from datakit.manifest.ids import GROUP_KEYS, connected_groups, known_ids
 from datakit.manifest.schema import TEST, TRAIN, split_sizes
+from datakit.media.extracts import read_squares
 from datakit.runtime.progress_bars import progress
 from datakit.runtime.settings import Settings
 from datakit.runtime.text import counted
@@ -222,14 +224,16 @@ def _fit_baselines(subject: Subject, repair: Repair) -> Baselines:
     rows = min(_MAX_TRAINING_ROWS, *(_training_rows(side) for side, _ in protocols.sides))
     few_labels = len(published.label_map.names) <= _MAX_LABELS_FOR_AN_SVM
     models = ("knn", "hog-svm") if few_labels else ("knn",)
-    embedded = subject.embeddings
+    embedded, decoded = subject.embeddings, subject.manifest.filter(_DECODED)
+    squares = read_squares(decoded)
     first, *second = (
-        evaluation.evaluate(
+        evaluate_loaded(
             with_people_as_signers(side, subject.leakage_to_remove),
             evaluation.EvaluateSettings(
                 models=models, test=name, max_train=max(rows, 2), seed=seed
             ),
-            embeddings=None if embedded is None else embedded[subject.manifest.rows_of(side)],
+            None if embedded is None else embedded[subject.manifest.rows_of(side)],
+            lambda some, _: squares[decoded.rows_of(some)],
         )
         for side, name in protocols.sides
     )

@@ -170,6 +170,8 @@ def _concentration(
 class Quality(Finding):
     """`quality` lists each fault that some pictures have."""
 
+    runs_aside = True
+
     quality: tuple[Fault, ...] = ()
 
     @classmethod

@@ -100,6 +100,8 @@ class ShortcutScores(Settings):
 class Shortcuts(Finding):
     """`shortcuts` is null without two labels that each have several independent pictures."""
 
+    runs_aside = True
+
     shortcuts: ShortcutScores | None = None
 
     @classmethod

@@ -12,7 +12,7 @@ from datakit.baselines.model import Array
 from datakit.baselines.registry import MODEL_NAMES
 from datakit.baselines.settings import PROBE
 from datakit.errors import InputError
-from datakit.evaluation.fitting import embedder_of, fit_rounds, pixels_of
+from datakit.evaluation.fitting import Loader, embedder_of, fit_rounds, pixels_of
 from datakit.evaluation.output import (
     Table,
     file_stems,
@@ -64,7 +64,13 @@ def evaluate(
         NotScorable: There is no split, or no labels, that a classifier could be scored on.
         InputError: A model or split is unknown, or an image cannot be read.
     """
-    settings = settings or EvaluateSettings()
+    return evaluate_loaded(manifest, settings or EvaluateSettings(), embeddings, None)
+
+
+def evaluate_loaded(
+    manifest: Manifest, settings: EvaluateSettings, embeddings: Array | None, loader: Loader | None
+) -> Evaluation:
+    """Do `evaluate`, with the models' inputs from `loader` if one is given."""
     are_named = "models" in settings.model_fields_set
     own = [name for name in settings.models if name not in (*MODEL_NAMES, PROBE)]
     if settings.save_models and own:
@@ -85,7 +91,7 @@ def evaluate(
     if len(rounds) < len(plan.rounds):
         notes.append(f"Only {len(rounds)} of the {len(plan.rounds)} folds were tested on.")
         design = design.model_copy(update={"test": tuple(each.name for each in rounds)})
-    inputs = pixels_of(manifest, embedder)
+    inputs = pixels_of(manifest, embedder, loader)
     answers = fit_rounds(
         manifest.samples, rounds, settings, inputs, keep_models=settings.save_models
     )

@@ -4,7 +4,7 @@ import math
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import chain
 from typing import Self
 
@@ -19,19 +19,18 @@ from datakit.lineage.arrays import (
     Doubles,
     Flags,
     Integers,
-    linking_cache,
     mapped,
 )
 from datakit.lineage.kernels.grids import HIDDEN, picture_at
 from datakit.lineage.kernels.masking import backdrop_share, without_paint
 from datakit.manifest import Manifest
+from datakit.media import extracts
 from datakit.media.loading import map_pictures
 
 # A larger image is shrunk to the area of a square of this side.
 SIDE = 128
 _MIN_SHRUNK_SIDE = 56
-# Images are decoded no larger than this, which for a JPEG is much faster.
-READ_SIDE = 256
+READ_SIDE = extracts.READ_SIDE
 # Below this side, different images agree by chance, so only exact copies are linked.
 MIN_SIDE = 12
 # Below this side, an image has too few keypoints to be found by them.
@@ -122,14 +121,12 @@ class Pictures:
     @classmethod
     def read(cls, manifest: Manifest) -> "Pictures":
         """Read a manifest's images in its order, from the cache where it has them."""
-        known = linking_cache("pictures")
-        if not known.is_kept or not len(manifest) or manifest.samples["sha256"].has_nulls():
-            return cls.of(read_shrunk(manifest))
+        if not len(manifest):
+            return cls.of(())
         places = []
 
         def greys() -> Iterator[Bytes]:
-            keys = content_keys(manifest)
-            for positions, rows in known.get_or_compute(keys, partial(_stored, manifest)):
+            for positions, rows in GREYS.parts(manifest):
                 places.append(positions)
                 for width, data in rows.iter_rows():
                     yield np.frombuffer(bytearray(data), np.uint8).reshape(-1, width)
@@ -196,20 +193,18 @@ class Pictures:
 
 def content_keys(manifest: Manifest) -> pl.Series:
     """A digest of each image, under which what is read from it is cached."""
-    # A row of pixels is hashed without its shape.
-    content = pl.coalesce("sha256", "pixel_sha256")
-    return manifest.samples.select(content, "width", "height").hash_rows()
-
-
-def _batches(manifest: Manifest) -> Iterator[list[Bytes]]:
-    return map_pictures(manifest, shrink_all, description="Reading images", max_side=READ_SIDE)
+    return extracts.content_keys(manifest.samples)
 
 
 def read_shrunk(manifest: Manifest) -> Iterable[Bytes]:
-    return chain.from_iterable(_batches(manifest))
+    batches = map_pictures(manifest, shrink_all, description="Reading images", max_side=READ_SIDE)
+    return chain.from_iterable(batches)
 
 
-def _stored(manifest: Manifest, rows: Integers) -> Iterator[pl.DataFrame]:
-    for greys in _batches(manifest.taken(rows)):
-        widths = [grey.shape[1] for grey in greys]
-        yield pl.DataFrame({"width": widths, "pixels": [grey.tobytes() for grey in greys]})
+def _as_rows(images: Sequence[Image.Image | Bytes]) -> pl.DataFrame:
+    greys = shrink_all(images)
+    widths = [grey.shape[1] for grey in greys]
+    return pl.DataFrame({"width": widths, "pixels": [grey.tobytes() for grey in greys]})
+
+
+GREYS = extracts.Extract("pictures", _as_rows, ("datakit.lineage",))
