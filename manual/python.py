@@ -140,9 +140,13 @@ def _docstring(text: str | None) -> Iterator[str]:
             yield from (markdown.code(example, "pycon") for _, example in value)
         elif kind == "admonition":
             yield from markdown.paragraphs(value.contents)
-        elif kind in ("returns", "yields", "raises"):
-            for each in value:
-                named = f" `{each.annotation}`" if each.annotation else ""
-                yield f"**{kind.title()}**{named}: {markdown.prose(each.description)}"
+        elif kind == "raises":
+            yield from (
+                f"**Raises** `{e.annotation}`: {markdown.prose(e.description)}" for e in value
+            )
+        elif kind in ("returns", "yields"):
+            # Griffe takes whatever stands before a colon for a type.
+            text = ": ".join(map(str, filter(None, (value[0].annotation, value[0].description))))
+            yield f"**{kind.title()}**: {markdown.prose(text)}"
         else:
             raise ValueError(f"The reference cannot show a section of {kind}:\n{text}")

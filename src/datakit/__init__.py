@@ -1,4 +1,4 @@
-"""Find what leaks between a dataset's splits, and freeze splits that do not leak."""
+"""Find what leaks between train and test, and freeze splits that do not leak."""
 
 import lazy_loader
 

@@ -226,7 +226,7 @@ def test_an_audit_lists_them_all_and_still_exits_0(tmp_path, datakit, monkeypatc
     assert "a bias that no split removes" in shortcut["message"]
     assert set(label["paths"]) == {names[2], names[7]}
     assert set(quality["paths"]) == set(dark)
-    assert "100% of them in the split 'test'" in quality["message"]
+    assert "100% of them in the part 'test'" in quality["message"]
     assert all(each["message"] in result.stdout for each in (shortcut, label, quality))
 
 

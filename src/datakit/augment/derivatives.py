@@ -1,4 +1,4 @@
-"""Write the derivatives of a frozen version's images and clips, each in its parent's split."""
+"""Write the derivatives of a frozen version's images and clips, each in its parent's part."""
 
 import hashlib
 import zipfile
@@ -73,7 +73,7 @@ def augment(
     *,
     media: Path | str | None = None,
 ) -> Augmented:
-    """Make edited copies of a frozen version's training samples, each in its parent's split.
+    """Make edited copies of a frozen version's training samples, each in its parent's part.
 
     Under folds every row is edited, and evaluation leaves out the derivatives of the tested fold.
 
@@ -88,7 +88,7 @@ def augment(
 
     Raises:
         CheckFailed: The frozen version was altered.
-        InputError: It is not frozen, has no training split, or holds only keypoints.
+        InputError: It is not frozen, has no training part, or holds only keypoints.
     """
     version, out = Path(version), Path(out)
     opened = splits.open_manifest(version, media=as_path(media) if media else None)

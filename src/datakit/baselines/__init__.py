@@ -1,4 +1,4 @@
-"""Baseline classifiers of grey images, behind one interface."""
+"""Baseline models of images, clips and poses, behind one interface."""
 
 import lazy_loader
 

@@ -1,4 +1,4 @@
-"""The gate: Great Expectations suites that reject a leaky or altered partition."""
+"""The gate: Great Expectations suites that reject a leaky or altered split."""
 
 import lazy_loader
 

@@ -43,7 +43,7 @@ def check(
     settings: CheckSettings | None = None,
     engine: Engine = "great-expectations",
 ) -> CheckReport:
-    """Check that a partition does not leak, and that a frozen version is as it was frozen.
+    """Check that a split does not leak, and that a frozen version is as it was frozen.
 
     Args:
         path: A frozen version, a split's folder, a manifest, or a table from any other tool.

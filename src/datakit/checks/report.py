@@ -78,10 +78,10 @@ class SplitPair(_Result):
 
 
 class Overlap(_Result):
-    """How one key's groups lie across the splits.
+    """How one key's groups lie across the parts.
 
     `rows` belong to the `shared_groups`. `leaked_rows` are the `held_out_rows` whose group is
-    also trained on. Without a `train` split, as under folds, every row is held out in turn.
+    also trained on. Without a `train` part, as under folds, every row is held out in turn.
     """
 
     key: str
@@ -98,7 +98,7 @@ class CheckReport(_Result):
     """The verdict on one table.
 
     The `covered` keys were enforced, the `partial` ones among them only where they are known.
-    `crossing` keys cross splits without having been promised, and `unchecked` ones are empty.
+    `crossing` keys cross parts without having been promised, and `unchecked` ones are empty.
     `skipped` says which files and rows of the input are not in the table.
     """
 

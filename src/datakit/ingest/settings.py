@@ -6,7 +6,7 @@ from datakit.runtime.settings import Settings, option
 
 
 class IngestSettings(Settings):
-    """Every setting is optional, and corrects what would be recognised without it."""
+    """How to read a dataset. Each setting corrects what would be recognised without it."""
 
     # YAML reads `0: A` and `[0, 1]` as numbers, and labels are text.
     model_config = ConfigDict(coerce_numbers_to_str=True)

@@ -55,7 +55,7 @@ _DISPOSABLE = re.compile(r"labels/[^/]+\.cache")
 
 @dataclass(frozen=True)
 class LayoutExport:
-    """What was written: the samples in each split, those left out, and what to tell the user."""
+    """What was written: the samples in each part, those left out, and what to tell the user."""
 
     format: str
     splits: Mapping[str, int]
@@ -135,16 +135,16 @@ def _write(folder: Path, manifest: Manifest, format: str, classes: MaskClasses |
 def export_layout(
     manifest: Manifest, out: Path | str, format: str, *, allow_leaky: bool = False
 ) -> LayoutExport:
-    """Write each sample with a split to `out`, as `folders`, `yolo`, `coco`, `masks` or `csv`.
+    """Write each sample with a part to `out`, as `folders`, `yolo`, `coco`, `masks` or `csv`.
 
     Args:
-        manifest: The samples, with their splits. Their files are copied byte for byte.
+        manifest: The samples, with their parts. Their files are copied byte for byte.
         out: A folder that is new or empty, or an earlier export, which is replaced.
         format: The layout.
         allow_leaky: Lay it out even if it leaks or was altered.
 
     Returns:
-        The size of each split, and notes that name whatever the layout cannot hold.
+        The size of each part, and notes that name whatever the layout cannot hold.
 
     Raises:
         CheckFailed: The split leaks or was altered.

@@ -153,7 +153,7 @@ class RuleScore(Settings):
 
 
 class Calibration(Settings):
-    """Each rule on made derivatives and, where the manifest records sources, on those.
+    """How well each linking rule finds edited copies, and any sources that are recorded.
 
     `align` is the rule behind `source_id`, and `align (lineage)` the one behind `lineage_id`.
     `already_linked` of the `originals` share a source with another one by `align`. They count as

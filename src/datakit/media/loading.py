@@ -79,7 +79,7 @@ def read_images(manifest: Manifest, *, max_side: int | None = None) -> Iterator[
     middle slice.
 
     Args:
-        manifest: The samples, with their media in reach.
+        manifest: The samples. Their media must be readable.
         max_side: Larger images are shrunk to this width and height.
 
     Yields:
@@ -102,7 +102,7 @@ def read_encoded(manifest: Manifest) -> Iterator[bytes]:
     """Read each sample as the bytes of a file.
 
     Args:
-        manifest: The samples, with their media in reach.
+        manifest: The samples. Their media must be readable.
 
     Yields:
         Each file's own bytes, in row order. A row of pixels becomes a PNG, a row that is a volume
@@ -229,7 +229,7 @@ def load_pixels(manifest: Manifest, size: int) -> Pixels:
     """Load every sample in grey, stretched to a square with a Lanczos filter.
 
     Args:
-        manifest: The samples, with their media in reach.
+        manifest: The samples. Their media must be readable.
         size: The side of the square.
 
     Returns:

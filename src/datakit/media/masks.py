@@ -215,7 +215,7 @@ def read_masks(manifest: Manifest) -> Iterator[Classes | None]:
     mask whose edges were blurred is 0 and 255 again.
 
     Args:
-        manifest: The samples, with their media in reach.
+        manifest: The samples. Their media must be readable.
 
     Yields:
         For each row, an upright array of int32 at the mask's own size, or None if it has no mask.

@@ -25,9 +25,9 @@ _PUBLISHED_ROW, _COPY_ROW = "\0published", "\0copy"
 class Applied:
     """The result of applying an export to a copy.
 
-    `manifest` is the copy with the published split, in which only verified samples have one.
+    `manifest` is the copy with the published split, in which only verified samples have a part.
 
-    `missing` has the published sample_id, sha256 and split. `different` adds the copy's path
+    `missing` has the published sample_id, sha256 and part. `different` adds the copy's path
     and row. `unlisted` counts the copy's samples that the export does not mention.
     """
 

@@ -32,7 +32,7 @@ _AS_THEY_ARE = ExportSettings(keep_metadata=True, keep_audio=True)
 def load_split(
     path: Path | str, *, test_fold: str | None = None, media: Path | str | None = None
 ) -> datasets.DatasetDict:
-    """Load every split as a Hugging Face dataset, without withdrawn samples.
+    """Load every part as a Hugging Face dataset, without withdrawn samples.
 
     Rows lie in memory-mapped files that last as long as this process, so no cache can serve them
     after a withdrawal.
@@ -43,7 +43,7 @@ def load_split(
         media: The dataset's folder or archive, if it has moved.
 
     Returns:
-        A dataset for each split. Augmented derivatives are only ever in `train`.
+        A dataset for each part. Augmented derivatives are only ever in `train`.
 
     Raises:
         CheckFailed: The frozen version was altered.
@@ -64,11 +64,11 @@ def torch_dataset(
     test_fold: str | None = None,
     media: Path | str | None = None,
 ) -> "SplitImages":
-    """Load one split's images as a torch dataset, with the rows that `load_split` gives.
+    """Load one part's images as a torch dataset, with the rows that `load_split` gives.
 
     Args:
         path: A frozen version, its folder or an augmented manifest.
-        split: The split to load.
+        split: The part to load.
         transform: Called with each upright RGB picture. Without one, an image is a float tensor
             of shape (3, height, width), from 0 to 1.
         masks: Give each image's segmentation mask in place of its class, as a tensor of class
@@ -81,7 +81,7 @@ def torch_dataset(
 
     Raises:
         CheckFailed: The frozen version was altered.
-        InputError: torch is not installed, there is no such split, fold or mask, or it holds video.
+        InputError: torch is not installed, there is no such part, fold or mask, or it holds video.
     """
     require_extra("torch", extra="torch", needed_by="torch_dataset")
     from datakit.publish.torch_images import SplitImages, SplitMasks

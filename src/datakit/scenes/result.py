@@ -55,7 +55,7 @@ class SharedScene(Settings):
 
 
 class SceneCrossing(Settings):
-    """Whether a held-out split shares scenes with train. `touched` of its `samples` are in one.
+    """Whether a held-out part shares scenes with train. `touched` of its `samples` are in one.
 
     `mixing` is near 1 for a random split, and near 0 for one that is disjoint by person.
     """
@@ -116,14 +116,14 @@ class Scenes:
     def crossing(
         self, samples: pl.DataFrame, held_out: str, *, min_mixing: float = MIN_MIXING
     ) -> SceneCrossing:
-        """Judge whether a held-out split shares scenes with the training data.
+        """Judge whether a held-out part shares scenes with the training data.
 
         A scene may hold several people, so it is not enough that its id is on both sides. The
         split must also cut the surest pairs nearly as often as a random split would.
 
         Args:
             samples: Any of the linked samples, with `sample_id` and `split`.
-            held_out: The split to judge against train, or against all others if there is no train.
+            held_out: The part to judge against train, or against all others if there is no train.
             min_mixing: The `mixing` from which the split leaks.
 
         Returns:

@@ -30,7 +30,7 @@ class Assignment:
 
 
 def assign(manifest: Manifest, settings: SplitSettings | None = None) -> Manifest:
-    """Fill `split` so that no group of any key crosses splits, and labels are spread evenly.
+    """Fill `split` so that no group of any key crosses parts, and labels are spread evenly.
 
     The result depends on the seed and not on the order of the rows. Without `settings.by`, inferred
     scenes are kept apart unless every sample has a signer, and one scene is cut into blocks.
@@ -40,7 +40,7 @@ def assign(manifest: Manifest, settings: SplitSettings | None = None) -> Manifes
         settings: How to split. The default holds out 20%, by every group key that has values.
 
     Returns:
-        The same rows in the same order, each with a split or a reason. Nothing is written.
+        The same rows in the same order, each with a part or a reason. Nothing is written.
 
     Raises:
         NoHonestSplit: If the data allows no split that keeps the groups whole.

@@ -41,7 +41,7 @@ _SPLIT_AFRESH = "Make a new split with `datakit split`."
 class Repair:
     """The repaired manifest, and a row of `changes` for each sample that moved or was dropped.
 
-    `groups` counts each split's independent groups. `unseen_labels` are held out and not in train,
+    `groups` counts each part's independent groups. `unseen_labels` are held out and not in train,
     as they were in the published split. It is clean only for `keys`, and `notes` say what they
     leave open.
     """
@@ -69,22 +69,22 @@ class Repair:
 
 
 def repair(manifest: Manifest, settings: RepairSettings | None = None) -> Repair:
-    """Move or drop samples, so that no key crosses the manifest's splits.
+    """Move or drop samples, so that no key crosses the manifest's parts.
 
-    Each split keeps its independent groups of each label first, and few samples change second.
-    A family with contradictory labels is set aside from every held-out split. Otherwise a clean
+    Each part keeps its independent groups of each label first, and few samples change second.
+    A family with contradictory labels is set aside from every held-out part. Otherwise a clean
     split comes back unchanged. Without `settings.by`, scenes count as they do for `assign`.
 
     Args:
         manifest: Samples whose `split` column holds the published split.
-        settings: The keys, the strategy, and a split to keep. The default moves whole groups.
+        settings: The keys, the strategy, and a part to keep. The default moves whole groups.
 
     Returns:
         The repaired manifest, each change with its reason, and the keys that it is clean for.
 
     Raises:
-        NoHonestSplit: If a split would be left empty, or train without a label of the kept split.
-        InputError: If a setting names a column or a split that is not there, or an id is unknown.
+        NoHonestSplit: If a part would be left empty, or train without a label of the kept part.
+        InputError: If a setting names a column or a part that is not there, or an id is unknown.
     """
     with explaining(manifest):
         settings = with_real_headers(settings or RepairSettings(), manifest.samples)

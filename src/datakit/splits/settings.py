@@ -53,7 +53,7 @@ class KeySettings(Settings):
 class RepairSettings(KeySettings):
     """How to make a published split clean.
 
-    Nothing moves into or out of the split named by `keep`, and whatever shares a group with it is
+    Nothing moves into or out of the part named by `keep`, and whatever shares a group with it is
     set aside. The `strategy` mends other leaks, by moving samples or by dropping them.
     """
 
@@ -66,7 +66,7 @@ class RepairSettings(KeySettings):
 
 
 class SplitSettings(KeySettings):
-    """How to assign samples to splits. The default is a holdout of 80% and 20%.
+    """How to assign samples to parts. The default is a holdout of 80% and 20%.
 
     >>> SplitSettings(by="signer_id", ratios={"test": 25, "train": 75}).shares
     {'train': 0.75, 'test': 0.25}

@@ -58,9 +58,9 @@ def _numbered(values: np.ndarray) -> pl.Series:
 
 
 class ManifestSplit(BaseCrossValidator):  # type: ignore[misc]
-    """Give scikit-learn a manifest's own splits, or new ones from `settings`, as row indices.
+    """Give scikit-learn a manifest's own folds, or new ones from `settings`, as row indices.
 
-    Folds are held out in turn. A holdout gives one pair: `train`, and the split `held_out`.
+    Folds are held out in turn. A holdout gives one pair: `train`, and the part `held_out`.
     Samples that are set aside are on neither side, and derivatives are never tested on.
     """
 
@@ -134,7 +134,7 @@ def inner_folds(
 
     Args:
         manifest: Samples that are already split, such as a frozen version.
-        held_out: The split or fold that is being tested, and so is left out.
+        held_out: The part or fold that is being tested, and so is left out.
         folds: How many folds to make.
         by: The keys to keep apart. The default is those that a version promises, or as in `assign`.
         seed: Chooses among equally good folds.
@@ -143,7 +143,7 @@ def inner_folds(
         The training rows in their order, with the new folds in `split`.
 
     Raises:
-        InputError: If there is no split called `held_out`.
+        InputError: If there is no part called `held_out`.
         NoHonestSplit: If the training rows have too few groups for the folds.
     """
     _require_split(manifest, held_out)

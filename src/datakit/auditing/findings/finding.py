@@ -31,7 +31,7 @@ _CALIBRATION_IMAGES = 150
 _KEY_NAMES = {
     COPIES: "exact copies",
     "source_id": "edited copies",
-    "lineage_id": "near-identical frames",
+    "lineage_id": "families of near-copies",
     "recording_id": "recordings",
     "signer_id": "signers",
     DECIDED_PERSON: "people with several ids",

@@ -123,12 +123,16 @@ def find_faults(rows: pl.DataFrame, features: NDArray[Any]) -> dict[str, pl.Data
 
 
 class Concentration(Settings):
-    """A label or split that holds most of a fault's pictures, and its share of all pictures."""
+    """A label or part that holds most of a fault's pictures, and its share of all pictures."""
 
     column: str
     value: str
     share: float
     share_of_all: float
+
+    @property
+    def noun(self) -> str:
+        return "part" if self.column == "split" else self.column
 
 
 class Fault(Settings):
@@ -144,7 +148,7 @@ class Fault(Settings):
         if (most := self.mostly_in) is None:
             return f"{text}."
         return (
-            f"{text}, {most.share:.0%} of them in the {most.column} {most.value!r}, "
+            f"{text}, {most.share:.0%} of them in the {most.noun} {most.value!r}, "
             f"which has {most.share_of_all:.0%} of all images."
         )
 
@@ -199,7 +203,7 @@ class Quality(Finding):
             is_harmful = not each.fault.startswith(("grey", "of odd"))
             advice = "Look at them, and remove those that a person could not label either."
             if each.mostly_in:
-                advice = f"Find out why that {each.mostly_in.column} differs: a model can learn it."
+                advice = f"Find out why that {each.mostly_in.noun} differs: a model can learn it."
             yield Concern(
                 kind="quality",
                 severity="warning" if is_common and (is_harmful or each.mostly_in) else "note",

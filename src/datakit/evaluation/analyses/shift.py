@@ -32,8 +32,8 @@ def distance_shift(manifest: Manifest, settings: ShiftSettings | None = None) ->
     fitted on the rest, and both parts are measured against that rest.
 
     Args:
-        manifest: Images with labels and splits.
-        settings: The splits, the image size and the number of components.
+        manifest: Images with labels and parts.
+        settings: The parts, the image size and the number of components.
 
     Returns:
         The quartiles of both parts' distances, the ratio of their medians, and each distance.

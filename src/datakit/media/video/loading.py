@@ -31,7 +31,7 @@ def read_clips(manifest: Manifest) -> Iterator[Clip]:
     """Find each sample's clip, for `read_frames` and `sample_frames` to decode.
 
     Args:
-        manifest: The samples, with their media in reach.
+        manifest: The samples. Their media must be readable.
 
     Yields:
         A `Clip` for each row, in order.
@@ -74,7 +74,7 @@ def load_clips(manifest: Manifest, frames: int, size: int) -> Pixels:
     """Load evenly spread frames of every clip, padded to squares.
 
     Args:
-        manifest: The samples, with their media in reach.
+        manifest: The samples. Their media must be readable.
         frames: How many to take from each clip's sign interval, or else from the whole.
         size: The side of the square.
 
@@ -95,7 +95,7 @@ def cut_spans(manifest: Manifest, starts: pl.Series, ends: pl.Series) -> Manifes
     """Make a span of each clip into a sample, without writing any file.
 
     Args:
-        manifest: The samples, with their media in reach.
+        manifest: The samples. Their media must be readable.
         starts: Each span's first frame.
         ends: The frame after each span's last.
 

@@ -47,7 +47,7 @@ from datakit.runtime.text import listed
 class ExportResult:
     """What an export wrote, and what it left out.
 
-    `withdrawn` counts the rows left out of each config, `skipped` names leaky schemes, and `stale`
+    `withdrawn` counts the rows left out of each config, `skipped` names leaky splits, and `stale`
     the analyses that the card omits. `remembered` holds the options that came from the folder's
     earlier export, and `no_longer_kept` the columns that only that export published.
     `scans_left_out` names the formats for whose sake it holds only the manifest.
@@ -88,7 +88,7 @@ def export_dataset(
         media: The dataset's folder or archive, if it has moved.
         key: The pseudonym key, if it is not in the project.
         answers: The card's answers, if they are not in the project.
-        all_versions: Export each scheme's earlier versions too.
+        all_versions: Export each split's earlier versions too.
         replace: Drop the other configs in `out`. Otherwise they stay, less withdrawn samples.
 
     Returns:

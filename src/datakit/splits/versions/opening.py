@@ -36,7 +36,7 @@ def open_manifest(path: Path | str, *, media: Path | str | None = None) -> Manif
         media: Where the raw media is, if not where the manifest says.
 
     Returns:
-        The manifest. Withdrawn samples have no split, and the `excluded_reason` "withdrawn".
+        The manifest. Withdrawn samples have no part, and the `excluded_reason` "withdrawn".
 
     Raises:
         InputError: If the file is not a readable manifest.
