@@ -9,7 +9,7 @@ from datakit.evaluation.scoring import find_index_shift
 from datakit.evaluation.statistics.intervals import (
     Outcomes,
     bootstrap_difference,
-    bootstrap_f1,
+    bootstrap_score,
     wilson,
 )
 from datakit.evaluation.statistics.metrics import Tally, confusion_matrix, macro_f1
@@ -31,7 +31,7 @@ def test_macro_scores_equal_scikit_learns(rows):
 @given(answers)
 def test_an_interval_holds_its_estimate_or_says_why_there_is_none(rows):
     truth, predicted, groups = np.array(rows).T
-    interval = bootstrap_f1(Outcomes(truth, predicted, np.unique_inverse(groups)[1]))
+    interval = bootstrap_score(Outcomes(truth, predicted, np.unique_inverse(groups)[1]))
     assert interval.estimate == pytest.approx(macro_f1(truth, predicted), abs=1e-6)
     assert interval.groups == len(set(groups))
     if interval.groups < 3:
@@ -51,7 +51,7 @@ def test_wilson_equals_scipys(successes, failures):
 
 def test_a_perfect_score_on_few_groups_is_not_certain():
     truth = np.arange(700) % 4
-    interval = bootstrap_f1(Outcomes(truth, truth, np.arange(700) % 7))
+    interval = bootstrap_score(Outcomes(truth, truth, np.arange(700) % 7))
     assert (interval.low, interval.high) == (wilson(7, 7).low, 1)
 
 
@@ -69,7 +69,7 @@ def test_intervals_over_seven_signers_cover_the_truth_where_those_over_rows_do_n
     by_row = [Outcomes(run.truth, run.predicted, np.arange(560)) for run in runs[:40]]
 
     def coverage(outcomes):
-        return np.mean([i.low <= 0.7 <= i.high for i in map(bootstrap_f1, outcomes)])
+        return np.mean([i.low <= 0.7 <= i.high for i in map(bootstrap_score, outcomes)])
 
     assert 0.9 <= coverage(runs) <= 0.99
     assert coverage(by_row) < 0.7
@@ -82,7 +82,7 @@ def test_pairing_finds_a_small_difference_that_the_two_intervals_hide():
     worse = Outcomes(
         better.truth, np.where(slips, (better.truth + 1) % 4, better.predicted), better.groups
     )
-    assert bootstrap_f1(worse).high > bootstrap_f1(better).estimate
+    assert bootstrap_score(worse).high > bootstrap_score(better).estimate
     difference = bootstrap_difference(better, worse)
     assert difference.low > 0
     assert difference.caveat is None

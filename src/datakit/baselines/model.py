@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -101,13 +101,27 @@ class SeedPrediction:
     collapsed: bool
 
 
+class Span(NamedTuple):
+    """The frames from `start` up to `end` that a detector found, and any `word` read in them."""
+
+    start: int
+    end: int
+    score: float
+    word: str | None = None
+
+
 @dataclass(frozen=True)
 class Prediction:
-    """A label for each row, and a probability for each row and each of `Model.classes`."""
+    """A label for each row, and a probability for each row and each of `Model.classes`.
+
+    A recogniser of fingerspelling gives words, and one column with the probability of each. A
+    detector gives each row's `spans`.
+    """
 
     labels: Array
     probabilities: Floats
     seeds: tuple[SeedPrediction, ...] = ()
+    spans: tuple[Sequence[Span], ...] = ()
 
 
 class Model(ABC):
@@ -168,7 +182,7 @@ class Model(ABC):
         self, features: Array, labels: ArrayLike, *, groups: ArrayLike | None = None
     ) -> Self:
         """Do what `fit` does, on the result of `features`."""
-        classes, targets = np.unique(_per_row(labels, features, "labels"), return_inverse=True)
+        classes, targets = np.unique(per_row(labels, features, "labels"), return_inverse=True)
         if len(classes) < 2:
             raise InputError(
                 f"The training rows have {counted(len(classes), 'label')}.",
@@ -176,7 +190,7 @@ class Model(ABC):
             )
         self.classes = classes
         self.learn(
-            features, targets, None if groups is None else _per_row(groups, features, "groups")
+            features, targets, None if groups is None else per_row(groups, features, "groups")
         )
         return self
 
@@ -218,7 +232,7 @@ class StorableModel(Model):
         """Take the state that `arrays` gave. `classes` is already set."""
 
 
-def _per_row(values: ArrayLike, features: Array, name: str) -> Array:
+def per_row(values: ArrayLike, features: Array, name: str) -> Array:
     array = np.asarray(values)
     if array.shape != (len(features),):
         raise InputError(

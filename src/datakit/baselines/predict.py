@@ -11,6 +11,8 @@ import polars as pl
 
 from datakit import ingest, manifest, splits
 from datakit.baselines.model import Array, GreySquares, Model, Pixels, row_slices
+from datakit.baselines.spelling.predict import predict_segments
+from datakit.baselines.spelling.segments import SegmentModel
 from datakit.baselines.storage import SavedModel
 from datakit.errors import InputError, concerning
 from datakit.ingest.record import NotRead
@@ -69,7 +71,8 @@ def predict_files(
         media_path: Where the media of a manifest now lies.
 
     Returns:
-        A row for each sample, and the files that gave none.
+        A row for each sample, and the files that gave none. A detector of fingerspelling gives a
+        row for each span that it finds, with `span_start`, `span_end` and `score`.
 
     Raises:
         InputError: An input cannot be read, is too long a video, or none holds a sample.
@@ -79,7 +82,10 @@ def predict_files(
     not_read: list[NotRead] = []
     read_from: list[Path] = []
     paths = [Path(inputs)] if isinstance(inputs, Path | str) else [*map(Path, inputs)]
-    for given in _read_inputs(paths, model, Path(media_path) if media_path else None):
+    media = Path(media_path) if media_path else None
+    if isinstance(model, SegmentModel):
+        return _predict_spelling(model, paths, media)
+    for given in _read_inputs(paths, model, media):
         not_read += given.not_read
         read_from += given.read_from
         for rows in row_slices(len(given.inputs), per_row=model.size**2):
@@ -97,6 +103,23 @@ def predict_files(
     return FilePredictions(
         pl.concat(frames), tuple(not_read), tuple(sorted(collapsed)), tuple(read_from)
     )
+
+
+def _predict_spelling(
+    model: SegmentModel, paths: Sequence[Path], media_path: Path | None
+) -> FilePredictions:
+    opened = [(path, *_opened(path, model, media_path)) for path in paths]
+    if not any(len(dataset) for _, dataset, _ in opened):
+        raise InputError("There are no samples to predict.", remedy="Give videos or keypoints.")
+    tables = (
+        predict_segments(model, dataset).select(
+            pl.lit(printable(str(path))).alias("input"), pl.all()
+        )
+        for path, dataset, _ in opened
+    )
+    not_read = tuple(each for _, _, own in opened for each in own)
+    places = (place for _, dataset, _ in opened for place in dataset.inputs)
+    return FilePredictions(pl.concat(tables), not_read, (), (*paths, *places))
 
 
 def require_writable(out: Path, *inputs: Path) -> None:
@@ -148,7 +171,9 @@ def _squares(size: int, paths: list[Path]) -> Pixels:
     return squares
 
 
-def _read_dataset(path: Path, model: Model, media_path: Path | None) -> Iterator[_Input]:
+def _opened(
+    path: Path, model: Model, media_path: Path | None
+) -> tuple[manifest.Manifest, tuple["NotRead", ...]]:
     not_read: tuple[NotRead, ...] = ()
     if is_split_folder(path) or (path.is_file() and is_manifest(path)):
         dataset = splits.open_manifest(path, media=media_path).usable()
@@ -160,6 +185,11 @@ def _read_dataset(path: Path, model: Model, media_path: Path | None) -> Iterator
             cause = f"{too_long[0].name} {too_long[0].reason}."
             raise InputError(cause, remedy="Add --sliding to predict all along a video.", file=path)
         not_read = (*too_long, *(record.not_read if record else ()))
+    return dataset, not_read
+
+
+def _read_dataset(path: Path, model: Model, media_path: Path | None) -> Iterator[_Input]:
+    dataset, not_read = _opened(path, model, media_path)
     samples = dataset.samples.with_columns(input=pl.lit(printable(str(path))))
     samples = samples.select(_SAMPLE_COLUMNS.names()).cast(_SAMPLE_COLUMNS)
     read_from = [path, *chain.from_iterable(dataset.places.values())]

@@ -8,13 +8,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from datakit.baselines.model import Array, Floats, Indices, Model, Pixels, StorableModel, flattened
-from datakit.baselines.settings import BACKBONES, PROBE, ModelSettings
+from datakit.baselines.settings import BACKBONES, CHAIN, PROBE, ModelSettings
 from datakit.errors import InputError
 from datakit.runtime.libraries import import_named, require_extra
 
+_SPELLING = ("ctc", "framewise", "tagger", CHAIN)
 # These names set the backbone, so that one evaluation can compare several.
 _WITH_BACKBONE = {
-    f"{name}-{backbone}": (name, backbone) for name in ("tsm", "frozen") for backbone in BACKBONES
+    f"{name}-{backbone}": (name, backbone)
+    for name in ("tsm", "frozen", *_SPELLING)
+    for backbone in BACKBONES
 }
 _MAY_CLASSIFY = ("classifier", None)
 _EXPECTED = (
@@ -41,6 +44,10 @@ _BUILT_IN = {
     "frozen": _Entry("video.frozen", "FrozenBackbone", needs="timm"),
     "stgcn": _Entry("video.stgcn", "StGcn", needs="timm"),
     "i3d": _Entry("video.i3d", "I3d", needs="timm"),
+    "ctc": _Entry("spelling.recognisers", "Ctc", needs="torch"),
+    "framewise": _Entry("spelling.recognisers", "Framewise", needs="torch"),
+    "tagger": _Entry("spelling.detectors", "Tagger", needs="torch"),
+    CHAIN: _Entry("spelling.detectors", "Chain", needs="torch"),
 }
 # The models that can be saved. The probe is of no use without the embeddings that it was given.
 MODEL_NAMES = (*_BUILT_IN, *_WITH_BACKBONE)
@@ -89,9 +96,12 @@ def built_in_model(name: str, settings: ModelSettings) -> StorableModel:
     if entry is None:
         raise InputError(
             f"There is no model called {name!r}.",
-            remedy=f"Choose from {', '.join(MODEL_NAMES)}, {PROBE}, or give your own as "
-            "module:factory.",
+            remedy=f"Choose from {', '.join(_BUILT_IN)}, {PROBE}, or give your own as "
+            "module:factory. A name such as tsm-resnet18 sets the backbone, from "
+            f"{', '.join(BACKBONES)}.",
         )
+    if kind in _SPELLING and name in _WITH_BACKBONE:
+        settings = settings.model_copy(update={"frame_features": True})
     if entry.needs:
         require_extra(entry.needs, extra="torch", needed_by=f"The model {name}")
     module = import_module(f"datakit.baselines.{entry.module}")

@@ -16,6 +16,7 @@ Seed = Annotated[int, Field(ge=0, lt=2**32)]
 Sampling = Literal["step", "even"]
 
 PROBE = "probe"
+CHAIN = "tagger+ctc"
 
 # timm's name for each, which is also its repository under timm/ on the Hugging Face Hub.
 BACKBONES = {
@@ -48,14 +49,19 @@ class ModelSettings(Settings):
     steps: int | None = Field(None, ge=1)
     """The most batches that one seed trains on, however many rows there are."""
     batch_size: int | None = Field(None, ge=2, le=65536)
+    """Samples in each training batch."""
     learning_rate: float | None = Field(None, gt=0, allow_inf_nan=False)
+    """The optimiser's learning rate, at its peak if there is a schedule."""
     weight_decay: float | None = Field(None, ge=0, le=1)
+    """The optimiser's weight decay."""
     dropout: float | None = Field(None, ge=0, lt=1)
+    """The share of activations that are dropped in training."""
     width: int | None = Field(None, ge=4, le=256)
     """Filters in a network's first stage; each later stage doubles them."""
     augment: bool = True
     """Whether training batches are randomly edited. Nothing else ever is."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
+    """Where a network runs. `auto` takes a GPU if there is one."""
 
     backbone: str = "mobilenetv2"
     """The image network inside a model of clips: one of `BACKBONES`."""
@@ -71,6 +77,11 @@ class ModelSettings(Settings):
     """The share of channels that TSM takes from the next frame, and from the one before."""
     mirror: bool = True
     """Whether half of the training clips are mirrored."""
+
+    frame_features: bool = False
+    """Whether a model of fingerspelling reads the frozen backbone's features, and not keypoints."""
+    beam: int = Field(8, ge=1, le=1000)
+    """How many spellings `ctc` keeps in mind while it decodes."""
 
     def applied_to(self, recipe: AnyRecipe) -> AnyRecipe:
         """Override a model's defaults with the settings of the same name that are set."""

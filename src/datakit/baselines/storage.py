@@ -70,7 +70,9 @@ def save_model(model: Model, path: Path | str, *, labels: Sequence[str] | None =
         name=name,
         settings=model.settings.model_copy(update=portable),
         classes=classes,
-        labels=tuple(str(value) if labels is None else labels[value] for value in classes),
+        labels=tuple(
+            labels[value] if labels and isinstance(value, int) else str(value) for value in classes
+        ),
     )
     arrays = {key: np.asarray(array, order="C") for key, array in model.arrays().items()}
     header = header.model_copy(update={"checksum": _checksum(header.model_dump_json(), arrays)})

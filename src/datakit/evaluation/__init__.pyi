@@ -12,6 +12,7 @@ from .results import Interval as Interval
 from .results import Ladder as Ladder
 from .results import Scores as Scores
 from .results import Shift as Shift
+from .results import SpellingScores as SpellingScores
 from .results import Transfer as Transfer
 from .scoring import compare as compare
 from .settings import AblationSettings as AblationSettings

@@ -17,6 +17,7 @@ from datakit.baselines.probe import Embedded
 from datakit.baselines.registry import MODEL_NAMES
 from datakit.baselines.settings import PROBE
 from datakit.errors import InputError
+from datakit.evaluation.classification import CLASSIFICATION
 from datakit.evaluation.protocols import (
     Round,
     assign_folds,
@@ -25,9 +26,9 @@ from datakit.evaluation.protocols import (
     tested_rows,
     unit_codes,
 )
-from datakit.evaluation.scoring import Answer
 from datakit.evaluation.settings import FitSettings, ProbeSettings
-from datakit.evaluation.statistics.metrics import Floats, Indices, macro_f1
+from datakit.evaluation.statistics.metrics import Indices
+from datakit.evaluation.tasks import Answer, Task
 from datakit.manifest import Manifest
 from datakit.manifest.schema import is_augmented
 from datakit.runtime import caching
@@ -49,7 +50,8 @@ Loader = Callable[[Manifest, Inputs], Array]
 @dataclass(frozen=True)
 class TrainingRows:
     features: Array
-    labels: Indices
+    labels: Array
+    strata: Indices
     groups: Indices
     original: NDArray[np.bool_]
 
@@ -60,9 +62,9 @@ class TrainingRows:
 
 
 def best_choice(
-    name: str, tunable: Sequence[str], rows: TrainingRows, settings: FitSettings
+    name: str, tunable: Sequence[str], rows: TrainingRows, settings: FitSettings, task: Task
 ) -> Choice:
-    """Choose the settings with the best pooled macro F1 on inner folds; of equals, the first."""
+    """Choose the settings with the best pooled score on inner folds; of equals, the first."""
     varied = {field: values for field, values in settings.select.items() if field in tunable}
     candidates = [
         # As the model reads them: a command line gives every value as text.
@@ -75,15 +77,12 @@ def best_choice(
         return candidates[0]
     folds = _inner_folds(rows, settings)
 
-    def said(choice: Choice, fold: Round) -> Indices:
+    def said(choice: Choice, fold: Round) -> Answer:
         model = rows.fitted(name, settings.candidate(choice), fold.train)
-        return model.predict_features(rows.features[fold.test]).labels
+        return task.answer(model, rows.features[fold.test], rows.labels[fold.test])
 
     truth = rows.labels[tested_rows(folds)]
-    return max(
-        candidates,
-        key=lambda choice: macro_f1(truth, np.concatenate([said(choice, f) for f in folds])),
-    )
+    return max(candidates, key=lambda choice: task.merit(truth, [said(choice, f) for f in folds]))
 
 
 def _inner_folds(rows: TrainingRows, settings: FitSettings) -> list[Round]:
@@ -98,7 +97,7 @@ def _inner_folds(rows: TrainingRows, settings: FitSettings) -> list[Round]:
     every = np.arange(len(rows.labels))
     return [
         Round(fold.name, fold.train, originals)
-        for fold in assign_folds(every, rows.labels, rows.groups, count, seed=settings.seed)
+        for fold in assign_folds(every, rows.strata, rows.groups, count, seed=settings.seed)
         if len(originals := fold.test[rows.original[fold.test]])
     ]
 
@@ -206,54 +205,43 @@ def unfitted_models(settings: FitSettings) -> dict[str, Model]:
     return models
 
 
-def confidence_of(probabilities: Array) -> Floats:
-    return np.asarray(probabilities.max(axis=1), np.float64)
-
-
-def answer(model: Model, features: Array, truth: Indices | None = None) -> Answer:
-    """Predict these rows, and rank each true label if `truth` is given."""
-    if not len(features):
-        return Answer(np.empty(0, np.intp), np.empty(0))
-    said = model.predict_features(features)
-    given = Answer(said.labels, confidence_of(said.probabilities), said.seeds)
-    if truth is None or model.votes:
-        return given
-    return replace(given, ranks=_ranks(said.probabilities, model.classes, truth))
-
-
-def _ranks(probabilities: Array, classes: Indices, truth: Indices) -> Indices:
-    """Rank each true label. Ties count against it, and one that was not trained on comes last."""
-    places = classes.searchsorted(truth).clip(max=len(classes) - 1)
-    as_likely = (probabilities >= np.take_along_axis(probabilities, places[:, None], 1)).sum(axis=1)
-    ranks = np.where(probabilities.argmax(axis=1) == places, 1, as_likely)
-    return np.where(classes[places] == truth, ranks, len(classes) + 1)
-
-
 def fit_rounds(
     samples: pl.DataFrame,
     rounds: Sequence[Round],
     settings: FitSettings,
     pixels: PixelSource,
     *,
+    task: Task = CLASSIFICATION,
     keep_models: bool = False,
 ) -> dict[str, list[Answer]]:
     """Fit and test each model in each round. Images are decoded, and features taken, once."""
     models = unfitted_models(settings)
+    for name, model in models.items():
+        task.require_suited(name, model)
+    chains = task.chains(list(models))
     needed = np.unique(np.concatenate([part for r in rounds for part in (r.train, r.test)]))
     decoded = cache(lambda inputs: pixels(needed, inputs))
-    labels = label_codes(samples)
+    labels, codes = task.targets(samples), label_codes(samples)
     original = ~samples.select(is_augmented()).to_series().to_numpy()
     grouped = [(each, unit_codes(samples[each.train], each.keys)) for each in rounds]
 
     def fit(name: str, features: Array, job: tuple[Round, Indices]) -> Answer:
         each, units = job
         train, test = needed.searchsorted(each.train), needed.searchsorted(each.test)
-        rows = TrainingRows(features[train], each.taught(labels), units, original[each.train])
-        selected = best_choice(name, models[name].tunable, rows, settings)
+        rows = TrainingRows(
+            features[train], each.taught(labels), each.taught(codes), units, original[each.train]
+        )
+        selected = best_choice(name, models[name].tunable, rows, settings, task)
         model = rows.fitted(name, settings.candidate(selected))
-        given = answer(model, features[test], labels[each.test])
+        given = task.answer(model, features[test], labels[each.test])
         advance(1)
-        return replace(given, selected=selected, model=model if keep_models else None)
+        return replace(given, selected=selected, model=model if keep_models or chains else None)
+
+    def chain(first: Answer, second: Answer, each: Round) -> Answer:
+        assert first.model and second.model
+        model = task.chained(first.model, second.model)
+        features = model.features(decoded(model.inputs)[needed.searchsorted(each.test)])
+        return replace(task.answer(model, features, labels[each.test]), model=model)
 
     if PROBE in models:
         # First, so that no fit is lost to a mistyped network or a file that lacks samples.
@@ -265,4 +253,6 @@ def fit_rounds(
             if name not in (*MODEL_NAMES, PROBE):
                 require_shareable(name, decoded(unfitted.inputs), features, settings)
             answers[name] = unfitted.map_fits(partial(fit, name, features), grouped)
+    for name, (first, second) in chains.items():
+        answers[name] = list(map(chain, answers[first], answers[second], rounds))
     return answers

@@ -3,7 +3,7 @@
 import re
 import shutil
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +13,7 @@ import polars as pl
 
 from datakit.baselines.storage import is_saved_model
 from datakit.evaluation.results import (
+    AnyScores,
     Difference,
     Scores,
     SeedScore,
@@ -37,7 +38,13 @@ RESULT_NAMES = (
     *("score.json", "sample-scores.csv", "letter-confusion.*", "precision-recall.*"),
 )
 # Other programs write these too, so they count as results only beside one of the above.
-_COMMON_NAMES = ("metrics.json", "predictions.parquet", "distances.parquet", "confusion/*.csv")
+_COMMON_NAMES = (
+    "metrics.json",
+    "predictions.parquet",
+    "distances.parquet",
+    "confusion/*.csv",
+    "tables/*.csv",
+)
 
 
 @dataclass(frozen=True)
@@ -57,8 +64,39 @@ def percent(share: float) -> str:
     return f"{100 * share:.2f}"
 
 
-def fold_spread(score: Scores) -> str:
+def fold_spread(score: AnyScores) -> str:
     return "" if score.fold_sd is None else f"{percent(score.fold_mean)} ± {percent(score.fold_sd)}"
+
+
+def measure_title(scores: Iterable[AnyScores]) -> str:
+    """Name what all these scores measure, or call it just a score if they differ."""
+    measures = {each.measure for each in scores} or {Scores.measure}
+    return measures.pop() if len(measures) == 1 else "Score"
+
+
+def in_sentence(title: str) -> str:
+    """Lower a title's first letter, unless it starts an abbreviation.
+
+    >>> in_sentence("Macro F1"), in_sentence("AP at IoU > 0.5")
+    ('macro F1', 'AP at IoU > 0.5')
+    """
+    return title if title[:2].isupper() else title[:1].lower() + title[1:]
+
+
+def model_title(model: str, scores: Mapping[str, AnyScores]) -> str:
+    """Name a model, with its measure if the others have another."""
+    measure = scores[model].measure
+    is_shared = measure == measure_title(scores.values())
+    return model if is_shared else f"{model} ({in_sentence(measure)})"
+
+
+def detail_cells(scores: Mapping[str, AnyScores]) -> tuple[list[str], dict[str, list[str]]]:
+    """Give the titles of the figures beside the score, and each model's cells under them."""
+    titles = list(dict.fromkeys(title for each in scores.values() for title in each.details))
+    return titles, {
+        model: [percent(each.details[title]) if title in each.details else "" for title in titles]
+        for model, each in scores.items()
+    }
 
 
 def seed_cells(seeds: Sequence[SeedScore] | Sequence[SeedVotes]) -> list[tuple[str, str]]:
@@ -70,7 +108,9 @@ def seed_cells(seeds: Sequence[SeedScore] | Sequence[SeedVotes]) -> list[tuple[s
     ]
 
 
-def model_sentences(scores: Mapping[str, Scores], differences: Sequence[Difference]) -> list[str]:
+def model_sentences(
+    scores: Mapping[str, AnyScores], differences: Sequence[Difference]
+) -> list[str]:
     """Describe the differences between models, and the settings that inner folds chose."""
     sentences = [
         f"{each.first} minus {each.second}: {each.interval.as_points()} points."
@@ -149,7 +189,7 @@ def file_stems(names: Sequence[str]) -> dict[str, str]:
     """
     stems: dict[str, str] = {}
     for name in names:
-        stem = re.sub(r"[^\w-]+", "_", name)[:60]
+        stem = re.sub(r"[^\w+-]+", "_", name)[:60]
         while stem.casefold() in {taken.casefold() for taken in stems.values()}:
             stem += "_"
         stems[name] = stem

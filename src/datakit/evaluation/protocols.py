@@ -1,6 +1,6 @@
 """Which rows are trained on and tested on, and which groups the two sides share."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -33,7 +33,7 @@ _MOSTLY_SHARED = 0.5
 
 
 class NotScorable(InputError):
-    """The data is readable, but no classification score applies to it. `cause` says why."""
+    """The data is readable, but no score applies to it. `cause` says why."""
 
 
 def not_scorable(manifest: Manifest, cause: str, remedy: str) -> NotScorable:
@@ -153,6 +153,9 @@ def find_roles(manifest: Manifest, choice: SplitChoice, *, fitting: bool = True)
 
 def labelled_rows(manifest: Manifest, among: pl.Expr, *, part: str) -> tuple[Manifest, list[str]]:
     """Drop the rows `among` that have no single label, and say so. Refuse if most lack one."""
+    if manifest.label_map.sequences:
+        cause = "Its labels are fingerspelled words, and this needs classes."
+        raise not_scorable(manifest, cause, "Use `datakit evaluate`, `ladder` or `score`.")
     several = pl.col("labels").list.n_unique().fill_null(0) > 1
     lacking = among.fill_null(False) & (pl.col("label").is_null() | several)
     rows, without, multiple = manifest.samples.select(
@@ -216,14 +219,20 @@ class Plan:
     notes: list[str]
 
 
-def plan_splits(manifest: Manifest, choice: SplitChoice, *, fitting: bool = True) -> Plan:
+def plan_splits(
+    manifest: Manifest,
+    choice: SplitChoice,
+    *,
+    fitting: bool = True,
+    labelled: Callable[..., tuple[Manifest, list[str]]] = labelled_rows,
+) -> Plan:
     manifest = manifest.usable()
     roles = find_roles(manifest, choice, fitting=fitting)
     taught = {"training": roles.train} if fitting else {}
     parts = {"split": roles.test} if roles.folds else taught | {"test": roles.test}
     notes = []
     for part, names in parts.items():
-        manifest, left_out = labelled_rows(manifest, pl.col("split").is_in(names), part=part)
+        manifest, left_out = labelled(manifest, pl.col("split").is_in(names), part=part)
         notes += left_out
     if roles.unused:
         notes.append(f"Neither trained on nor tested on: {listed(roles.unused)}.")

@@ -1,6 +1,6 @@
 """The result of each analysis, as its JSON file holds it. Scores run from 0 to 1."""
 
-from typing import Literal
+from typing import ClassVar, Literal
 
 import polars as pl
 from pydantic import BaseModel, ConfigDict, Field, JsonValue
@@ -8,6 +8,11 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue
 from datakit.baselines import Model
 
 Curve = Literal["samples", "groups"]
+_SPELLING_TITLES = {
+    "letter_accuracy": "Letters right",
+    "word_accuracy": "Words right",
+    "mean_average_precision": "Mean AP",
+}
 
 
 class Result(BaseModel):
@@ -48,6 +53,10 @@ class FoldScore(Result):
     accuracy: float
     selected: dict[str, JsonValue] = {}
 
+    @property
+    def score(self) -> float:
+        return self.macro_f1
+
 
 class SeedScore(Result):
     """One member of an ensemble, alone, and the folds in which its fit collapsed."""
@@ -85,10 +94,75 @@ class Scores(Result):
     folds: tuple[FoldScore, ...]
     seeds: tuple[SeedScore, ...]
     labels: tuple[LabelScore, ...]
+    measure: ClassVar[str] = "Macro F1"
+
+    @property
+    def score(self) -> float:
+        return self.macro_f1
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        """The figures that DVC tracks."""
+        return self.model_dump(include={"macro_f1", "accuracy", "macro_precision", "macro_recall"})
+
+    @property
+    def details(self) -> dict[str, float]:
+        """The figures that a table shows beside the score, by their titles."""
+        shares = self.accuracy, self.macro_precision, self.macro_recall
+        return dict(zip(("Accuracy", "Precision", "Recall"), shares, strict=True))
+
+
+class SpellingFold(Result):
+    """The score of one fit of a model of fingerspelling."""
+
+    name: str
+    train_rows: int
+    test_rows: int
+    score: float
+    selected: dict[str, JsonValue] = {}
+
+
+class SpellingScores(Result):
+    """One model of fingerspelling over all test rows. `interval` is that of its `measure`.
+
+    `task` is the one under which `datakit score` gives the same figures. A detector has no letter
+    accuracy, and a recogniser no average precision.
+    """
+
+    task: Literal["isolated", "detection", "spotting"]
+    measure: str
+    interval: Interval
+    letter_accuracy: float | None = None
+    word_accuracy: float | None = None
+    average_precision: dict[str, float] = {}
+    mean_average_precision: float | None = None
+    fold_mean: float
+    fold_sd: float | None
+    folds: tuple[SpellingFold, ...]
+    seeds: ClassVar[tuple[SeedScore, ...]] = ()
+    labels: ClassVar[tuple[LabelScore, ...]] = ()
+
+    @property
+    def score(self) -> float:
+        return self.interval.estimate
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        figures = self.model_dump(include={*_SPELLING_TITLES}, exclude_none=True)
+        strictest = list(self.average_precision.items())[-1:]
+        return figures | {f"average_precision_{name}": area for name, area in strictest}
+
+    @property
+    def details(self) -> dict[str, float]:
+        figures = self.metrics
+        return {title: figures[name] for name, title in _SPELLING_TITLES.items() if name in figures}
+
+
+AnyScores = Scores | SpellingScores
 
 
 class Difference(Result):
-    """Macro F1 of the `first` model minus that of the `second`, on the same rows."""
+    """The score of the `first` model minus that of the `second`, on the same rows."""
 
     first: str
     second: str
@@ -96,7 +170,7 @@ class Difference(Result):
 
 
 class Drop(Result):
-    """One model's macro F1 under two protocols. `interval` is of `first` minus `second`."""
+    """One model's score under two protocols. `interval` is of `first` minus `second`."""
 
     model: str
     first: float
@@ -155,20 +229,20 @@ class ScoreReport(Result):
 
     design: Design
     labels: tuple[str, ...]
-    scores: dict[str, Scores]
+    scores: dict[str, AnyScores]
     differences: tuple[Difference, ...]
     leaks: tuple[LeakScore, ...] = ()
     notes: tuple[str, ...]
 
 
 class Rung(Result):
-    """One protocol's scores. `drops` has each model's fall in macro F1 from the first rung."""
+    """One protocol's scores. `drops` has each model's fall from the first rung."""
 
     name: str
     basis: str | None
     design: Design
     test_rows: int
-    scores: dict[str, Scores]
+    scores: dict[str, AnyScores]
     drops: dict[str, Interval]
     differences: tuple[Difference, ...]
     notes: tuple[str, ...]
@@ -336,7 +410,8 @@ class Evaluation(ScoreReport):
     """Each model's scores on one split, with the predictions behind them.
 
     `predictions` has a row for each model and test sample: model, fold, sample_id, signer_id, group
-    (the resampled unit), label, prediction, confidence and rank (of the true label).
+    (the resampled unit), label, prediction, confidence and rank (of the true label). For
+    fingerspelling it also has path, task, each row's score and weight, and a detector's spans.
     """
 
     predictions: pl.DataFrame = Field(exclude=True, repr=False)

@@ -1,37 +1,27 @@
 """Scoring predicted labels, whichever model or program predicted them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from itertools import combinations
 
 import numpy as np
 import polars as pl
-from pydantic import JsonValue
 
-from datakit.baselines import Model
-from datakit.baselines.model import SeedPrediction
 from datakit.errors import InputError
-from datakit.evaluation.protocols import Round, by_round, label_codes, tested_rows, unit_codes
+from datakit.evaluation.classification import CLASSIFICATION
+from datakit.evaluation.protocols import Round, tested_rows, unit_codes
 from datakit.evaluation.results import (
+    AnyScores,
     Design,
     Difference,
     Drop,
     Evaluation,
-    FoldScore,
     IndexShift,
-    LabelScore,
-    Scores,
-    SeedScore,
+    SpellingScores,
 )
-from datakit.evaluation.statistics.intervals import Outcomes, bootstrap_difference, bootstrap_f1
-from datakit.evaluation.statistics.metrics import (
-    DECIMALS,
-    Floats,
-    Indices,
-    Tally,
-    macro_f1,
-    rounded,
-)
+from datakit.evaluation.spelling import Spelling
+from datakit.evaluation.statistics.intervals import bootstrap_difference
+from datakit.evaluation.statistics.metrics import DECIMALS, Indices, rounded
+from datakit.evaluation.tasks import Answer, Task
 from datakit.manifest import Manifest
 from datakit.manifest.ids import components
 from datakit.runtime.text import listed
@@ -41,19 +31,12 @@ _PERMUTATIONS = 999
 _LEVEL = 0.01
 
 
-@dataclass(frozen=True)
-class Answer:
-    """One model's label indices for one round's test rows.
-
-    `ranks` places each true label among the model's probabilities, where these are not just votes.
-    """
-
-    labels: Indices
-    confidence: Floats
-    seeds: Sequence[SeedPrediction] = ()
-    selected: dict[str, JsonValue] = field(default_factory=dict)
-    model: Model | None = None
-    ranks: Indices | None = None
+def task_of(subject: Manifest | Evaluation) -> Task:
+    """Choose the task that a manifest's labels set, or that an evaluation was of."""
+    if isinstance(subject, Manifest):
+        return Spelling() if subject.label_map.sequences else CLASSIFICATION
+    is_spelled = any(isinstance(each, SpellingScores) for each in subject.scores.values())
+    return Spelling() if is_spelled else CLASSIFICATION
 
 
 def score_answers(
@@ -65,22 +48,23 @@ def score_answers(
     notes: Sequence[str] = (),
 ) -> Evaluation:
     """Score each model's answers, which are in the order of `rounds`."""
-    names = manifest.label_map.names
+    task, names = task_of(manifest), manifest.label_map.names
     tested = manifest.samples[tested_rows(rounds)]
-    truth, groups = label_codes(tested), unit_codes(tested, design.unit)
-    outcomes = {
-        model: Outcomes(truth, np.concatenate([answer.labels for answer in given]), groups)
-        for model, given in answers.items()
-    }
-    scores = {model: _scores(outcomes[model], rounds, answers[model], names) for model in answers}
-    ranked = sorted(scores, key=lambda model: -scores[model].macro_f1)
     rows = tested.select(
         pl.Series("fold", np.repeat([r.name for r in rounds], [len(r.test) for r in rounds])),
         "sample_id",
         "signer_id",
-        pl.Series("group", groups),
+        pl.Series("group", unit_codes(tested, design.unit)),
         "label",
+        *task.sample_columns,
     )
+    tables = {
+        model: _predictions(rows, model, given, task.said(given, names))
+        for model, given in answers.items()
+    }
+    scores = {model: task.scores(tables[model], rounds, answers[model], names) for model in answers}
+    outcomes = {model: task.outcomes(table) for model, table in tables.items()}
+    ranked = sorted(scores, key=lambda model: -scores[model].score)
     return Evaluation(
         design=design,
         labels=names,
@@ -88,101 +72,29 @@ def score_answers(
         differences=tuple(
             Difference(first=a, second=b, interval=bootstrap_difference(outcomes[a], outcomes[b]))
             for a, b in combinations(ranked, 2)
+            if scores[a].measure == scores[b].measure
         ),
         notes=(*notes, *_warnings(scores)),
-        predictions=pl.concat(_predictions(rows, m, given, names) for m, given in answers.items()),
+        predictions=pl.concat(tables.values()),
     )
 
 
 def _predictions(
-    rows: pl.DataFrame, model: str, answers: Sequence[Answer], names: Sequence[str]
+    rows: pl.DataFrame, model: str, answers: Sequence[Answer], said: pl.Series
 ) -> pl.DataFrame:
-    predicted = pl.Series(names).gather(np.concatenate([answer.labels for answer in answers]))
     confidence = np.concatenate([answer.confidence for answer in answers], dtype=np.float64)
     ranks = [answer.ranks for answer in answers if answer.ranks is not None]
     return rows.select(
         pl.lit(model).alias("model"),
         pl.all(),
-        prediction=predicted,
+        prediction=said,
         # Half the usual decimals: models compute in single precision.
         confidence=pl.Series(confidence.round(DECIMALS // 2), nan_to_null=True),
         rank=pl.lit(pl.Series(np.concatenate(ranks)) if ranks else None).cast(pl.Int32),
-    )
+    ).with_columns(*pl.concat(answer.marks for answer in answers))
 
 
-def _scores(
-    outcomes: Outcomes, rounds: Sequence[Round], answers: Sequence[Answer], names: Sequence[str]
-) -> Scores:
-    tally = Tally.count(outcomes.truth, outcomes.predicted, len(names))
-    truths = by_round(outcomes.truth, rounds)
-    folds = tuple(
-        FoldScore(
-            name=each.name,
-            train_rows=len(each.train),
-            test_rows=len(each.test),
-            macro_f1=macro_f1(truth, answer.labels),
-            accuracy=rounded(np.mean(truth == answer.labels)),
-            selected=answer.selected,
-        )
-        for each, truth, answer in zip(rounds, truths, answers, strict=True)
-    )
-    by_fold = [fold.macro_f1 for fold in folds]
-    return Scores(
-        macro_f1=rounded(tally.macro(tally.f1)),
-        accuracy=rounded(tally.accuracy),
-        macro_precision=rounded(tally.macro(tally.precision)),
-        macro_recall=rounded(tally.macro(tally.recall)),
-        interval=bootstrap_f1(outcomes),
-        fold_mean=rounded(np.mean(by_fold)),
-        fold_sd=rounded(np.std(by_fold, ddof=1)) if len(folds) > 1 else None,
-        folds=folds,
-        seeds=_seed_scores([each.name for each in rounds], truths, answers),
-        labels=_label_scores(outcomes, tally, names),
-    )
-
-
-def _seed_scores(
-    folds: Sequence[str], truths: Sequence[Indices], answers: Sequence[Answer]
-) -> tuple[SeedScore, ...]:
-    fits: dict[int, list[tuple[str, Indices, SeedPrediction]]] = {}
-    for fold, truth, answer in zip(folds, truths, answers, strict=True):
-        for member in answer.seeds:
-            fits.setdefault(member.seed, []).append((fold, truth, member))
-    return tuple(
-        SeedScore(
-            seed=seed,
-            macro_f1=macro_f1(
-                np.concatenate([truth for _, truth, _ in own]),
-                np.concatenate([member.labels for _, _, member in own]),
-            ),
-            by_fold={fold: macro_f1(truth, member.labels) for fold, truth, member in own},
-            collapsed=tuple(fold for fold, _, member in own if member.collapsed),
-        )
-        for seed, own in fits.items()
-    )
-
-
-def _label_scores(outcomes: Outcomes, tally: Tally, names: Sequence[str]) -> tuple[LabelScore, ...]:
-    errors = pl.DataFrame({"truth": outcomes.truth, "predicted": outcomes.predicted}).filter(
-        pl.col("truth") != pl.col("predicted")
-    )
-    commonest = dict(errors.group_by("truth").agg(pl.col("predicted").mode().min()).rows())
-    precision, recall, f1 = tally.precision, tally.recall, tally.f1
-    return tuple(
-        LabelScore(
-            label=names[index],
-            rows=int(tally.true[index]),
-            errors=int(tally.true[index] - tally.correct[index]),
-            precision=rounded(precision[index]),
-            recall=rounded(recall[index]),
-            f1=rounded(f1[index]),
-            mistaken_for=names[commonest[index]] if index in commonest else None,
-        )
-        for index in np.flatnonzero(tally.true + tally.predicted).tolist()
-    )
-
-
-def _warnings(scores: Mapping[str, Scores]) -> list[str]:
+def _warnings(scores: Mapping[str, AnyScores]) -> list[str]:
     caveats = {score.interval.caveat for score in scores.values()}
     return [
         *(f"The test rows form {caveat}." for caveat in caveats if caveat),
@@ -196,7 +108,7 @@ def _warnings(scores: Mapping[str, Scores]) -> list[str]:
 
 
 def compare(first: Evaluation, second: Evaluation, *, model: str | None = None) -> Drop:
-    """Measure how far a model's macro F1 falls from one evaluation to another.
+    """Measure how far a model's score falls from one evaluation to another.
 
     Groups that share a sample in the two evaluations are resampled as one, so the interval is
     paired as far as the test sets overlap.
@@ -220,6 +132,10 @@ def compare(first: Evaluation, second: Evaluation, *, model: str | None = None) 
             f"The evaluations have {listed(first.scores)} and {listed(second.scores)}.",
             remedy=f"Evaluate {model or 'one model'} under both protocols.",
         )
+    before, after = first.scores[names[0]], second.scores[names[1]]
+    if before.measure != after.measure:
+        cause = f"The evaluations measure different things: {before.measure} and {after.measure}."
+        raise InputError(cause, remedy="Evaluate one model under both protocols.")
     sides = [
         each.predictions.filter(pl.col("model") == name)
         for each, name in zip((first, second), names, strict=True)
@@ -229,13 +145,12 @@ def compare(first: Evaluation, second: Evaluation, *, model: str | None = None) 
     groups = rows["group"].to_numpy()
     same_sample = rows.select(pl.col("group").first().over("sample_id"))["group"].to_numpy()
     joint = np.unique_inverse(components(offset + others, groups, same_sample)[groups])[1]
-    labels = pl.concat([rows["label"], rows["prediction"]]).rank("dense").to_numpy()
-    table = np.vstack([labels.astype(np.intp).reshape(2, -1) - 1, joint])
+    rows, task = rows.with_columns(group=pl.Series(joint)), task_of(first)
     return Drop(
         model=" to ".join(dict.fromkeys(names)),
-        first=first.scores[names[0]].macro_f1,
-        second=second.scores[names[1]].macro_f1,
-        interval=bootstrap_difference(Outcomes(*table[:, :offset]), Outcomes(*table[:, offset:])),
+        first=before.score,
+        second=after.score,
+        interval=bootstrap_difference(task.outcomes(rows[:offset]), task.outcomes(rows[offset:])),
     )
 
 

@@ -36,7 +36,7 @@ class FitSettings(Settings):
 
     models: Annotated[tuple[str, ...], Filled, Distinct] = option(
         CLASSICAL,
-        "A model to fit, such as knn, hog-svm, cnn or probe, or your own as module:factory.",
+        "A model to fit, such as knn, hog-svm, cnn, ctc or tagger, or your own as module:factory.",
         flag="--model",
         metavar="NAME",
     )

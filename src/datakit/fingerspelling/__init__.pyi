@@ -1,8 +1,10 @@
 from .detection import score_detection as score_detection
 from .detection import score_spotting as score_spotting
+from .elan import write_elan as write_elan
 from .recognition import score_context as score_context
 from .recognition import score_isolated as score_isolated
 from .reports import DetectionScore as DetectionScore
 from .reports import LetterScore as LetterScore
 from .reports import SpottingScore as SpottingScore
 from .settings import ScoreSettings as ScoreSettings
+from .subtitles import read_subtitles as read_subtitles

@@ -1,19 +1,16 @@
 """Detection and spotting: matching predicted spans to true ones, and average precision."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from pathlib import Path
-from typing import Self
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
-from scipy import sparse
 
 from datakit.errors import InputError
-from datakit.evaluation import Interval
-from datakit.evaluation.statistics.metrics import Floats, Indices
+from datakit.evaluation.statistics.detection import STRICT_ACCURACY, UNMATCHED, Pairs, Ranking
+from datakit.evaluation.statistics.letters import accuracies
+from datakit.evaluation.statistics.metrics import Floats
 from datakit.fingerspelling.inputs import (
     Groups,
     Source,
@@ -22,142 +19,11 @@ from datakit.fingerspelling.inputs import (
     open_truth,
     predicted_letters,
 )
-from datakit.fingerspelling.recognition import accuracies, score_letters
+from datakit.fingerspelling.recognition import score_letters
 from datakit.fingerspelling.reports import DetectionScore, SpottingScore
-from datakit.fingerspelling.settings import Interpolation, ScoreSettings
+from datakit.fingerspelling.settings import ScoreSettings
 from datakit.fingerspelling.spans import read_spans
 from datakit.tables.columns import TypedTable
-
-UNMATCHED = -1
-_MAX_PAIRS = 30_000_000
-# 0.1 + 0.2 seconds must not exceed 0.3.
-_ROUNDING = 1e-9
-Flags = NDArray[np.bool_]
-
-# Only the spread of the resamples is used, and a finer curve does not change it.
-_RESAMPLED_POINTS = 500
-
-
-def exceeds(values: Floats, threshold: float) -> NDArray[np.bool_]:
-    return values > threshold + _ROUNDING
-
-
-@dataclass(frozen=True)
-class Pairs:
-    """Every prediction and true span that overlap, by their row numbers."""
-
-    predicted: Indices
-    true: Indices
-    iou: Floats
-
-    @classmethod
-    def of(cls, true: pl.DataFrame, predicted: pl.DataFrame, *, min_iou: float) -> Self:
-        """Find the overlapping pairs. `true` must be sorted by video and start."""
-        both = pl.concat(side.select("video", "start", "end") for side in (true, predicted))
-        times = both.select("start", "end").to_numpy()
-        # On one line of whole numbers, where each video has a stretch of its own.
-        ranks = np.unique(times, return_inverse=True)[1].reshape(times.shape)
-        videos = both["video"].rank("dense").to_numpy().astype(np.int64)
-        ours, theirs = np.split(videos[:, None] * times.size + ranks, [true.height])
-        first = np.searchsorted(np.maximum.accumulate(ours[:, 1]), theirs[:, 0], side="right")
-        counts = np.maximum(np.searchsorted(ours[:, 0], theirs[:, 1]) - first, 0)
-        if counts.sum() > _MAX_PAIRS:
-            raise InputError(
-                f"The predictions meet the true spans in over {_MAX_PAIRS:,} pairs.",
-                remedy="Check that both name each video, and suppress overlapping predictions.",
-            )
-        left = np.repeat(np.arange(predicted.height), counts)
-        right = np.arange(len(left)) + np.repeat(first - np.cumsum(counts) + counts, counts)
-        a, b = times[true.height + left], times[right]
-        shared = np.minimum(a[:, 1], b[:, 1]) - np.maximum(a[:, 0], b[:, 0])
-        iou = shared / (np.maximum(a[:, 1], b[:, 1]) - np.minimum(a[:, 0], b[:, 0]))
-        kept = exceeds(iou, min_iou)
-        return cls(left[kept], right[kept], iou[kept])
-
-    def matched(self, quality: Floats, thresholds: Iterable[float], *, count: int) -> list[Indices]:
-        """Match `count` predictions in turn to their best free span above each threshold."""
-        order = np.lexsort((-self.iou, -quality, self.predicted))
-        eligible = (order[exceeds(quality[order], threshold)] for threshold in thresholds)
-        return [_greedy(self.predicted[some], self.true[some], count) for some in eligible]
-
-
-def _greedy(predicted: Indices, true: Indices, count: int) -> Indices:
-    matches, taken = [UNMATCHED] * count, set()
-    for said, span in zip(predicted.tolist(), true.tolist(), strict=True):
-        if matches[said] == UNMATCHED and span not in taken:
-            matches[said] = span
-            taken.add(span)
-    return np.array(matches, dtype=np.intp)
-
-
-def average_precision(
-    hits: Floats, said: Floats, true: Floats, interpolation: Interpolation
-) -> Floats:
-    """Compute average precision from running counts of hits and predictions.
-
-    They have a row for each cut-off and a column for each set of `true` spans. The precision at a
-    recall is the best at that recall or above, and 0 beyond the last.
-
-    >>> hits, said = np.array([[1.0], [1], [2]]), np.array([[1.0], [2], [3]])
-    >>> average_precision(hits, said, np.array([4.0]), "all").round(4).tolist()
-    [0.4167]
-    """
-    best = np.maximum.accumulate((hits / np.maximum(said, 1))[::-1])[::-1]
-    if interpolation == "all":
-        steps = np.diff(hits, axis=0, prepend=0) / np.maximum(true, 1)
-    else:
-        points = int(interpolation)
-        steps = np.diff(hits * (points - 1) // np.maximum(true, 1), axis=0, prepend=-1) / points
-    return np.where(true > 0, np.minimum((best * steps).sum(axis=0).round(12), 1), np.nan)
-
-
-@dataclass(frozen=True)
-class Ranking:
-    """Predictions by falling score, the bundle of each, and the true spans in each bundle."""
-
-    scores: Floats
-    bundles: Indices
-    true: Floats
-    groups: Groups
-    interpolation: Interpolation
-
-    @cached_property
-    def cuts(self) -> Indices:
-        """The last prediction of each score, as no cut-off can part equal scores."""
-        return np.flatnonzero(np.diff(self.scores, append=-np.inf))
-
-    def curve(self, hits: Flags) -> pl.DataFrame:
-        found = np.cumsum(hits)[self.cuts]
-        recall, precision = found / self.true.sum(), found / (self.cuts + 1)
-        return pl.DataFrame(
-            {"score": self.scores[self.cuts], "recall": recall, "precision": precision}
-        )
-
-    def area(self, hits: Flags) -> float:
-        found = np.cumsum(hits, dtype=np.float64)[self.cuts, None]
-        said = (self.cuts[:, None] + 1).astype(np.float64)
-        total = self.true.sum(keepdims=True)
-        return float(average_precision(found, said, total, self.interpolation)[0])
-
-    def interval(self, *hits: Flags) -> Interval:
-        """Bootstrap the mean area under these thresholds' curves."""
-        count = min(len(self.cuts), _RESAMPLED_POINTS)
-        ends = self.cuts[np.linspace(0, len(self.cuts) - 1, count).round().astype(np.intp)]
-        cells = np.searchsorted(ends, np.arange(len(self.scores))), self.bundles
-        said, *found = (
-            sparse.csr_array((flags.astype(np.float64), cells), shape=(count, len(self.true)))
-            for flags in (np.ones(len(self.scores), bool), *hits)
-        )
-
-        def coarse(weights: Floats) -> Floats:
-            totals = np.cumsum(said @ weights, axis=0), self.true @ weights
-            running = (np.cumsum(each @ weights, axis=0) for each in found)
-            areas = [average_precision(each, *totals, self.interpolation) for each in running]
-            return np.asarray(np.mean(areas, axis=0))
-
-        exact = np.mean([self.area(each) for each in hits])
-        offset = exact - coarse(np.ones((len(self.true), 1)))
-        return self.groups.interval(lambda weights: coarse(weights) + offset)
 
 
 @dataclass(frozen=True)
@@ -168,6 +34,7 @@ class _Detections:
     rows: pl.DataFrame
     predicted: pl.DataFrame
     ranking: Ranking
+    groups: Groups
     unit: str
     notes: list[str]
 
@@ -228,12 +95,10 @@ def score_spotting(
     words, answers = detections.rows["label"], detections.predicted["prediction"]
     pairs = Pairs.of(detections.true, detections.predicted, min_iou=settings.min_iou)
     quality = accuracies(words.gather(pairs.true), answers.gather(pairs.predicted))
-    ranked = _ranked("spotting", detections, pairs, quality, settings.accuracy)
-    # By overlap alone, as choosing by accuracy would let many guesses score better than one.
-    (matches,) = pairs.matched(pairs.iou, [0], count=len(answers))
-    is_hit = matches != UNMATCHED
-    heard = answers.clear(len(words)).scatter(matches[is_hit], answers.filter(is_hit))
-    groups = replace(detections.ranking.groups, codes=detections.true["bundle"].to_numpy())
+    beside = () if "accuracy" in settings.model_fields_set else (STRICT_ACCURACY,)
+    ranked = _ranked("spotting", detections, pairs, quality, settings.accuracy, also=beside)
+    heard = pairs.heard(answers, count=len(words))
+    groups = replace(detections.groups, codes=detections.true["bundle"].to_numpy())
     rows = detections.rows.with_columns(prediction=heard, found=ranked.samples["score"])
     letters = score_letters("spotting", rows, groups, detections.notes)
     intervals = ranked.intervals | letters.intervals
@@ -264,10 +129,9 @@ def _read_detections(
         scores=predicted["score"].to_numpy(),
         bundles=predicted["bundle"].to_numpy(),
         true=np.bincount(true["bundle"], minlength=groups.bundles).astype(np.float64),
-        groups=groups,
         interpolation=settings.interpolation,
     )
-    return _Detections(true, rows[true["row"]], predicted, ranking, spans.unit, truth.notes)
+    return _Detections(true, rows[true["row"]], predicted, ranking, groups, spans.unit, truth.notes)
 
 
 def _in_order(predicted: pl.DataFrame, settings: ScoreSettings) -> pl.DataFrame:
@@ -282,25 +146,39 @@ def _in_order(predicted: pl.DataFrame, settings: ScoreSettings) -> pl.DataFrame:
 
 
 def _ranked(
-    task: str, detections: _Detections, pairs: Pairs, quality: Floats, thresholds: Sequence[float]
+    task: str,
+    detections: _Detections,
+    pairs: Pairs,
+    quality: Floats,
+    thresholds: Sequence[float],
+    *,
+    also: Sequence[float] = (),
 ) -> DetectionScore:
-    ranking, count = detections.ranking, detections.predicted.height
-    names = [f"{threshold:g}" for threshold in sorted(thresholds)]
-    matches = dict(zip(names, pairs.matched(quality, sorted(thresholds), count=count), strict=True))
+    """Score at each threshold. Those `also` given take no part in the mean."""
+    ranking, groups, count = detections.ranking, detections.groups, detections.predicted.height
+    every = sorted([*thresholds, *also])
+    names = [f"{threshold:g}" for threshold in every]
+    averaged = tuple(dict.fromkeys(f"{threshold:g}" for threshold in sorted(thresholds)))
+    matches = dict(zip(names, pairs.matched(quality, every, count=count), strict=True))
     hits = {name: match != UNMATCHED for name, match in matches.items()}
     areas = {name: ranking.area(each) for name, each in hits.items()}
-    found = np.concatenate([matches[name][each] for name, each in hits.items()])
-    shares = np.bincount(found, minlength=detections.true.height) / len(hits)
+    found = np.concatenate([matches[name][hits[name]] for name in averaged])
+    shares = np.bincount(found, minlength=detections.true.height) / len(averaged)
     return DetectionScore(
         task=task,
         references=detections.true.height,
         predictions=count,
-        mean_average_precision=float(np.mean([*areas.values()])),
+        mean_average_precision=float(np.mean([areas[name] for name in averaged])),
+        averaged=averaged,
         average_precision=areas,
         unit=detections.unit,
-        resampled=ranking.groups.name,
-        intervals={name: ranking.interval(each) for name, each in hits.items()}
-        | {"mean_average_precision": ranking.interval(*hits.values())},
+        resampled=groups.name,
+        intervals={name: groups.interval(ranking.statistic(each)) for name, each in hits.items()}
+        | {
+            "mean_average_precision": groups.interval(
+                ranking.statistic(*(hits[n] for n in averaged))
+            )
+        },
         notes=tuple(detections.notes),
         samples=detections.rows.with_columns(score=pl.Series(shares), weight=1),
         curves=pl.concat(

@@ -13,7 +13,7 @@ import polars as pl
 from datakit import ingest, splits
 from datakit.errors import InputError
 from datakit.evaluation import Interval
-from datakit.evaluation.statistics.intervals import bootstrap
+from datakit.evaluation.statistics.intervals import WeightedMean, bootstrap
 from datakit.evaluation.statistics.metrics import Floats, Indices
 from datakit.fingerspelling.settings import ScoreSettings
 from datakit.ingest.paths.names import split_names
@@ -22,6 +22,7 @@ from datakit.manifest.ids import connected_groups, known_ids
 from datakit.manifest.labels import spelled
 from datakit.manifest.schema import TEST, TRAIN, is_augmented, ordered_splits
 from datakit.manifest.storage import is_manifest
+from datakit.media.kinds import KEYPOINTS, VIDEO
 from datakit.runtime.text import counted, listed
 from datakit.splits.versions.folder import is_frozen
 from datakit.tables.columns import TypedTable
@@ -31,6 +32,7 @@ Source = Manifest | pl.DataFrame | Path | str
 
 ID = ("sample_id", *HEADERS["id"])
 _WORD = ("label", *HEADERS["letters"], "word", *HEADERS["true_label"])
+_KEYPOINTS_OR_VIDEO = f"(?i)({'|'.join(map(re.escape, KEYPOINTS.suffixes + VIDEO.suffixes))})$"
 _PRINTED_LIST = r"""^\[['"].*['"]\]$"""
 # Full- and half-width forms alone: NFKC would also join Korean letters into syllables.
 _USUAL_WIDTH = {
@@ -77,6 +79,11 @@ class Truth:
         """Look up the key that each prediction names in the truth. Null if it is not scored."""
         names = [self.table.text(h, required=False) for h in headers if self.table.find(h)]
         found = predictions.look_up(cells, names, keys)
+        if found.has_nulls():
+            # Keypoints are named after their video, and an ELAN file may link to none.
+            bare = cells.set(found.is_not_null(), None).str.replace(_KEYPOINTS_OR_VIDEO, "")
+            stems = [name.str.replace(_KEYPOINTS_OR_VIDEO, "") for name in names]
+            found = found.fill_null(predictions.look_up(bare, stems, keys))
         example = keys.filter(self.scored).drop_nulls().first()
         remedy = f"Use the truth's own ids, such as {example!r}, with any leading zeros."
         predictions.refuse(found.is_null(), cells, f"is not in {self.table.file}", remedy=remedy)
@@ -235,12 +242,5 @@ class Groups:
         return interval.model_copy(update={"groups": self.count})
 
     def mean(self, scores: Floats, weights: Floats) -> Interval:
-        sums, totals = (
-            np.bincount(self.codes, v, self.bundles) for v in (scores * weights, weights)
-        )
-
-        def statistic(drawn: Floats) -> Floats:
-            with np.errstate(invalid="ignore"):
-                return np.asarray(sums @ drawn / (totals @ drawn))
-
-        return self.interval(statistic, floor=min(float(scores.min()), 0.0))
+        mean = WeightedMean(scores, weights, self.codes)
+        return self.interval(mean.statistic(self.bundles), floor=mean.floor)

@@ -1,22 +1,23 @@
 """Letter accuracy (1 − edit distance / reference length), of clips or within translations."""
 
-from collections import Counter
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import cast
 
 import numpy as np
 import polars as pl
 from rapidfuzz import process
 from rapidfuzz.distance import Levenshtein
 
-from datakit.evaluation.statistics.metrics import Floats
+from datakit.errors import InputError
+from datakit.evaluation.statistics.letters import accuracies, letter_confusion
 from datakit.fingerspelling.inputs import (
     ID,
     Groups,
     Source,
     Truth,
     answers_for,
+    letters_of,
     open_predictions,
     open_truth,
     refuse_repeats,
@@ -24,6 +25,9 @@ from datakit.fingerspelling.inputs import (
 )
 from datakit.fingerspelling.reports import LetterScore
 from datakit.fingerspelling.settings import ScoreSettings
+from datakit.fingerspelling.subtitles import are_subtitles, read_subtitles, sentences_of_terms
+from datakit.ingest.tables.spans import interval_columns
+from datakit.runtime.text import counted
 from datakit.tables.columns import TypedTable
 from datakit.tables.headers import HEADERS
 
@@ -33,8 +37,6 @@ _TOKEN = rf" ?(?:[\w--{_UNSPACED}]+|[^ ])"
 
 Term = tuple[str, int]
 Match = tuple[int, str, range]
-_Edits = list[tuple[str, int, int]]
-_CONFUSION = pl.Schema({"label": pl.String, "prediction": pl.String, "count": pl.Int64})
 
 
 def score_isolated(
@@ -63,6 +65,7 @@ def score_isolated(
     """
     settings = settings or ScoreSettings()
     true, said = open_truth(truth, settings), open_predictions(predictions)
+    true = _without_empty_videos(true, settings)
     ids = true.table.text(*ID)
     refuse_repeats(true.table, ids, ids)
     answers = answers_for(true, said, ids, (ids.name,), settings)
@@ -79,6 +82,16 @@ def score_isolated(
     return score_letters("isolated", rows, groups, true.notes)
 
 
+def _without_empty_videos(truth: Truth, settings: ScoreSettings) -> Truth:
+    """Leave out the rows that only list a video without fingerspelling, for detection's sake."""
+    if not (bounds := interval_columns(truth.table.frame)):
+        return truth
+    has_span = truth.table.frame[bounds[0].headers[0]].is_not_null()
+    has_word = truth.words(settings, among=False).fill_null("") != ""
+    scored = truth.scored & (has_span | has_word)
+    return replace(truth, scored=scored) if scored.any() else truth
+
+
 def score_context(
     truth: Source,
     predictions: pl.DataFrame | Path | str,
@@ -90,6 +103,7 @@ def score_context(
         truth: A manifest, frozen split, table or ELAN file with a sentence and `label` for each
             term.
         predictions: A table with each sentence and its whole translation, as `prediction`.
+            Or subtitles, whose cues are the sentences and their translations.
         settings: The split to score, and how letters are compared.
 
     Returns:
@@ -104,16 +118,13 @@ def score_context(
     ['anna', 'newyork']
     """
     settings = settings or ScoreSettings()
-    true, said = open_truth(truth, settings), open_predictions(predictions)
-    headers = _sentence_headers(true, said)
-    keys, words = true.table.text(*headers), true.words(settings)
-    whole_rows = true.table.frame.to_struct()
-    refuse_repeats(true.table, whole_rows, keys, "repeats an earlier row")
     # Ignored characters still part words, so they go only once those are found.
     whole = settings.model_copy(update={"ignore": ""})
+    true, keys, translations = _translations(open_truth(truth, settings), predictions, whole)
+    whole_rows = true.table.frame.to_struct()
+    refuse_repeats(true.table, whole_rows, keys, "repeats an earlier row")
     rows = true.rows().with_columns(
-        label=words.filter(true.scored),
-        translation=answers_for(true, said, keys, headers, whole),
+        label=true.words(settings).filter(true.scored), translation=translations
     )
     sizes = _tokens(true.words(whole).filter(true.scored), settings).list.len()
     keys = keys.filter(true.scored)
@@ -123,6 +134,45 @@ def score_context(
     terms = rows.select("label", "translation", key=keys, size=sizes)
     rows = rows.with_columns(prediction=_aligned(terms, settings))
     return score_letters("context", rows, groups, true.notes)
+
+
+def _translations(
+    truth: Truth, predictions: pl.DataFrame | Path | str, settings: ScoreSettings
+) -> tuple[Truth, pl.Series, pl.Series]:
+    """Give each row its sentence, and each scored row that sentence's translation, or null."""
+    if not isinstance(predictions, pl.DataFrame) and are_subtitles(Path(predictions)):
+        if settings.subtitles:
+            cause = "The predictions are subtitles, so their own cues are the sentences."
+            raise InputError(cause, remedy="Leave out --subtitles.", file=predictions)
+        cues = sentences_of_terms(truth, Path(predictions), settings)
+        if missing := cues["text"].filter(truth.scored).null_count():
+            truth.notes.append(f"In no cue, and so wrong: {counted(missing, 'term')}.")
+        # A term in no cue is a sentence of its own.
+        keys = cues.select(pl.coalesce("sentence_id", pl.int_range(pl.len()).cast(pl.String)))
+        return truth, keys.to_series(), letters_of(cues["text"], settings).filter(truth.scored)
+    said = open_predictions(predictions)
+    if settings.subtitles:
+        truth, said = _by_cues(truth, said, settings.subtitles, settings)
+    headers = _sentence_headers(truth, said)
+    ids = truth.table.text(*headers, required=not settings.subtitles)
+    return truth, ids, answers_for(truth, said, ids, headers, settings)
+
+
+def _by_cues(
+    truth: Truth, said: TypedTable, subtitles: Path, settings: ScoreSettings
+) -> tuple[Truth, TypedTable]:
+    """Name each term's sentence, and keep the translations of the sentences that have a term."""
+    ids = sentences_of_terms(truth, subtitles, settings)["sentence_id"]
+    scored = truth.scored & ids.is_not_null()
+    if not scored.any():
+        remedy = "Check that both count time from the start of the video."
+        raise InputError("No term lies in a cue.", remedy=remedy, file=subtitles)
+    if outside := int((truth.scored & ~scored).sum()):
+        truth.notes.append(f"In no cue, and so not scored: {counted(outside, 'term')}.")
+    termless = set(read_subtitles(subtitles)["sentence_id"]) - set(ids)
+    said = replace(said, frame=said.frame.filter(~said.text("sentence_id").is_in(termless)))
+    table = replace(truth.table, frame=truth.table.frame.with_columns(ids))
+    return replace(truth, table=table, scored=scored), said
 
 
 def _sentence_headers(truth: Truth, predictions: TypedTable) -> Sequence[str]:
@@ -189,35 +239,10 @@ def _nearest(term: Term, tokens: Sequence[str], taken: Collection[int]) -> Match
     return best
 
 
-def accuracies(references: pl.Series, predictions: pl.Series) -> Floats:
-    """Compute each pair's letter accuracy, which insertions can take below 0."""
-    said = predictions.fill_null("").to_list()
-    distances = process.cpdist(references.to_list(), said, scorer=Levenshtein.distance)
-    lengths = references.str.len_chars().to_numpy().astype(np.float64)
-    return np.asarray((lengths - distances) / lengths)
-
-
-def _confusion(rows: pl.DataFrame) -> pl.DataFrame:
-    pairs = rows.select("label", pl.col("prediction").fill_null(""))
-    wrong = pairs.filter(pl.col("label") != pl.col("prediction"))
-    # Tuples cost a fraction of RapidFuzz's objects. Its stub miscounts their fields.
-    counts = Counter(
-        (None if edit == "insert" else word[true], None if edit == "delete" else said[heard])
-        for word, said in zip(*(column.to_list() for column in wrong), strict=True)
-        for edit, true, heard in cast(_Edits, Levenshtein.editops(word, said).as_list())
-    )
-    uses = np.bincount(np.frombuffer(rows["label"].str.join("").item().encode("utf-32-le"), "<u4"))
-    right: Counter[str | None] = Counter({chr(at): int(uses[at]) for at in np.flatnonzero(uses)})
-    for (letter, _), times in counts.items():
-        right[letter] -= times
-    cells = [(*pair, n) for pair, n in counts.items()] + [(a, a, n) for a, n in (+right).items()]
-    return pl.DataFrame(cells, _CONFUSION, orient="row").sort("label", "prediction")
-
-
 def score_letters(task: str, rows: pl.DataFrame, groups: Groups, notes: list[str]) -> LetterScore:
     """Score rows that have `label`, and `prediction`, which is null where it is missing."""
     scores, lengths = accuracies(rows["label"], rows["prediction"]), rows["label"].str.len_chars()
-    confusion = _confusion(rows)
+    confusion = letter_confusion(rows)
     true, said, count = pl.col("label"), pl.col("prediction"), pl.col("count")
     edits = confusion.select(
         substitutions=count.filter(true != said).sum(),

@@ -56,9 +56,13 @@ class LetterScore(Score):
 
 
 class DetectionScore(Score):
-    """Average precision by threshold. `curves` has threshold, score, recall and precision."""
+    """Average precision by threshold, and its mean over the thresholds that are `averaged`.
+
+    `curves` has threshold, score, recall and precision.
+    """
 
     mean_average_precision: float
+    averaged: tuple[str, ...]
     average_precision: dict[str, float]
     predictions: int
     unit: str
@@ -82,6 +86,8 @@ def measure_table(score: Score) -> Table:
     if isinstance(score, DetectionScore):
         spans = counted(score.references, "true span")
         notes.append(f"{counted(score.predictions, 'prediction')} for {spans}, in {score.unit}.")
+        if beside := [name for name in score.average_precision if name not in score.averaged]:
+            notes.append(f"The mean leaves out the AP at {_threshold_title(score, beside[0])}.")
     if isinstance(score, LetterScore):
         notes.append(
             f"{counted(score.letters, 'letter')} in {counted(score.references, 'word')}: "

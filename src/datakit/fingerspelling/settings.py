@@ -1,13 +1,18 @@
 """The choices that the tasks' definitions leave open."""
 
+from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import Field
 
+from datakit.evaluation.statistics.detection import (
+    ACCURACY_THRESHOLDS,
+    IOU_THRESHOLDS,
+    Interpolation,
+)
 from datakit.runtime.settings import Settings, option
 
 Threshold = Annotated[float, Field(ge=0, lt=1)]
-Interpolation = Literal["101", "11", "all"]
 
 
 class ScoreSettings(Settings, coerce_numbers_to_str=True, allow_inf_nan=False):
@@ -21,14 +26,22 @@ class ScoreSettings(Settings, coerce_numbers_to_str=True, allow_inf_nan=False):
     )
     tiers: tuple[str, ...] = option((), "The truth's ELAN tier.", flag="--tier", metavar="GLOB")
     prefix: str | None = option(None, "Read the ELAN annotations that start so, as in 'FS:'.")
+    subtitles: Path | None = option(
+        None,
+        "For the context task: SRT or WebVTT files whose cues are the sentences.",
+        metavar="PATH",
+    )
     keep_case: bool = option(False, "Tell A from a.")
     ignore: str = option("", "Characters to drop on both sides, as in ' -.'.")
 
     iou: tuple[Threshold, ...] = option(
-        (0.1, 0.2, 0.3, 0.4, 0.5), "Detection's thresholds.", metavar="X,X", min_length=1
+        IOU_THRESHOLDS, "Detection's thresholds.", metavar="X,X", min_length=1
     )
     accuracy: tuple[Threshold, ...] = option(
-        (0.0, 0.1, 0.2, 0.3, 0.4), "Spotting's thresholds.", metavar="X,X", min_length=1
+        ACCURACY_THRESHOLDS,
+        "Spotting's thresholds. Unless set, 0.5 is also reported, outside their mean.",
+        metavar="X,X",
+        min_length=1,
     )
     min_iou: Threshold = option(0.0, "The IoU that spotting must exceed.")
     interpolation: Interpolation = option("101", "Recall points.")

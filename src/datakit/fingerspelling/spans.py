@@ -53,20 +53,30 @@ def read_spans(
         none = true.clear().with_columns(score=0.0, prediction=pl.lit(""))
         return Spans(true.filter(truth.scored), none, unit)
     cells = predictions.text(*_VIDEO)
-    predicted = _read(predictions, theirs, required=True).with_columns(
-        video=truth.keys_named(predictions, cells, videos, _VIDEO), prediction=said
-    )
+    named = truth.keys_named(predictions, cells, videos, _VIDEO)
+    predicted = _read(predictions, theirs, required=True).with_columns(video=named, prediction=said)
     scored = predicted.select(pl.when(pl.col("video").is_not_null()).then(pl.struct(pl.all())))
     refuse_repeats(predictions, scored.to_series(), cells, "has this span again")
     predicted = predicted.with_columns(score=predictions.numbers("score", "confidence"))
     predicted = predicted.drop_nulls("video")
     if timed[0] != timed[1]:
-        rates = _rates(truth, videos, settings)
+        if timed[0] and predictions.find("fps") and not table.find("fps"):
+            rates = _rates(Truth(predictions, named.is_not_null()), named, settings)
+        else:
+            rates = _rates(truth, videos, settings)
         if timed[0]:
             predicted = _in_seconds(predicted, rates)
         else:
             true = _in_seconds(true, rates)
     return Spans(true.filter(truth.scored), predicted, unit)
+
+
+def true_times(truth: Truth, settings: ScoreSettings) -> pl.DataFrame:
+    """Read the `video`, `start` and `end` of every row of the truth, in seconds."""
+    nothing = TypedTable(pl.DataFrame(), "")
+    reading, videos = readings(truth, nothing, settings)[0], truth.table.text(*_VIDEO)
+    spans = _read(truth.table, reading, required=False).with_columns(video=videos)
+    return spans if reading.bounds.seconds else _in_seconds(spans, _rates(truth, videos, settings))
 
 
 def _read(table: TypedTable, reading: Reading, *, required: bool) -> pl.DataFrame:

@@ -21,6 +21,7 @@ from datakit.ingest.record import describe_ingest
 from datakit.lineage.linking import link_and_write
 from datakit.manifest import Manifest, write_manifest
 from datakit.mitigation.reports import write_mitigations
+from datakit.poses.samples import are_keypoints
 from datakit.project import upgrading, watching
 from datakit.project.demo import draw_demo
 from datakit.project.params import Dataset, Params
@@ -176,7 +177,11 @@ def _augment(params: Params, name: str | None) -> Lines:
         for each in names
     }
     archive = derived_archive(_augmented(name or ""))
-    for each, made in zip(names, augment_together(versions, archive, params.augment), strict=True):
+    first, settings = next(iter(versions.values())), params.augment
+    if settings.copies and first.label_map.sequences and are_keypoints(first.samples):
+        settings = settings.model_copy(update={"copies": 0})
+        yield "Keypoints get no derivatives. The models of fingerspelling edit them as they train."
+    for each, made in zip(names, augment_together(versions, archive, settings), strict=True):
         yield f"{each}: {counted(made.derivatives, 'derivative')} in {archive.as_posix()}."
 
 
@@ -210,12 +215,13 @@ def _check(params: Params, _: str | None) -> Lines:
 
 def _evaluate(params: Params, name: str | None) -> Lines:
     from datakit.evaluation.analyses.evaluate import write_evaluation
+    from datakit.evaluation.output import in_sentence
 
     _look_up(params.splits, name, "split")
     scored = evaluation.evaluate(splits.open_manifest(_augmented(name)), params.evaluate)
     write_evaluation(scored, RESULTS / "scores" / str(name))
     for model, scores in scored.scores.items():
-        yield f"{model}: macro F1 {scores.interval.as_points()}"
+        yield f"{model}: {in_sentence(scores.measure)} {scores.interval.as_points()}"
     yield from scored.notes
 
 

@@ -23,7 +23,7 @@ from datakit.splits.versions.withdrawals import find_withdrawals
 
 @dataclass(frozen=True)
 class State:
-    """A split at one commit. `scores` is each model's macro F1, if it is of this version."""
+    """A split at one commit. `scores` is each model's score by its title, if of this version."""
 
     version: str
     samples: int
@@ -73,7 +73,7 @@ class SplitChange:
             scores = (state.scores.get(model, "not scored") for model in models)
             return [state.version, *counts, f"{state.labels:,}", *scores]
 
-        names = ["Version", "Samples", "People", "Labels", *(f"{m}, macro F1 %" for m in models)]
+        names = ["Version", "Samples", "People", "Labels", *models]
         return [list(row) for row in zip(names, *map(column, states), strict=True)]
 
 
@@ -136,12 +136,16 @@ def _state(version: Manifest, stored: bytes | None) -> State:
 
 def _scores(stored: bytes, fingerprint: str) -> dict[str, str]:
     # Here, because the gate has no other use for scikit-learn.
+    from datakit.evaluation.output import in_sentence
     from datakit.evaluation.results import ScoreReport
 
     with suppress(ValidationError):
         report = ScoreReport.model_validate_json(stored)
         if report.design.fingerprint == fingerprint:
-            return {model: own.interval.as_points() for model, own in report.scores.items()}
+            return {
+                f"{model}, {in_sentence(own.measure)} %": own.interval.as_points()
+                for model, own in report.scores.items()
+            }
     return {}
 
 

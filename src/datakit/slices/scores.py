@@ -10,7 +10,7 @@ from datakit.evaluation.statistics.intervals import (
     Cells,
     Mean,
     Outcomes,
-    bootstrap_f1,
+    bootstrap_score,
     no_interval,
     rounded_interval,
     share_limits,
@@ -82,7 +82,7 @@ def _macro_f1(
     truth, predicted = np.split(np.unique(both, return_inverse=True)[1], 2)
     if mean is None:
         return no_interval(macro_f1(truth, predicted), signers)
-    found = bootstrap_f1(Outcomes(truth, predicted, units), seed=seed)
+    found = bootstrap_score(Outcomes(truth, predicted, units), seed=seed)
     assert found.low is not None and found.high is not None
     half = max(found.estimate - found.low, found.high - found.estimate)
     # A bootstrap of a few unequal signers is too sure: widen it as top-1's own would need to be.

@@ -60,7 +60,7 @@ class OwnPredictions(Finding):
         leaked = {key: tested.is_in(ids.implode()).to_numpy() for key, ids in crossing.items()}
         found = ScoredPredictions(
             splits=scored.design.test,
-            accuracy={model: score.accuracy for model, score in scored.scores.items()},
+            accuracy={model: score.metrics["accuracy"] for model, score in scored.scores.items()},
             leaks=score_by_leak(scored.predictions, leaked),
             notes=scored.notes,
         )

@@ -275,7 +275,7 @@ def run_mitigate(
 def run_score(
     task: Annotated[Task, typer.Argument(help="Spotting is detection, then recognition.")],
     truth: Annotated[Path, typer.Argument(help="A table, ELAN files, a manifest or a split.")],
-    predictions: Annotated[Path, typer.Argument(help="A table.")],
+    predictions: Annotated[Path, typer.Argument(help="A table, or for context also subtitles.")],
     settings: fingerspelling.ScoreSettings,
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Write plots, and each sample's score.")
@@ -287,7 +287,7 @@ def run_score(
     from datakit.fingerspelling.reports import measure_table, write_score
 
     if out:
-        refuse_overwrite(out, truth, predictions)
+        refuse_overwrite(out, truth, predictions, *filter(None, [settings.subtitles]))
         require_replaceable(out)
     score = getattr(fingerspelling, f"score_{task}")(truth, predictions, settings)
     if out:

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from datakit import baselines
+from datakit import baselines, fingerspelling
 from datakit.cli import options, output
 from datakit.errors import InputError
 from datakit.runtime.outputs import refuse_overwrite
@@ -30,6 +30,10 @@ def run_predict(
     out: Annotated[
         Path | None,
         typer.Option(metavar="P.csv", help="Write the predictions to a .csv or .parquet file."),
+    ] = None,
+    elan: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Write fingerspelling as an ELAN file for each video."),
     ] = None,
     sliding: Annotated[
         bool, typer.Option("--sliding", help="Slide a window along each video.")
@@ -54,6 +58,8 @@ def run_predict(
     if out is not None:
         require_writable(out, model, *inputs)
     saved = baselines.load_model(model)
+    if elan is not None:
+        _require_elan_possible(saved, elan)
     if camera is not None:
         _report_windows(
             saved, {f"camera {camera}": _watch(saved, camera, seconds, settings)}, out, as_json
@@ -62,9 +68,23 @@ def run_predict(
         videos = {str(path): baselines.slide_over_video(saved, path, settings) for path in inputs}
         _report_windows(saved, videos, out, as_json)
     else:
-        _report_samples(
-            saved, baselines.predict_files(saved, inputs, media_path=media), out, as_json
-        )
+        result = baselines.predict_files(saved, inputs, media_path=media)
+        _report_samples(saved, result, out, as_json)
+        if elan is not None:
+            rows, places = result.rows, result.read_from
+            written = fingerspelling.write_elan(rows, elan, model=saved.name, media=places)
+            if not as_json:
+                output.line(f"Wrote {counted(len(written), 'ELAN file')} to {elan}")
+
+
+def _require_elan_possible(saved: baselines.SavedModel, folder: Path) -> None:
+    from datakit.baselines.spelling.segments import SegmentModel
+    from datakit.fingerspelling.elan import require_no_elan_files
+
+    if not isinstance(saved.model, SegmentModel):
+        cause = f"--elan writes fingerspelling, and {saved.name} predicts classes."
+        raise InputError(cause, remedy="Write a table with --out.")
+    require_no_elan_files(folder)
 
 
 def run_onnx(
@@ -157,6 +177,15 @@ def _warn(result: baselines.FilePredictions) -> None:
 
 def _lines(result: baselines.FilePredictions) -> list[str]:
     lines = []
+    if "span_start" in result.rows:
+        return [
+            _line(
+                f"{row['path']}\t{row['span_start']}-{row['span_end']}",
+                row.get("prediction") or "-",
+                row.get("score", row.get("probability")),
+            )
+            for row in result.rows.iter_rows(named=True)
+        ] or ["No fingerspelling was found."]
     columns = result.rows.select("input", "sample_id", "path", "row", "prediction", "probability")
     for given, sample_id, path, row, prediction, probability in columns.iter_rows():
         where = given if sample_id is None else path if row is None else f"{path}:{row}"

@@ -61,6 +61,7 @@ def run_results(
     as_json: options.AsJson = False,
 ) -> None:
     """Show a project's scores under each of its splits."""
+    from datakit.evaluation.output import measure_title, model_title
     from datakit.project.results import read_results
 
     results = read_results(directory)
@@ -69,13 +70,15 @@ def run_results(
         return
     if not results:
         return
-    models = list(dict.fromkeys(model for each in results for model in each.report.scores))
-    output.line("\nMacro F1 in percent, under each frozen split\n", bold=True)
+    every = {model: own for each in results for model, own in each.report.scores.items()}
+    output.line(
+        f"\n{measure_title(every.values())} in percent, under each frozen split\n", bold=True
+    )
     rows = []
     for each in results:
-        scores = {name: f"{100 * s.macro_f1:.1f}" for name, s in each.report.scores.items()}
-        rows.append([each.split, *(scores.get(model, "") for model in models), each.keeps_apart])
-    output.table(["split", *models, "kept apart"], rows)
+        scores = {name: f"{100 * s.score:.1f}" for name, s in each.report.scores.items()}
+        rows.append([each.split, *(scores.get(model, "") for model in every), each.keeps_apart])
+    output.table(["split", *(model_title(model, every) for model in every), "kept apart"], rows)
 
 
 def run_stage(

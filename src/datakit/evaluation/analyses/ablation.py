@@ -33,7 +33,7 @@ from datakit.evaluation.settings import AblationSettings
 from datakit.evaluation.statistics.intervals import (
     Outcomes,
     bootstrap_difference,
-    bootstrap_f1,
+    bootstrap_score,
     over_seeds,
 )
 from datakit.evaluation.statistics.metrics import Floats, Indices, macro_f1, rounded
@@ -177,7 +177,7 @@ def _points(
             curve=trial.curve,
             samples=trial.samples,
             groups=round(float(np.mean(counts)), 1),
-            macro_f1=over_seeds(bootstrap_f1(pooled), scores, limits=(0, 1)),
+            macro_f1=over_seeds(bootstrap_score(pooled), scores, limits=(0, 1)),
             accuracy=rounded(np.mean(pooled.truth == pooled.predicted)),
             gain=_gain((pooled, scores), before[0]) if before else None,
             step=_gain((pooled, scores), before[-1]) if before else None,

@@ -15,9 +15,12 @@ from datakit.errors import InputError
 from datakit.evaluation.fitting import Loader, embedder_of, fit_rounds, pixels_of
 from datakit.evaluation.output import (
     Table,
+    detail_cells,
     file_stems,
     fold_spread,
+    measure_title,
     model_sentences,
+    model_title,
     percent,
     results_folder,
     seed_cells,
@@ -27,7 +30,6 @@ from datakit.evaluation.protocols import (
     copy_notes,
     describe_design,
     label_codes,
-    label_notes,
     plan_splits,
 )
 from datakit.evaluation.results import (
@@ -35,14 +37,13 @@ from datakit.evaluation.results import (
     Evaluation,
     ScoreReport,
 )
-from datakit.evaluation.scoring import score_answers
+from datakit.evaluation.scoring import score_answers, task_of
 from datakit.evaluation.settings import EvaluateSettings
 from datakit.manifest import Manifest
 from datakit.runtime.files import write_json
 from datakit.runtime.settings import describe_invalid
+from datakit.runtime.spreadsheets import write_csv
 from datakit.runtime.text import counted, listed
-
-_METRICS = {"macro_f1", "accuracy", "macro_precision", "macro_recall"}
 
 
 def evaluate(
@@ -54,14 +55,15 @@ def evaluate(
 
     Args:
         manifest: Samples with labels and splits, such as a frozen version.
-        settings: The models and the splits to use. By default, the three classical models.
+        settings: The models and the splits to use. By default, the three classical models, or
+            for fingerspelled words `ctc`, `tagger` and their chain.
         embeddings: Floats with a row for each row of the manifest, for a linear probe.
 
     Returns:
         Each model's scores with 95% intervals, what they stand for, and the predictions.
 
     Raises:
-        NotScorable: There is no split, or no labels, that a classifier could be scored on.
+        NotScorable: There is no split, or no labels, that these models could be scored on.
         InputError: A model or split is unknown, or an image cannot be read.
     """
     return evaluate_loaded(manifest, settings or EvaluateSettings(), embeddings, None)
@@ -71,6 +73,8 @@ def evaluate_loaded(
     manifest: Manifest, settings: EvaluateSettings, embeddings: Array | None, loader: Loader | None
 ) -> Evaluation:
     """Do `evaluate`, with the models' inputs from `loader` if one is given."""
+    task = task_of(manifest)
+    settings = task.suited(settings, manifest)
     are_named = "models" in settings.model_fields_set
     own = [name for name in settings.models if name not in (*MODEL_NAMES, PROBE)]
     if settings.save_models and own:
@@ -78,7 +82,7 @@ def evaluate_loaded(
         raise InputError(f"{listed(own)} is not a built-in model.", remedy=remedy)
     settings = settings.with_probe(has_embeddings=embeddings is not None)
     embedder = embedder_of(manifest, settings, embeddings)
-    plan = plan_splits(manifest, settings)
+    plan = plan_splits(task.prepared(manifest), settings, labelled=task.labelled)
     manifest, design = plan.manifest, describe_design(plan)
     labels = label_codes(manifest.samples)
     rounds = [
@@ -87,13 +91,17 @@ def evaluate_loaded(
         )
         for each in plan.rounds[: settings.max_folds]
     ]
-    notes = [*plan.notes, *label_notes(manifest, rounds), *copy_notes(manifest.samples, rounds)]
+    notes = [
+        *plan.notes,
+        *task.label_notes(manifest, rounds),
+        *copy_notes(manifest.samples, rounds),
+    ]
     if len(rounds) < len(plan.rounds):
         notes.append(f"Only {len(rounds)} of the {len(plan.rounds)} folds were tested on.")
         design = design.model_copy(update={"test": tuple(each.name for each in rounds)})
     inputs = pixels_of(manifest, embedder, loader)
     answers = fit_rounds(
-        manifest.samples, rounds, settings, inputs, keep_models=settings.save_models
+        manifest.samples, rounds, settings, inputs, task=task, keep_models=settings.save_models
     )
     if settings.save_models and PROBE in answers:
         notes.append(f"Not saved, as it needs its embeddings: {PROBE}.")
@@ -101,7 +109,7 @@ def evaluate_loaded(
         f"{name}-{each.name}" if plan.roles.folds else name: given.model
         for name, own_answers in answers.items()
         for each, given in zip(rounds, own_answers, strict=True)
-        if given.model is not None and name != PROBE
+        if settings.save_models and given.model is not None and name != PROBE
     }
     if not are_named:
         # People pass a model on as they would not pass on the pictures in it.
@@ -117,12 +125,14 @@ def evaluate_loaded(
 def score_table(report: ScoreReport) -> Table:
     """Tabulate each model's and each seed's scores, with notes on what they stand for."""
     folds = next(iter(report.scores.values())).folds
-    header = ["Model", "Macro F1, % (95%)", "Accuracy", "Precision", "Recall", "Fold mean ± SD"]
+    titles, details = detail_cells(report.scores)
+    measure = measure_title(report.scores.values())
+    header = ["Model", f"{measure}, % (95%)", *titles, "Fold mean ± SD"]
     rows = []
     for model, score in report.scores.items():
-        shares = map(percent, (score.accuracy, score.macro_precision, score.macro_recall))
-        rows.append([model, score.interval.as_points(), *shares, fold_spread(score)])
-        rows += [[*cells, "", "", "", ""] for cells in seed_cells(score.seeds)]
+        title = model_title(model, report.scores)
+        rows.append([title, score.interval.as_points(), *details[model], fold_spread(score)])
+        rows += [[*cells, *[""] * (len(header) - 2)] for cells in seed_cells(score.seeds)]
     width = len(header) - (len(folds) == 1)
     return Table(
         header[:width], [row[:width] for row in rows], [*_sentences(report), *report.notes]
@@ -154,13 +164,20 @@ def _sentences(report: ScoreReport) -> list[str]:
 
 
 def fold_table(report: ScoreReport) -> Table:
-    """Tabulate each model's macro F1 in each fold."""
+    """Tabulate each model's score in each fold."""
     rows = [
-        [model, f.name, f"{f.train_rows:,}", f"{f.test_rows:,}", percent(f.macro_f1)]
+        [
+            model_title(model, report.scores),
+            f.name,
+            f"{f.train_rows:,}",
+            f"{f.test_rows:,}",
+            percent(f.score),
+        ]
         for model, score in report.scores.items()
         for f in score.folds
     ]
-    return Table(["Model", "Tested on", "Training rows", "Test rows", "Macro F1, %"], rows, [])
+    measure = measure_title(report.scores.values())
+    return Table(["Model", "Tested on", "Training rows", "Test rows", f"{measure}, %"], rows, [])
 
 
 def label_table(report: ScoreReport) -> Table:
@@ -180,13 +197,17 @@ def drop_table(drops: Sequence[Drop]) -> Table:
 
 
 def write_evaluation(evaluation: Evaluation, folder: Path | str) -> None:
-    """Write metrics.json, scores.json, predictions.parquet, confusion/ and any models/."""
+    """Write metrics.json, scores.json, predictions.parquet, confusion/, tables/ and models/."""
+    task = task_of(evaluation)
+    tables = task.tables(evaluation.predictions)
     with results_folder(folder) as draft:
-        metrics = {name: s.model_dump(include=_METRICS) for name, s in evaluation.scores.items()}
+        metrics = {name: s.metrics for name, s in evaluation.scores.items()}
         write_json(draft / "metrics.json", metrics)
         write_json(draft / "scores.json", evaluation.model_dump(mode="json"))
         evaluation.predictions.rechunk().write_parquet(draft / "predictions.parquet")
-        write_confusions(evaluation.predictions, ["model"], draft)
+        write_confusions(task.confusions(evaluation.predictions), ["model"], draft)
+        for name, stem in file_stems(list(tables)).items():
+            write_csv(draft / "tables" / f"{stem}.csv", tables[name])
         for name, stem in file_stems(list(evaluation.fitted)).items():
             path = draft / "models" / f"{stem}.safetensors"
             save_model(evaluation.fitted[name], path, labels=evaluation.labels)
@@ -201,9 +222,8 @@ def read_evaluation(folder: Path | str) -> Evaluation:
     try:
         report = ScoreReport.model_validate_json(files[0].read_bytes())
         columns = ["model", "fold", "sample_id", "signer_id", "group", "label", "prediction"]
-        predictions = pl.read_parquet(
-            files[1], columns=[*columns, "confidence", "rank"], glob=False
-        )
+        predictions = pl.read_parquet(files[1], glob=False)
+        predictions = predictions.select(*columns, pl.exclude(columns))
     except ValidationError as error:
         raise InputError(describe_invalid(error), remedy=remedy, file=files[0]) from error
     except pl.exceptions.PolarsError as error:

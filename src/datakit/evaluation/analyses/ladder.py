@@ -16,7 +16,9 @@ from datakit.evaluation.fitting import PixelSource, embedder_of, fit_rounds, pix
 from datakit.evaluation.output import (
     Table,
     fold_spread,
+    measure_title,
     model_sentences,
+    model_title,
     percent,
     results_folder,
     seed_cells,
@@ -33,8 +35,6 @@ from datakit.evaluation.protocols import (
     find_roles,
     frozen_record,
     label_codes,
-    label_notes,
-    labelled_rows,
     not_scorable,
     require_splits,
     rows_where,
@@ -44,7 +44,7 @@ from datakit.evaluation.protocols import (
     with_label_indices,
 )
 from datakit.evaluation.results import Design, Difference, Evaluation, Ladder, LadderReport, Rung
-from datakit.evaluation.scoring import compare, score_answers
+from datakit.evaluation.scoring import compare, score_answers, task_of
 from datakit.evaluation.settings import RUNGS, LadderSettings
 from datakit.evaluation.statistics.metrics import Indices
 from datakit.manifest import Manifest
@@ -91,7 +91,7 @@ def plan_rungs(
     for name in settings.rungs:
         try:
             protocol = _plan_rung(manifest, name, settings)
-            label_notes(manifest, protocol.rounds)
+            task_of(manifest).label_notes(manifest, protocol.rounds)
             protocols[name] = protocol
         except (NotScorable, NoHonestSplit) as reason:
             skipped[name] = reason.cause
@@ -198,15 +198,18 @@ def ladder(
         NotScorable: No rung can be scored.
         InputError: A model, rung or split is unknown, or an external label has no counterpart.
     """
-    settings = (settings or LadderSettings()).with_probe()
+    task = task_of(manifest)
+    settings = task.suited(settings or LadderSettings(), manifest).with_probe()
     if settings.embeddings and external is not None:
         cause = "A file of embeddings describes one dataset, and the external rung needs two."
         raise InputError(cause, remedy="Use --embed MODEL instead.", file=settings.embeddings)
     embedder = embedder_of(manifest, settings)
-    manifest = manifest.usable().filter(~is_augmented())
+    manifest = task.prepared(manifest).usable().filter(~is_augmented())
     require_splits(manifest, settings.within)
-    manifest, notes = labelled_rows(manifest, rows_within(settings), part="usable")
-    manifest = with_label_indices(manifest.filter(pl.col("label").is_not_null()))
+    manifest, notes = task.labelled(manifest, rows_within(settings), part="usable")
+    manifest = with_label_indices(
+        manifest.filter(rows_within(settings) | pl.col("label").is_not_null())
+    )
     manifest = with_hash_groups(manifest, settings)
     pixels = pixels_of(manifest, embedder)
     protocols, skipped = plan_rungs(manifest, settings)
@@ -224,7 +227,7 @@ def ladder(
     top = next(iter(evaluations.values()))
     return Ladder(
         fingerprint=frozen.fingerprint if (frozen := frozen_record(manifest)) else None,
-        models=settings.models,
+        models=tuple(top.scores),
         train_rows=len(next(iter(protocols.values())).rounds[0].train),
         rungs=tuple(_rung(name, protocols[name], own, top) for name, own in evaluations.items()),
         skipped=skipped,
@@ -243,7 +246,8 @@ def _evaluations(
     pixels: PixelSource,
 ) -> dict[str, Evaluation]:
     rounds = [each for own in protocols.values() for each in own.rounds]
-    answers = fit_rounds(manifest.samples, rounds, settings, pixels)
+    task = task_of(manifest)
+    answers = fit_rounds(manifest.samples, rounds, settings, pixels, task=task)
     evaluations, start = {}, 0
     for name, own in protocols.items():
         part = slice(start, start := start + len(own.rounds))
@@ -252,7 +256,10 @@ def _evaluations(
             own.rounds,
             {model: given[part] for model, given in answers.items()},
             design=own.design,
-            notes=[*label_notes(manifest, own.rounds), *copy_notes(manifest.samples, own.rounds)],
+            notes=[
+                *task.label_notes(manifest, own.rounds),
+                *copy_notes(manifest.samples, own.rounds),
+            ],
         )
     return evaluations
 
@@ -302,7 +309,8 @@ def _joint_pixels(own: PixelSource, other: PixelSource, count: int) -> PixelSour
 
 def ladder_table(report: LadderReport) -> Table:
     """Tabulate each model on each rung, with a row for each seed of an ensemble."""
-    header = ("Model", "Protocol", "Macro F1, % (95%)", "Drop, points (95%)", "Fold mean ± SD")
+    measure = measure_title(report.rungs[0].scores.values())
+    header = ("Model", "Protocol", f"{measure}, % (95%)", "Drop, points (95%)", "Fold mean ± SD")
     rows = [
         row for model in report.models for rung in report.rungs for row in _table_rows(model, rung)
     ]
@@ -326,7 +334,7 @@ def _table_rows(model: str, rung: Rung) -> list[tuple[str, ...]]:
     drop = rung.drops[model].as_points() if rung.drops else ""
     cells = score.interval.as_points(), drop, fold_spread(score), f"{score.interval.groups:,}"
     seeds = ((seed, "", alone, "", "", "") for seed, alone in seed_cells(score.seeds))
-    return [(model, rung.title, *cells), *seeds]
+    return [(model_title(model, rung.scores), rung.title, *cells), *seeds]
 
 
 def _notes(rung: Rung, differences: Sequence[Difference]) -> list[str]:
@@ -334,14 +342,15 @@ def _notes(rung: Rung, differences: Sequence[Difference]) -> list[str]:
     notes = [] if rung.design.unit else [unlinked]
     for model, score in rung.scores.items():
         if len(score.folds) > 1 and not FOLD_NAME.fullmatch(score.folds[0].name):
-            alone = (f"{fold.name}: {percent(fold.macro_f1)}" for fold in score.folds)
+            alone = (f"{fold.name}: {percent(fold.score)}" for fold in score.folds)
             notes.append(f"{model} on each alone: {listed(alone, most=12)}.")
     return [*notes, *model_sentences(rung.scores, differences), *rung.notes]
 
 
 def plot_ladder(report: LadderReport, path: Path) -> None:
-    """Plot each model's macro F1 on each rung, with its interval, as SVG."""
+    """Plot each model's score on each rung, with its interval, as SVG."""
     places, models = np.arange(len(report.rungs)), len(report.models)
+    first = report.rungs[0].scores
     with svg_axes(path, height=1.4 + len(places) * (0.3 + 0.1 * models)) as axes:
         for index, (model, marker) in enumerate(zip(report.models, cycle("osD^vP"))):
             intervals = [rung.scores[model].interval for rung in report.rungs]
@@ -349,18 +358,19 @@ def plot_ladder(report: LadderReport, path: Path) -> None:
                 100 * np.array([(i.estimate, i.low, i.high) for i in intervals], float).T
             )
             rows = places + 0.6 * (index - (models - 1) / 2) / models
-            errors = [score - low, high - score]
-            axes.errorbar(score, rows, xerr=errors, fmt=marker, label=model, clip_on=False)
+            errors, label = [score - low, high - score], model_title(model, first)
+            axes.errorbar(score, rows, xerr=errors, fmt=marker, label=label, clip_on=False)
         axes.set_yticks(places, [rung.title for rung in report.rungs])
         axes.set(xlim=(0, 100), ylim=(len(places) - 0.5, -0.5))
-        axes.set_xlabel(f"Macro F1 (%) with 95% interval; {report.train_rows:,} training rows")
+        measure = measure_title(first.values())
+        axes.set_xlabel(f"{measure} (%) with 95% interval; {report.train_rows:,} training rows")
         axes.grid(axis="x", color="0.9")
 
 
 def write_ladder(result: Ladder, folder: Path | str) -> None:
     """Write metrics.json, ladder.json, ladder.md, ladder.svg and predictions.parquet."""
     metrics = {
-        model: {rung.name: rung.scores[model].macro_f1 for rung in result.rungs}
+        model: {rung.name: rung.scores[model].score for rung in result.rungs}
         for model in result.models
     }
     with results_folder(folder) as draft:

@@ -19,9 +19,10 @@ from datakit.evaluation.protocols import (
     tested_rows,
 )
 from datakit.evaluation.results import Evaluation
-from datakit.evaluation.scoring import Answer, find_index_shift, score_answers
+from datakit.evaluation.scoring import find_index_shift, score_answers
 from datakit.evaluation.settings import SplitChoice
 from datakit.evaluation.statistics.metrics import confusion_matrix
+from datakit.evaluation.tasks import Answer
 from datakit.manifest import Manifest
 from datakit.manifest.labels import LabelMap
 from datakit.runtime.text import counted, listed

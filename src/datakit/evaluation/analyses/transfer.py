@@ -21,7 +21,8 @@ from datakit.evaluation.analyses.external import (
     knows_subjects,
     subject_codes,
 )
-from datakit.evaluation.fitting import answer, confidence_of, fit_rounds, pixels_of, unfitted_models
+from datakit.evaluation.classification import answer, confidence_of
+from datakit.evaluation.fitting import fit_rounds, pixels_of, unfitted_models
 from datakit.evaluation.output import Table, percent, results_folder, seed_cells, write_confusions
 from datakit.evaluation.protocols import (
     EVERY_ROW,
@@ -45,10 +46,11 @@ from datakit.evaluation.results import (
     TransferReport,
     TransferScore,
 )
-from datakit.evaluation.scoring import Answer, find_index_shift
+from datakit.evaluation.scoring import find_index_shift
 from datakit.evaluation.settings import Crop, FitSettings, TransferSettings
 from datakit.evaluation.statistics.intervals import bootstrap, wilson
 from datakit.evaluation.statistics.metrics import Indices, confusion_matrix, rounded
+from datakit.evaluation.tasks import Answer
 from datakit.manifest import Manifest
 from datakit.manifest.ids import keys_with_values
 from datakit.manifest.schema import FIXED_COLUMNS

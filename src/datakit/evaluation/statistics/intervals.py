@@ -7,8 +7,8 @@ that really carry the mean.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import TYPE_CHECKING, Self
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,6 +30,49 @@ _WEIGHTS_AT_ONCE = 2_000_000
 Statistic = Callable[[Floats], Floats]
 
 
+class Resampled(Protocol):
+    """One model's results on the test rows, from which its score follows under any resample."""
+
+    @property
+    def groups(self) -> Indices:
+        """Each row's group, numbered from zero."""
+
+    @property
+    def cells(self) -> int:
+        """How many numbers one resample takes."""
+
+    @property
+    def floor(self) -> float:
+        """The least that the score can be."""
+
+    def statistic(self, groups: int, /) -> Statistic:
+        """Give the score for each column of weights on this many groups."""
+
+
+@dataclass(frozen=True)
+class WeightedMean:
+    """The mean of the rows' scores, such as letter accuracies weighted by the words' lengths."""
+
+    scores: Floats
+    weights: Floats
+    groups: Indices
+    cells = 1
+
+    @property
+    def floor(self) -> float:
+        return min(float(self.scores.min()), 0.0)
+
+    def statistic(self, groups: int) -> Statistic:
+        terms = self.scores * self.weights, self.weights
+        sums, totals = (np.bincount(self.groups, each, groups) for each in terms)
+
+        def mean(drawn: Floats) -> Floats:
+            with np.errstate(invalid="ignore"):
+                return np.asarray(sums @ drawn / (totals @ drawn))
+
+        return mean
+
+
 @dataclass(frozen=True)
 class Outcomes:
     """Test rows as codes from zero: the true label, the predicted one and the row's group."""
@@ -37,10 +80,18 @@ class Outcomes:
     truth: Indices
     predicted: Indices
     groups: Indices
+    floor = 0.0
 
     @property
     def labels(self) -> int:
         return int(max(self.truth.max(), self.predicted.max())) + 1
+
+    @property
+    def cells(self) -> int:
+        return 3 * self.labels
+
+    def statistic(self, groups: int) -> Statistic:
+        return partial(_weighted_f1, self.counts_by_group(groups))
 
     def counts_by_group(
         self, groups: int, *, among: NDArray[np.bool_] | slice = slice(None)
@@ -96,9 +147,15 @@ def bootstrap(
     )
 
 
-def bootstrap_f1(outcomes: Outcomes, *, seed: int = 0) -> Interval:
-    """Compute macro F1, with the interval from resampling groups."""
-    return _with_wilson_at_bounds(_bootstrap([outcomes], signs=[1.0], floor=0.0, seed=seed))
+def estimate_of(outcomes: Resampled) -> float:
+    groups = int(outcomes.groups.max()) + 1
+    return rounded(outcomes.statistic(groups)(np.ones((groups, 1)))[0])
+
+
+def bootstrap_score(outcomes: Resampled, *, seed: int = 0) -> Interval:
+    """Compute the score, such as macro F1, with the interval from resampling groups."""
+    interval = _bootstrap([outcomes], signs=[1.0], floor=outcomes.floor, seed=seed)
+    return _with_wilson_at_bounds(interval)
 
 
 def _with_wilson_at_bounds(interval: Interval) -> Interval:
@@ -109,22 +166,22 @@ def _with_wilson_at_bounds(interval: Interval) -> Interval:
     return interval.model_copy(update={"low": limits.low, "high": limits.high})
 
 
-def bootstrap_difference(first: Outcomes, second: Outcomes, *, seed: int = 0) -> Interval:
-    """Compute macro F1 of `first` minus `second`, with both on each resample of groups."""
-    return _bootstrap([first, second], signs=[1.0, -1.0], floor=-1.0, seed=seed)
+def bootstrap_difference(first: Resampled, second: Resampled, *, seed: int = 0) -> Interval:
+    """Compute the score of `first` minus `second`, with both on each resample of groups."""
+    return _bootstrap([first, second], signs=[1.0, -1.0], floor=first.floor - 1, seed=seed)
 
 
 def _bootstrap(
-    sides: Sequence[Outcomes], *, signs: Sequence[float], floor: float, seed: int
+    sides: Sequence[Resampled], *, signs: Sequence[float], floor: float, seed: int
 ) -> Interval:
     total = max(int(side.groups.max()) for side in sides) + 1
     groups = min(len(np.unique(side.groups)) for side in sides)
-    counts = [side.counts_by_group(total) for side in sides]
+    scores = [side.statistic(total) for side in sides]
 
     def statistic(weights: Floats) -> Floats:
-        return np.asarray(np.dot(signs, [_weighted_f1(side, weights) for side in counts]))
+        return np.asarray(np.dot(signs, [score(weights) for score in scores]))
 
-    cells = max(side.shape[0] for side in counts)
+    cells = max(side.cells for side in sides)
     return _resampled_interval(statistic, total, groups, cells=cells, floor=floor, seed=seed)
 
 
@@ -150,7 +207,7 @@ def _resampled_interval(
     return Interval(
         estimate=rounded(estimate),
         low=rounded(max(floor, estimate - half)),
-        high=rounded(min(1.0, estimate + half)),
+        high=rounded(min(max(1.0, estimate), estimate + half)),
         groups=groups,
         caveat=rough if groups < ENOUGH_GROUPS else None,
     )

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from datakit.evaluation import Interval
+from datakit.evaluation.output import measure_title, model_title
 from datakit.evaluation.results import LadderReport, ShiftReport, TransferReport
 from datakit.features.appearance import SKIN_CAVEAT
 from datakit.lineage.settings import RuleScore
@@ -98,14 +99,17 @@ def _describe_ladder(page: Page, name: str, ladder: LadderReport) -> None:
         else "",
     )
     steps = [(model, rung) for model in ladder.models for rung in ladder.rungs]
-    title = "Macro F1 under each protocol, with 95% intervals"
+    first = ladder.rungs[0].scores
+    measure, names = measure_title(first.values()), {m: model_title(m, first) for m in first}
+    title = f"{measure} under each protocol, with 95% intervals"
     bars = [
-        score_bar(f"{model}, {rung.title}", rung.scores[model].interval) for model, rung in steps
+        score_bar(f"{names[model]}, {rung.title}", rung.scores[model].interval)
+        for model, rung in steps
     ]
     page.plot(f"ladder-{name}", title, bars, full=1)
     rows = [
         [
-            model,
+            names[model],
             rung.title,
             rung.scores[model].interval.as_points(),
             rung.drops[model].as_points() if rung.drops else "",
@@ -113,7 +117,7 @@ def _describe_ladder(page: Page, name: str, ladder: LadderReport) -> None:
         for model, rung in steps
     ]
     drop = f"Drop from {ladder.rungs[0].name}, points (95%)"
-    page.table(["Model", "Protocol", "Macro F1, % (95%)", drop], rows)
+    page.table(["Model", "Protocol", f"{measure}, % (95%)", drop], rows)
 
 
 def _describe_transfer(page: Page, name: str, transfer: TransferReport) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import polars as pl
 
 from datakit.curation.settings import CurateRecord
@@ -10,7 +11,7 @@ from datakit.manifest.ids import GROUP_KEYS, known_ids
 from datakit.manifest.labels import spelled
 from datakit.manifest.schema import TRAIN, ordered_splits
 from datakit.media.kinds import is_still
-from datakit.media.video.clip import is_clip
+from datakit.media.video.clip import is_clip, with_clip_columns
 from datakit.publish.datasheet.evidence import Evidence, SplitEvidence
 from datakit.publish.datasheet.page import Bar, Page
 from datakit.runtime.text import counted
@@ -100,6 +101,50 @@ def describe_labels(page: Page, evidence: Evidence) -> None:
         for index, (name, (size, signers)) in enumerate(zip(evidence.classes, tallies, strict=True))
     ]
     page.table(["Index", "Label", "Samples", "Signers"], rows, folded="Every class and its index")
+    if evidence.manifest.label_map.sequences:
+        _describe_spelling(page, evidence.samples)
+
+
+def _describe_spelling(page: Page, samples: pl.DataFrame) -> None:
+    """Say how long the words and their spans are, how fast they are spelled, and how rare."""
+    timed = (
+        [pl.col("span_end_time") - pl.col("span_start_time")] if "span_end_time" in samples else []
+    )
+    span = pl.col("span_end") - pl.col("span_start")
+    frames = pl.coalesce(span, "frames")
+    spans = (
+        with_clip_columns(samples)
+        .select(
+            word=spelled(pl.col("label")), frames=frames, seconds=pl.coalesce("duration", *timed)
+        )
+        .filter(pl.col("word") != "")
+        .with_columns(letters=pl.col("word").str.len_chars())
+        .with_columns(
+            rate=pl.when(pl.col("seconds") > 0).then(pl.col("letters") / pl.col("seconds"))
+        )
+    )
+    if spans.is_empty():
+        return
+    uses = spans["word"].unique_counts()
+    once = int((uses == 1).sum())
+    page.heading(3, "Words and spans")
+    page.say(
+        f"{counted(len(spans), 'spelled word')}, of which {len(uses):,} are distinct.",
+        f"Seen only once: {counted(once, 'word')}, or {once / len(uses):.1%} of the distinct ones.",
+        "" if spans["seconds"].count() else "Nothing records how many seconds the spans last.",
+    )
+    titles = {
+        "letters": "Letters in a word",
+        "seconds": "Length of a span, seconds",
+        "frames": "Length of a span, frames",
+        "rate": "Letters a second",
+    }
+    rows = [
+        [title, *(f"{round(each, 2):,g}" for each in np.quantile(known, [0, 0.25, 0.5, 0.75, 1]))]
+        for name, title in titles.items()
+        if len(known := spans[name].drop_nulls().to_numpy())
+    ]
+    page.table(["Measure", "Least", "Lower quartile", "Median", "Upper quartile", "Most"], rows)
 
 
 def describe_people(page: Page, evidence: Evidence) -> None:

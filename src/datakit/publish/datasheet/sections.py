@@ -43,6 +43,11 @@ _TERMS = {
     "Derivative": "An edited copy of a sample, made for training",
     "Fingerprint": "A SHA-256 hash of a version's rows and settings",
 }
+_SPELLING_TERMS = {
+    "Letter accuracy": "One less the share of letters that were substituted, deleted or inserted",
+    "AP": "Average precision of the spans found. One counts if its overlap (IoU) with a true span, "
+    "or its letter accuracy, exceeds the threshold",
+}
 
 
 @dataclass(frozen=True)
@@ -191,7 +196,8 @@ def compose(
     changelog.describe_changelog(page, evidence)
 
     page.heading(3, "Terms")
-    page.table(["Term", "Meaning"], _TERMS.items())
+    terms = _TERMS | _SPELLING_TERMS if evidence.manifest.label_map.sequences else _TERMS
+    page.table(["Term", "Meaning"], terms.items())
     return page
 
 

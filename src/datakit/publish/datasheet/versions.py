@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from datakit.augment import AugmentSettings
 from datakit.checks import CheckReport
 from datakit.checks.report import key_title
+from datakit.evaluation.output import detail_cells, in_sentence, measure_title, model_title
+from datakit.evaluation.results import AnyScores
 from datakit.manifest.schema import TEST, TRAIN, ordered_splits
 from datakit.publish.datasheet.analyses import score_bar
 from datakit.publish.datasheet.claims import claims_for
@@ -36,15 +38,20 @@ def summarise_splits(page: Page, splits: Sequence[SplitEvidence]) -> None:
         [split.name, split.record.version, promise(split), _outcome(split), _best_score(split)]
         for split in splits
     ]
-    page.table(["Split", "Version", "Keeps apart", "Checks", "Best baseline, macro F1 %"], rows)
+    measure = in_sentence(measure_title([best[1] for best in map(_best, splits) if best]))
+    page.table(["Split", "Version", "Keeps apart", "Checks", f"Best baseline, {measure} %"], rows)
     _recommend(page, splits)
 
 
+def _best(split: SplitEvidence) -> tuple[str, AnyScores] | None:
+    """Find the best of the baselines that have the first one's measure."""
+    scores = list(split.scores.scores.items()) if split.scores else []
+    alike = (item for item in scores if item[1].measure == scores[0][1].measure)
+    return max(alike, key=lambda item: item[1].score, default=None)
+
+
 def _best_score(split: SplitEvidence) -> str:
-    if split.scores is None:
-        return "not scored"
-    model, best = max(split.scores.scores.items(), key=lambda item: item[1].macro_f1)
-    return f"{best.interval.as_points()}, {model}"
+    return f"{best[1].interval.as_points()}, {best[0]}" if (best := _best(split)) else "not scored"
 
 
 def describe_sizes(page: Page, splits: Sequence[SplitEvidence]) -> None:
@@ -182,13 +189,15 @@ def describe_support(page: Page, evidence: Evidence) -> None:
     page.heading(3, "What a score does and does not support")
     if not evidence.splits:
         page.say("No split has been frozen, so no score on this dataset has a stated meaning.")
+    scored = {split.name: split.scores.scores for split in evidence.splits if split.scores}
     bars = [
-        score_bar(f"{model}, {split.name}", score.interval)
-        for split in evidence.splits
-        for model, score in (split.scores.scores.items() if split.scores else ())
+        score_bar(f"{model_title(model, scores)}, {name}", score.interval)
+        for name, scores in scored.items()
+        for model, score in scores.items()
     ]
     if bars:
-        title = "Baselines on each split: macro F1, with 95% intervals"
+        measure = measure_title([each for scores in scored.values() for each in scores.values()])
+        title = f"Baselines on each split: {in_sentence(measure)}, with 95% intervals"
         bars.sort(key=lambda bar: bar.name.partition(",")[0])
         page.plot("scores", title, bars, full=1)
     for split in evidence.splits:
@@ -204,18 +213,17 @@ def _describe_scores(page: Page, split: SplitEvidence) -> None:
         page.say("No baseline has been scored on this version.")
         return
     scores = split.scores.scores
+    titles, details = detail_cells(scores)
     rows = [
         [
-            f"{model} (a fit collapsed)" if any(seed.collapsed for seed in own.seeds) else model,
+            model_title(model, scores)
+            + (" (a fit collapsed)" if any(seed.collapsed for seed in own.seeds) else ""),
             own.interval.as_points(),
-            *(
-                f"{100 * share:.2f}"
-                for share in (own.accuracy, own.macro_precision, own.macro_recall)
-            ),
+            *details[model],
         ]
         for model, own in scores.items()
     ]
-    page.table(["Baseline", "Macro F1, % (95%)", "Accuracy", "Precision", "Recall"], rows)
+    page.table(["Baseline", f"{measure_title(scores.values())}, % (95%)", *titles], rows)
     interval = next(iter(scores.values())).interval
     unit = ", ".join(split.scores.design.unit) or "sample"
     groups = interval.caveat or counted(interval.groups, "group")
