@@ -3,10 +3,11 @@
 import json
 from pathlib import Path
 
+import polars as pl
 import pytest
 
 from datakit import checks, splits
-from datakit.manifest import write_manifest
+from datakit.manifest import Manifest, write_manifest
 from datakit.splits.versions.record import VersionRecord
 
 pytestmark = pytest.mark.usefixtures("without_great_expectations")
@@ -153,3 +154,26 @@ def test_undoing_is_recorded_and_counts_once(datakit, git, withdrawn):
     assert len(splits.open_manifest(FOLDER).usable()) == 12
     LIST.write_text("\n".join(LIST.read_text().splitlines()[:2]))
     assert against(datakit).exit_code == 1
+
+
+def test_two_ids_that_were_decided_to_be_one_person_count_as_one_signer(tmp_path):
+    rows = pl.DataFrame({"signer_id": [f"p{n // 2}" for n in range(12)]}).with_row_index(
+        "sample_id"
+    )
+    rows = rows.with_columns(pl.col("sample_id").cast(pl.String), label=pl.lit("x"))
+    settings = splits.SplitSettings(by=["signer_id"], folds=2)
+    first = splits.freeze(Manifest(rows), tmp_path / "signer", settings)
+    one, other = first.manifest.samples.unique("split")["signer_id"]
+    decided = rows.with_columns(decided_person=pl.col("signer_id").replace(one, other))
+    write_manifest(Manifest(decided), tmp_path / "samples.parquet")
+
+    def failures(path):
+        return [(f.check, f.key) for f in checks.check(path, engine="polars").failures]
+
+    assert failures(first.path) == [("current", "decided_person")]
+    for folder in ("signer", "afresh"):
+        frozen = splits.freeze(Manifest(decided), tmp_path / folder, settings)
+        theirs = frozen.manifest.samples.filter(decided_person=other)
+        assert theirs["split"].drop_nulls().n_unique() == 1 and not failures(frozen.path)
+    crossing = first.manifest.samples.select("sample_id", "split").join(decided, "sample_id")
+    assert not checks.check_manifest(Manifest(crossing), engine="polars").passed

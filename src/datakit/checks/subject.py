@@ -22,7 +22,7 @@ from datakit.manifest.ids import (
     holds_ids,
     known_ids,
 )
-from datakit.manifest.schema import TRAIN, conform, ordered_splits, split_sizes
+from datakit.manifest.schema import DECIDED_PERSON, TRAIN, conform, ordered_splits, split_sizes
 from datakit.runtime.text import listed
 from datakit.splits.versions.record import VersionRecord
 
@@ -223,6 +223,8 @@ class Subject:
         promised = (*self.version.keys, *self.version.partial_keys) if self.version else ()
         hinted = (hint.column for hint in self.hints if hint.column in self.samples.columns)
         keys = [*GROUP_KEYS, *promised, *map(self._column, self.by), *filter(None, hinted), COPIES]
+        if DECIDED_PERSON in self.samples:
+            keys.append(DECIDED_PERSON)
         # A promised column that is gone is unknown for every row.
         gone = (pl.lit(None, pl.String).alias(key) for key in promised if key not in self.samples)
         placed = self.placed.with_columns(gone)
@@ -235,6 +237,8 @@ class Subject:
         if self.leaky:
             # It is held to every key, so that the report says what leaks.
             where_known += GROUP_KEYS
+        if "signer_id" in (*self.asked, *where_known):
+            where_known.append(DECIDED_PERSON)
         return tuple(
             key
             for key, grouping in self.groupings.items()

@@ -11,7 +11,7 @@ import polars as pl
 
 from datakit.ingest.tables.spans import shared_spans
 from datakit.manifest.ids import connected_groups, family_codes, file_ids, join_groups, key_codes
-from datakit.manifest.schema import TRAIN, ordered_splits, split_sizes
+from datakit.manifest.schema import DECIDED_PERSON, TRAIN, ordered_splits, split_sizes
 from datakit.runtime.text import listed
 from datakit.splits import reasons
 from datakit.splits.keys import Keys, NoHonestSplit
@@ -46,6 +46,8 @@ class Pool:
         pool = cls(table, rows, keys, {})
         for key in keys.names:
             pool.links[key] = key_codes(pool.select(key), key, exact=key in keys.distinct)
+        if "signer_id" in keys.names and DECIDED_PERSON in table:
+            pool.links[DECIDED_PERSON] = key_codes(pool.select(DECIDED_PERSON), DECIDED_PERSON)
         if table["sha256"].count() or table["pixel_sha256"].count() or not keys.names:
             pool.links[COPIES] = connected_groups(pool.select(*CONTENT), [])
         # A split by no key is random on purpose, and separates derivatives as a publisher would.

@@ -10,7 +10,7 @@ from datakit.checks.rules.base import POSITION, Blame, Expect, Rule, Table, narr
 from datakit.checks.subject import Grouping, Subject, may_repeat
 from datakit.manifest import Manifest
 from datakit.manifest.ids import GROUP_KEYS, file_ids, group_ids, holds_ids, is_damaged, known_ids
-from datakit.manifest.schema import SCENE
+from datakit.manifest.schema import DECIDED_PERSON, SCENE
 from datakit.splits.versions.diff import UNMATCHED, match_samples
 from datakit.splits.versions.record import claims_independence
 
@@ -198,13 +198,14 @@ def current_rules(subject: Subject) -> Iterator[Rule]:
     file = current.file.name if current.file else current.info.name
     # Such a version was to be disjoint by every key, also by one that had no values yet.
     is_for_all = version.settings.by is None or claims_independence(subject.samples, version.keys)
-    for key in dict.fromkeys([*subject.covered, *GROUP_KEYS]):
+    promised = [*subject.covered, *([DECIDED_PERSON] if "signer_id" in subject.covered else [])]
+    for key in dict.fromkeys([*promised, *GROUP_KEYS]):
         if key == "sample_id" or key not in rows or not holds_ids(rows[key]):
             continue
         columns = ("sha256", "pixel_sha256") if key == COPIES else (key,)
         if key in frozen and rows.select(columns).equals(frozen.select(columns)):
             continue
-        exact, is_promised = key in subject.distinct, key in subject.covered
+        exact, is_promised = key in subject.distinct, key in promised
         # The verdict already says which keys crossed when it was frozen.
         if not is_promised and subject.groupings[key].overlap(exact=exact).shared_groups:
             continue
