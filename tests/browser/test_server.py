@@ -37,7 +37,8 @@ def fetch(address, path, method="GET", **headers):
 def test_it_serves_the_page_on_loopback_under_its_token(address):
     status, body, headers = fetch(address, address.path)
     assert (address.hostname, status) == ("127.0.0.1", 200)
-    assert b"color-scheme" in body
+    assert b"button" in body
+    assert b"color-scheme" in fetch(address, f"{address.path}theme.css")[1]
     assert headers["Content-Security-Policy"].startswith("default-src 'self'")
     assert fetch(address, address.path, Host=f"localhost:{address.port}")[0] == 200
 

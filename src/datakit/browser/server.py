@@ -26,6 +26,7 @@ from datakit.runtime.settings import describe_invalid
 _LOOPBACK = "127.0.0.1"
 _NAMES = (_LOOPBACK, "localhost")
 _STATIC = Path(__file__).with_name("static")
+_THEME = Path(__file__).parents[1] / "auditing" / "report" / "templates" / "theme.css"
 _MAX_REQUEST_BYTES = 16 << 20
 # Windows takes these from its registry, where scripts are often plain text.
 _TYPES = {".js": "text/javascript", ".css": "text/css"}
@@ -106,6 +107,10 @@ def _application(routes: Blueprint, page: str, token: str, port: int) -> Flask:
     @app.get(f"/{token}/static/<name>")
     def static_file(name: str) -> Response:
         return send_from_directory(_STATIC, name, mimetype=_TYPES.get(Path(name).suffix))
+
+    @app.get(f"/{token}/theme.css")
+    def theme() -> Response:
+        return send_from_directory(_THEME.parent, _THEME.name, mimetype=_TYPES[_THEME.suffix])
 
     @app.before_request
     def admit() -> None:

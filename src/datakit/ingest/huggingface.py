@@ -10,6 +10,7 @@ from pathlib import Path
 from pydantic import BaseModel, ValidationError
 
 from datakit.errors import InputError
+from datakit.ingest.data_files import DataFiles, fitting, patterns_by_split
 from datakit.ingest.inventory import Inventory
 from datakit.ingest.paths.names import folder_of, is_data_file, name_of, split_in_path
 from datakit.ingest.splits import YAML_NULLS, DeclaredSplits
@@ -22,8 +23,6 @@ from datakit.runtime.text import listed
 
 _CARD = "README.md"
 _FRONT_MATTER = re.compile(r"\A\s*---\s*\n(.*?)\n---", re.DOTALL)
-# `datasets` passes over these unless a pattern ends in the very name.
-_IGNORED = ("config.json", "dataset_info.json", "dataset_infos.json", "dataset_dict.json")
 
 # One slash too, because that is what `Path` leaves of two.
 _HUB_ID = re.compile(
@@ -32,16 +31,11 @@ _HUB_ID = re.compile(
 )
 
 
-class _DataFiles(BaseModel):
-    split: str
-    path: str | list[str]
-
-
 class _Config(BaseModel):
     config_name: str = "default"
     default: bool = False
     data_dir: str = ""
-    data_files: str | list[str] | list[_DataFiles] | dict[str, str | list[str]] = ""
+    data_files: DataFiles = ""
     metadata_filenames: list[str] = ["metadata.csv", "metadata.jsonl", "metadata.parquet"]
 
     def patterns(self) -> Iterator[tuple[str, str | None]]:
@@ -51,11 +45,8 @@ class _Config(BaseModel):
         if entries in YAML_NULLS:
             yield posixpath.normpath(posixpath.join(folder, "**")), None
             return
-        if isinstance(entries, dict):
-            entries = [_DataFiles(split=split, path=path) for split, path in entries.items()]
-        for entry in [entries] if isinstance(entries, str) else entries:
-            split, paths = ("train", entry) if isinstance(entry, str) else (entry.split, entry.path)
-            for path in [paths] if isinstance(paths, str) else paths:
+        for split, paths in patterns_by_split(entries).items():
+            for path in paths:
                 yield posixpath.normpath(posixpath.join(folder, path)), split
 
 
@@ -90,7 +81,10 @@ def follow_card(inventory: Inventory) -> None:
         inventory.take_table(_CARD)
     files = inventory.waiting(lambda name: is_data_file(name) or is_visual(name))
     paths = _repository_paths(store, files, root=card.removesuffix(_CARD))
-    matches = {pattern: _matching(pattern, paths, file=where) for pattern, _ in config.patterns}
+    matches = {
+        pattern: [name for path in fitting(pattern, paths, file=where) for name in paths[path]]
+        for pattern, _ in config.patterns
+    }
     inside = {name for names in matches.values() for name in names}
     if not inside:
         inventory.notes.append(f"No file fits the data_files in {_CARD}: {listed(matches)}.")
@@ -121,28 +115,6 @@ def _repository_paths(store: Store, files: Sequence[str], *, root: str) -> dict[
         for place in places:
             paths.setdefault(place.removeprefix(root), []).append(name)
     return paths
-
-
-def _matching(pattern: str, paths: Mapping[str, list[str]], *, file: str) -> list[str]:
-    """Return the files that fit a pattern, in which `*` stops at a slash and `**` does not."""
-    from fsspec.utils import glob_translate
-
-    try:
-        fits = re.compile(glob_translate(pattern)).match
-    except ValueError as error:
-        cause = f"The pattern {pattern!r} has `**` inside a name."
-        raise InputError(cause, remedy="Write `*`, or `**/*` for any depth.", file=file) from error
-
-    def special_folders(path: str) -> int:
-        return f"/{folder_of(path)}".count("/__")
-
-    return [
-        name
-        for path in filter(fits, paths)
-        if special_folders(path) == special_folders(pattern)
-        and (name_of(path) not in _IGNORED or name_of(path) == name_of(pattern))
-        for name in paths[path]
-    ]
 
 
 def _declare(inventory: Inventory, config: Config, matches: Mapping[str, list[str]]) -> None:

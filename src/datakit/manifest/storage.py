@@ -6,15 +6,13 @@ from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
-from pydantic import ValidationError
 
 from datakit.errors import InputError, concerning
 from datakit.manifest.model import Manifest, ManifestInfo
 from datakit.manifest.schema import without_empty
 from datakit.runtime.files import atomic_path
-from datakit.runtime.formats import FORMAT, refuse_newer
+from datakit.runtime.formats import FORMAT, parse_stored
 from datakit.runtime.paths import may_exist
-from datakit.runtime.settings import describe_invalid
 
 METADATA_KEY = "datakit"
 # The record that marks a frozen version.
@@ -64,15 +62,8 @@ def _parsed_info(stored: str | None, path: Path) -> ManifestInfo:
             remedy="Restore the file, or make a manifest with `datakit ingest`.",
             file=path,
         )
-    refuse_newer(stored, file=path)
-    try:
-        return ManifestInfo.model_validate_json(stored)
-    except ValidationError as error:
-        raise InputError(
-            f"Its metadata is damaged: {describe_invalid(error)}",
-            remedy="Restore the file from git, or write it again.",
-            file=path,
-        ) from error
+    cause, remedy = "Its metadata is damaged", "Restore the file from git, or write it again."
+    return parse_stored(ManifestInfo, stored, file=path, cause=cause, remedy=remedy)
 
 
 def read_manifest(path: Path | str, *, media: Path | None = None) -> Manifest:

@@ -80,7 +80,9 @@ def init(directory: Path, *, data: Path | None = None, track: bool = False) -> l
     for name, target in _LISTS.items():
         written += _add_lines(directory / target, _template(name))
     _ensure_git(directory)
-    return [*written, add_to_dvc(directory)] if track else written
+    if track:
+        written.append(add_to_dvc(directory))
+    return list(dict.fromkeys(written))
 
 
 def add_forms(directory: Path, dataset: str) -> list[Path]:

@@ -3,8 +3,14 @@
 import json
 from contextlib import suppress
 from pathlib import Path
+from typing import TypeVar
 
-from datakit.errors import NewerFormat
+from pydantic import BaseModel, ValidationError
+
+from datakit.errors import InputError, NewerFormat
+from datakit.runtime.settings import describe_invalid
+
+Stored = TypeVar("Stored", bound=BaseModel)
 
 # One number for every file that datakit stores and reads again. Each format holds the one before.
 FORMAT = 2
@@ -25,3 +31,20 @@ def refuse_newer(stored: object, *, file: Path | str, key: str = "format") -> No
             remedy="Upgrade datakit.",
             file=file,
         )
+
+
+def parse_stored(
+    kind: type[Stored],
+    text: str | bytes,
+    *,
+    file: Path | str,
+    cause: str,
+    remedy: str,
+    key: str = "format",
+) -> Stored:
+    """Parse JSON that datakit stored. If it is damaged, the error gives `cause` and `remedy`."""
+    refuse_newer(text, file=file, key=key)
+    try:
+        return kind.model_validate_json(text)
+    except ValidationError as error:
+        raise InputError(f"{cause}: {describe_invalid(error)}", remedy=remedy, file=file) from error

@@ -4,12 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal, Self
 
-from pydantic import NonNegativeInt, ValidationError
+from pydantic import NonNegativeInt
 
-from datakit.errors import InputError
 from datakit.runtime.files import write_json
-from datakit.runtime.formats import refuse_newer
-from datakit.runtime.settings import Settings, describe_invalid
+from datakit.runtime.formats import parse_stored
+from datakit.runtime.settings import Settings
 
 _TURNS_AFTER_A_MISS = 2
 
@@ -34,16 +33,9 @@ class Progress(Settings):
     def read(cls, file: Path) -> Self:
         if not file.exists():
             return cls()
-        content = file.read_bytes()
-        refuse_newer(content, file=file)
-        try:
-            return cls.model_validate_json(content)
-        except ValidationError as error:
-            raise InputError(
-                f"This is not a file of progress ({describe_invalid(error)}).",
-                remedy="Delete it to start afresh, or name another with --progress.",
-                file=file,
-            ) from error
+        cause = "This is not a file of progress"
+        remedy = "Delete it to start afresh, or name another with --progress."
+        return parse_stored(cls, file.read_bytes(), file=file, cause=cause, remedy=remedy)
 
     def write(self, file: Path) -> None:
         write_json(file, self.model_dump())

@@ -24,7 +24,7 @@ from datakit.project.erasure.outputs import (
 )
 from datakit.project.erasure.raw import StoredRaw
 from datakit.project.erasure.traces import Traces
-from datakit.project.params import read_params
+from datakit.project.params import Params, read_params
 from datakit.project.preparing import prepared_ids
 from datakit.runtime.cache import CACHE_VARIABLE, cached_files
 from datakit.runtime.files import write_text
@@ -103,7 +103,11 @@ class _Project:
 
     def __init__(self, root: Path, others: list[Path], withdrawals: Withdrawals) -> None:
         self.root, self.roots, self.traces = root, [root, *others], Traces(withdrawals)
-        self.raw = dict(_raw_paths(root))
+        self.params: Params | None = None
+        # A project that cannot run must not hold up an erasure. Manifests name its raw data too.
+        with suppress(DatakitError):
+            self.params = read_params(root)
+        self.raw = dict(_raw_paths(self.params)) if self.params else {}
         self.raw_places = {root / path for path in self.raw}
         self.records: list[Path] = []
         self.needed: dict[str, set[str]] = {}
@@ -173,10 +177,7 @@ class _Project:
 
     def _crops(self) -> Iterator[Output]:
         """What `prepare` wrote. It is read as raw data, but goes if it can be made again."""
-        prepared = {}
-        with suppress(DatakitError):
-            prepared = read_params(self.root).prepare
-        for name, settings in prepared.items():
+        for name, settings in self.params.prepare.items() if self.params else ():
             archive = self.root / "data" / f"{name}.zip"
             with suppress(OSError, KeyError, BadZipFile):
                 if self.traces.among(prepared_ids(archive)) is False:
@@ -230,16 +231,13 @@ class _Project:
                 found.undecided.append(f"{count} in {store.name}: no commit here names them")
 
 
-def _raw_paths(root: Path) -> Iterator[tuple[str, IngestSettings]]:
+def _raw_paths(params: Params) -> Iterator[tuple[str, IngestSettings]]:
     """Each dataset that params.yaml reads, the main one first, with how it is read."""
-    # A project that cannot run must not hold up an erasure. Its manifests name its raw data too.
-    with suppress(DatakitError):
-        params = read_params(root)
-        others = (*params.others.items(), *params.prepare.items())
-        for name, dataset in ((params.dataset, params), *others):
-            if not url_of(dataset.raw):
-                path = Path(os.path.normpath(dataset.raw)).as_posix()
-                yield path, dataset.ingest.model_copy(update={"name": name})
+    others = (*params.others.items(), *params.prepare.items())
+    for name, dataset in ((params.dataset, params), *others):
+        if not url_of(dataset.raw):
+            path = Path(os.path.normpath(dataset.raw)).as_posix()
+            yield path, dataset.ingest.model_copy(update={"name": name})
 
 
 def _is_newest_version(file: Path) -> bool:

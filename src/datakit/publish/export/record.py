@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
 
-from pydantic import Field, ValidationError
+from pydantic import Field
 
 from datakit.errors import CheckFailed, InputError
 from datakit.manifest.labels import natural_order
-from datakit.runtime.formats import FORMAT, refuse_newer
-from datakit.runtime.settings import Settings, describe_invalid, option
+from datakit.runtime.formats import FORMAT, parse_stored
+from datakit.runtime.settings import Settings, option
 
 RECORD_FILE = "export.json"
 CARD_FILE = "README.md"
@@ -146,13 +146,11 @@ class ExportRecord(Settings):
 
 
 def parse_record(text: bytes, *, file: Path | str) -> ExportRecord:
-    refuse_newer(text, file=file, key="datakit_export")
+    cause = "This is not the record of a datakit export"
     remedy = "Restore it, or export again into a new folder."
-    try:
-        record = ExportRecord.model_validate_json(text)
-    except ValidationError as error:
-        cause = f"This is not the record of a datakit export: {describe_invalid(error)}"
-        raise InputError(cause, remedy=remedy, file=file) from error
+    record = parse_stored(
+        ExportRecord, text, file=file, cause=cause, remedy=remedy, key="datakit_export"
+    )
     if any(Path(name).anchor or ".." in Path(name).parts for name in record.files):
         raise InputError("It lists a file outside the export.", remedy=remedy, file=file)
     return record

@@ -3,14 +3,16 @@
 import glob
 import re
 from collections.abc import Collection, Iterable
+from itertools import chain
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 import yaml
-from fsspec.utils import glob_translate
 from huggingface_hub.repocard import REGEX_YAML_BLOCK
+from pydantic import TypeAdapter, ValidationError
 
 from datakit.errors import InputError
+from datakit.ingest.data_files import DataFiles, fitting, patterns_by_split
 from datakit.publish.export.card import card_text
 from datakit.publish.export.record import CARD_FILE, ExportRecord
 from datakit.publish.hub.repository import Head
@@ -20,6 +22,7 @@ from datakit.runtime.text import listed, markdown_text
 # A card's front matter, or one of its `configs`.
 Fields = dict[str, Any]
 
+_DATA_FILES = TypeAdapter[DataFiles](DataFiles)
 _PAPERWORK = re.compile(r"(?i)(readme|licen[cs]e|notice|citation|changelog|requirements)\b.*")
 
 
@@ -171,14 +174,11 @@ def _data_files(found: dict[str, list[str]]) -> list[Fields]:
 
 def _listed_patterns(entry: Fields) -> dict[str, list[str]]:
     """Each split's patterns, from any of the forms that `data_files` may take."""
-    patterns: dict[str, list[str]] = {}
-    for item in _as_list(entry, "data_files"):
-        item = item if isinstance(item, dict) else {"split": "train", "path": item}
-        paths = _as_list(item, "path")
-        if not all(isinstance(text, str) for text in (item.get("split"), *paths)):
-            raise ValueError("Each of a config's `data_files` is a path, or a `split` and `path`.")
-        patterns.setdefault(item["split"], []).extend(paths)
-    return patterns
+    try:
+        return patterns_by_split(_DATA_FILES.validate_python(entry.get("data_files") or []))
+    except ValidationError as error:
+        cause = "Each of a config's `data_files` is a path, or a `split` and `path`."
+        raise ValueError(cause) from error
 
 
 def _config_files(entry: Fields, files: Collection[str]) -> dict[str, list[str]]:
@@ -199,8 +199,8 @@ def _config_files(entry: Fields, files: Collection[str]) -> dict[str, list[str]]
     )
 
     def matching(*patterns: str) -> list[str]:
-        expressions = [re.compile(glob_translate(str(PurePosixPath(p)))) for p in patterns]
-        return [*dict.fromkeys(n for e in expressions for n in filter(e.match, names))]
+        found = (fitting(str(PurePosixPath(each)), names, file=CARD_FILE) for each in patterns)
+        return [*dict.fromkeys(chain.from_iterable(found))]
 
     sharded = data_files.SPLIT_PATTERN_SHARDED
     named = matching(sharded.format(split="*"))
