@@ -30,7 +30,7 @@ from datakit.project.raw_data import explain_missing_data
 from datakit.project.releases import export_release
 from datakit.project.template import add_forms, check_earlier_names
 from datakit.runtime import caching
-from datakit.runtime.files import atomic_folder, write_json, write_text
+from datakit.runtime.files import atomic_folder, file_sha256, write_json, write_text
 from datakit.runtime.text import counted, listed
 from datakit.slices.output import write_slices
 from datakit.splits.keys import NoHonestSplit
@@ -114,7 +114,7 @@ def _ingest(params: Params, name: str | None) -> Lines:
 def _table(params: Params, name: str | None) -> Lines:
     """Write a table's digest among `curate`'s inputs, since DVC has no optional dependencies."""
     path = _look_up({kind: path for kind, path in params.tables if path}, name, "table")
-    write_text(_ingested(str(name)).with_suffix(".sha256"), f"{watching.file_digest(path)}\n")
+    write_text(_ingested(str(name)).with_suffix(".sha256"), f"{file_sha256(path)}\n")
     yield f"Noted the content of {path}."
 
 

@@ -90,7 +90,6 @@ def add_forms(directory: Path, dataset: str) -> list[Path]:
     decisions = directory / "manifests" / dataset / "decisions.txt"
     answers = directory / "datasheets" / f"{dataset}.answers.yaml"
     missing = [path for path in (decisions, answers) if not path.exists()]
-    # Asked first, as these packages take a second to import and every ingest comes here.
     if missing:
         _add_missing({decisions: DECISIONS_TEMPLATE})
         write_answers_template(answers)

@@ -6,7 +6,6 @@ know which files a setting names: a user's model, the modules that it imports, o
 """
 
 import ast
-import hashlib
 import os
 import re
 import sysconfig
@@ -21,7 +20,7 @@ import polars as pl
 from datakit.project.params import Dataset, Params
 from datakit.runtime import caching
 from datakit.runtime.cache import Positions, open_cache
-from datakit.runtime.files import atomic_folder, write_text
+from datakit.runtime.files import atomic_folder, file_sha256, write_text
 from datakit.runtime.settings import Settings
 
 WATCHED = Path("data/watched")
@@ -151,11 +150,6 @@ def _digests(files: list[Path]) -> list[str]:
     )
 
     def compute(new: Positions) -> Iterator[pl.DataFrame]:
-        yield pl.DataFrame({"digest": [file_digest(files[at]) for at in new]})
+        yield pl.DataFrame({"digest": [file_sha256(files[at]) for at in new]})
 
     return open_cache("digests", depends_on=()).table(keys, compute)["digest"].to_list()
-
-
-def file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -44,7 +44,9 @@ def run_audit(
         lines = [*audit.lines, ("Report", str(out / "report.html"))]
         if audit.manifest.samples["pixel_sha256"].count():
             if settings.thumbnails:
-                lines.append(("", "Share that file alone. Its folder keeps every picture, small."))
+                lines.append(
+                    ("", "Share that file alone: its folder holds a small copy of every picture.")
+                )
             lines.append(("Review", shlex.join(["datakit", "review", str(out)])))
         for topic, text in lines:
             if topic or text not in shown:

@@ -188,6 +188,7 @@ class _Project:
                     yield Output("crops", archive, doubt="their originals are not here")
 
     def _is_searched_anyway(self, folder: Path) -> bool:
+        """Whether a link leads into a searched folder, or --search names a nested project."""
         others = self.roots if folder.is_symlink() else self.roots[1:]
         return any(lies_in(folder, other) for other in others)
 

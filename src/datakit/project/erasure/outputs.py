@@ -78,7 +78,7 @@ def folders_below(root: Path, *, without: Collection[Path] = ()) -> Iterator[Pat
 
 
 def unsearched(folder: Path, root: Path) -> str | None:
-    """What kind of folder this is, if it is one to stay out of."""
+    """Why a folder is not searched, as in `a link`, or None if it is."""
     if not os.access(folder, os.R_OK | os.X_OK):
         return "an unreadable folder"
     if folder == root:
@@ -161,7 +161,7 @@ def _derivatives(folder: Path, traces: Traces) -> Found:
             files += [p / n for p in made if p.is_dir() for n in {*paths} & {*files_in(p)}]
             yield [*files, *([file] if root == DERIVED else [])], len(paths) > 0
     undescribed = {file.absolute() for file in archives if file.name not in described}
-    # A project's splits share one archive. Their manifests lie a folder down, and answer for it.
+    # A project's splits share one archive, which their manifests describe from a folder below.
     for below in folder.glob("*/") if undescribed else ():
         undescribed -= {p for each in manifests_in(below) for p in each.places.get(DERIVED, ())}
     yield sorted(undescribed), None

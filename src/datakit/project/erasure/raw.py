@@ -17,7 +17,7 @@ from datakit.media.kinds import kind_of
 from datakit.project.erasure.dvc_storage import Storage, Version
 from datakit.project.erasure.stored import RawPaths, Stored, is_raw
 from datakit.project.erasure.traces import Traces
-from datakit.publish.export.record import file_sha256
+from datakit.runtime.files import file_sha256
 from datakit.runtime.text import counted, listed
 
 KIND = "raw data"

@@ -10,6 +10,7 @@ from pydantic import Field
 
 from datakit.errors import CheckFailed, InputError
 from datakit.manifest.labels import natural_order
+from datakit.runtime.files import file_sha256
 from datakit.runtime.formats import FORMAT, parse_stored
 from datakit.runtime.settings import Settings, option
 
@@ -50,11 +51,6 @@ def hub_split(split: str) -> str:
     ('test_unseen', 'All_')
     """
     return f"{split}_" if split.lower() == "all" else re.sub(r"\W", "_", split)
-
-
-def file_sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 class Shard(Settings):

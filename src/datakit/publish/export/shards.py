@@ -20,7 +20,8 @@ from datakit.media.kinds import is_video, scrub_media
 from datakit.media.masks import mask_files
 from datakit.media.video.clip import encoded_paths
 from datakit.poses.samples import are_keypoints
-from datakit.publish.export.record import ExportSettings, Shard, file_sha256, hub_split
+from datakit.publish.export.record import ExportSettings, Shard, hub_split
+from datakit.runtime.files import file_sha256
 from datakit.runtime.text import counted
 
 # Equal values may be pixels of two shapes.

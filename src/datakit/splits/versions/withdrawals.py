@@ -69,7 +69,7 @@ class Scope(Settings):
         return bool(shared) and (is_inside or manifest.info.name not in shared)
 
     def is_marked(self, marks: set[str]) -> bool:
-        """Whether a dataset with these marks gives this one's ids to this one's samples."""
+        """Whether the dataset with these `marks` has this one's samples under the same ids."""
         origins = [mark in marks for mark in self.marks if mark.startswith((_ORIGIN, _NAME))]
         # Unlike content, a few names may be equal by chance.
         has_origins = any(origins) and 2 * sum(origins) >= len(origins)
@@ -209,7 +209,7 @@ class Withdrawals:
         samples = conform(samples)
         samples = samples.with_columns(parent_ids(samples))
         for key, exact in {(entry.key, entry.exact) for entry in self.entries}:
-            # Sample ids are matched below, where a row of a table is told from its successor.
+            # Sample ids are matched below, since rows of a table may have been renumbered.
             values = [
                 e.value
                 for e in self.entries
@@ -218,11 +218,12 @@ class Withdrawals:
             found |= has_id(samples, key, values, exact=exact)
         ids = pl.Series([each for e in self.entries for each in e.samples], dtype=pl.String)
         hashes = pl.Series([each for e in self.entries for each in e.hashes], dtype=pl.String)
-        # A row of pixels passes its id to the next when it is deleted, so its content decides.
+        # In a table of pixels, deleting a row gives its id to the next, so content decides there.
         keeps_id = pl.col("row").is_null() | pl.col("sha256").is_null() | pl.col("blank")
         named = _among("sample_id", ids) & keeps_id | _among("parent_id", ids)
         named |= _among("source_id", ids) & (pl.col("source_basis") == "traced")
-        # Rows that were taken for blank have no hashes, and may since be known for pictures.
+        # An entry for blank rows has no hashes, so it is matched by id, even if they are no
+        # longer taken for blank.
         unhashed = [each for e in self.entries if not e.hashes for each in e.samples]
         named |= _among("sample_id", pl.Series(unhashed, dtype=pl.String))
         found |= samples.select(
