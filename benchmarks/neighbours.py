@@ -9,8 +9,9 @@ import numpy as np
 
 from benchmarks import lineage_cases as cases
 from datakit.lineage.arrays import Bytes, Floats
-from datakit.lineage.images.candidates import AS_IT_IS, VIEWS, Neighbours, descriptors
+from datakit.lineage.images.candidates import AS_IT_IS, VIEWS, descriptors
 from datakit.lineage.images.pictures import Pictures
+from datakit.lineage.neighbours import Neighbours
 from datakit.runtime import limit_cores
 
 _NEAREST, _CHECKED = 9, 1000
@@ -40,7 +41,7 @@ def _compare(title: str, known: Bytes, queries: Bytes) -> None:
     farthest = faiss.knn(queries[checked], known, _NEAREST)[0][:, -1:]
     searches: dict[str, Callable[[Bytes, Bytes], Floats]] = {
         "datakit": _ours,
-        "FAISS, same centres": partial(_faiss, Neighbours(known)._centres),
+        "FAISS, same centres": partial(_faiss, Neighbours(known).centres),
         "FAISS, k-means": partial(_faiss, None),
     }
     print(f"{title}: {len(queries):,} queries among {len(known):,}")

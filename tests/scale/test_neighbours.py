@@ -2,9 +2,10 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from datakit.lineage import neighbours
 from datakit.lineage.images import families, pictures
-from datakit.lineage.images.candidates import Neighbours
 from datakit.lineage.images.linker import pixel_evidence
+from datakit.lineage.neighbours import Neighbours
 from datakit.media.decoding import decode_image
 
 
@@ -26,3 +27,22 @@ def test_verifying_in_parts_changes_no_link(tmp_path, draw, monkeypatch):
     whole = pixel_evidence(drawn)[0].links
     monkeypatch.setattr(families, "_PAIRS_AT_ONCE", 7)
     assert len(whole) >= 8 and pixel_evidence(drawn)[0].links.equals(whole)
+
+
+def test_centres_with_an_index_of_their_own_still_lead_to_near_copies(monkeypatch):
+    monkeypatch.setattr(neighbours, "_ALL_CENTRES", 50)
+    monkeypatch.setattr(neighbours, "_CELL", 8)
+    random = np.random.default_rng(0)
+    vectors = random.integers(8, 248, size=(8000, 128), dtype=np.uint8)
+    copies = (vectors[:500] + random.integers(-8, 9, size=(500, 128))).astype(np.uint8)
+    index = Neighbours(vectors)
+    assert len(index.centres) == 1000
+    assert (index.nearest(copies, 1)[1].ravel() == np.arange(500)).mean() > 0.98
+
+
+def test_equal_distances_are_ranked_by_row():
+    vectors = np.tile(
+        np.random.default_rng(0).integers(256, size=(350, 128), dtype=np.uint8), (3, 1)
+    )
+    rows = Neighbours(vectors).nearest(vectors[700:], 2)[1]
+    assert (rows == np.arange(350)[:, None] + [0, 350]).all()

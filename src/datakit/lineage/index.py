@@ -15,9 +15,10 @@ from datakit.lineage.affine import IDENTITY, composed, inverted, pose, pose_colu
 from datakit.lineage.arrays import Bytes, Doubles, Integers, mapped
 from datakit.lineage.groups import Contents
 from datakit.lineage.images import verification
-from datakit.lineage.images.candidates import VIEWS, Neighbours
+from datakit.lineage.images.candidates import VIEWS
 from datakit.lineage.images.pictures import KEYPOINT_SIDE, MIN_SIDE, Pictures
 from datakit.lineage.kernels.descriptors import DESCRIPTOR_SIZE, describe_views
+from datakit.lineage.neighbours import Neighbours
 from datakit.manifest import Manifest
 from datakit.runtime.libraries import code_version
 from datakit.runtime.parallel import map_slices, slices

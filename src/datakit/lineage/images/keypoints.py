@@ -22,9 +22,10 @@ from datakit.lineage.arrays import (
     linking_cache,
     mapped,
 )
-from datakit.lineage.images.candidates import Neighbours, mutually_nearest, one_blas_thread
+from datakit.lineage.images.candidates import mutually_nearest, one_blas_thread
 from datakit.lineage.images.pictures import SMALL_AREA, Pictures
 from datakit.lineage.kernels.grids import HIDDEN
+from datakit.lineage.neighbours import Neighbours
 from datakit.runtime.parallel import map_slices, slices
 
 _POINTS = 120
@@ -54,13 +55,17 @@ def _without_ipp() -> Iterator[None]:
         cv2.ipp.setUseIPP(was_on)
 
 
+def _filled(picture: Bytes, shown: Bytes) -> Bytes:
+    """Give holes the colour around them, or they would be the strongest corners of all."""
+    weight = cv2.blur(shown.astype(np.float32), (25, 25))
+    around = cv2.blur(picture.astype(np.float32), (25, 25)) / np.maximum(weight, 1e-3)
+    return np.where(shown, picture, around.clip(0, 255).astype(np.uint8))
+
+
 @_without_ipp()
 def _keypoints(picture: Bytes) -> _Keypoints:
     shown = (picture != HIDDEN).astype(np.uint8)
-    # Black holes would be the strongest corners of all, so they take the colour around them.
-    weight = cv2.blur(shown.astype(np.float32), (25, 25))
-    around = cv2.blur(picture.astype(np.float32), (25, 25)) / np.maximum(weight, 1e-3)
-    filled = np.where(shown, picture, around.clip(0, 255).astype(np.uint8))
+    filled = picture if shown.all() else _filled(picture, shown)
     sift = cv2.SIFT.create(_POINTS, contrastThreshold=0.015, enable_precise_upscale=True)
     points, described = sift.detectAndCompute(filled, shown)
     found = np.empty(len(points), _KEYPOINT)

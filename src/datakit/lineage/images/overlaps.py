@@ -9,9 +9,10 @@ from PIL import Image
 from datakit.lineage.affine import IDENTITY, composed, pose_column, poses_of
 from datakit.lineage.arrays import Bytes, Doubles, Flags, Integers
 from datakit.lineage.images import verification
-from datakit.lineage.images.candidates import Neighbours, descriptors
+from datakit.lineage.images.candidates import descriptors
 from datakit.lineage.images.pictures import MIN_SIDE, SMALL_AREA, Pictures
 from datakit.lineage.kernels.grids import HIDDEN
+from datakit.lineage.neighbours import Neighbours
 
 # Tiles lie at least this far apart, in a frame that is 2 wide.
 _STRIDE = 0.3

@@ -11,10 +11,11 @@ import polars as pl
 
 from datakit.lineage.arrays import Bytes, Integers
 from datakit.lineage.images import verification
-from datakit.lineage.images.candidates import AS_IT_IS, Neighbours, descriptors
+from datakit.lineage.images.candidates import AS_IT_IS, descriptors
 from datakit.lineage.images.closeups import CONTRARY, SecondLook
 from datakit.lineage.images.pictures import MIN_SIDE, SMALL_AREA, Pictures, grown
 from datakit.lineage.kernels.grids import HIDDEN
+from datakit.lineage.neighbours import Neighbours
 
 # Squared distances between descriptors, whose own squared length is 512², that are worth trying.
 _NEAR, _NEAR_OUTLINE = 6_000, 20_000

@@ -17,12 +17,12 @@ from datakit.lineage.images import verification
 from datakit.lineage.images.candidates import (
     AS_IT_IS,
     VIEWS,
-    Neighbours,
     descriptors,
     with_poses,
 )
 from datakit.lineage.images.pictures import MIN_SIDE, READ_SIDE, Pictures, shrunk
 from datakit.lineage.linkers import links_of
+from datakit.lineage.neighbours import Neighbours
 from datakit.manifest import Manifest
 from datakit.media.cuts import Cutting, has_cuts, is_volume, read_cuts
 from datakit.runtime.progress_bars import progress

@@ -45,35 +45,42 @@ def _shrunk_rows(values: Floats, height: int) -> Floats:
             total[x] = ZERO
         for row in range(int(start + 1e-6), min(int(stop - 1e-6) + 1, given)):
             share = np.float32((min(stop, row + 1) - max(start, row)) / step)
-            line = values[row]
             for x in range(width):
-                total[x] += share * line[x]
+                total[x] += share * values[row, x]
         for x in range(width):
             shrunk[x, y] = total[x]
     return shrunk
 
 
 @kernel
+def _shown(picture: Bytes, height: int, width: int) -> Floats:
+    """The share of each cell that is not hidden."""
+    shown = np.empty(picture.shape, np.float32)
+    flat, into = picture.reshape(picture.size), shown.reshape(picture.size)
+    for i in range(picture.size):
+        into[i] = ZERO if flat[i] == HIDDEN else ONE
+    return _shrunk_rows(_shrunk_rows(shown, height), width)
+
+
+@kernel
 def grid_of(picture: Bytes, height: int, width: int) -> Floats:
     """The picture averaged down to this size. A cell that is mostly hidden is NaN."""
-    rows, columns = picture.shape
-    grid = blank_grid(height, width)
-    if rows == height and columns == width:
-        for y in range(height):
-            for x in range(width):
-                grid[y + 1, x + 1] = NAN if picture[y, x] == HIDDEN else np.float32(picture[y, x])
-        return grid
-    values = np.empty((rows, columns), np.float32)
-    shown = np.empty((rows, columns), np.float32)
-    for y in range(rows):
-        for x in range(columns):
-            values[y, x] = picture[y, x]
-            shown[y, x] = ZERO if picture[y, x] == HIDDEN else ONE
-    values = _shrunk_rows(_shrunk_rows(values, height), width)
-    shown = _shrunk_rows(_shrunk_rows(shown, height), width)
+    grid, values = blank_grid(height, width), np.empty(picture.shape, np.float32)
+    flat, into = picture.reshape(picture.size), values.reshape(picture.size)
+    is_masked = False
+    for i in range(picture.size):
+        into[i] = flat[i]
+        is_masked |= flat[i] == HIDDEN
+    if picture.shape != (height, width):
+        values = _shrunk_rows(_shrunk_rows(values, height), width)
     for y in range(height):
         for x in range(width):
-            grid[y + 1, x + 1] = values[y, x] / shown[y, x] if shown[y, x] > 0.6 else NAN
+            grid[y + 1, x + 1] = values[y, x]
+    if is_masked:
+        shown = _shown(picture, height, width)
+        for y in range(height):
+            for x in range(width):
+                grid[y + 1, x + 1] = values[y, x] / shown[y, x] if shown[y, x] > 0.6 else NAN
     return grid
 
 
@@ -82,30 +89,39 @@ def warp(source: Floats, pose: Doubles, out: Floats, phases: Floats) -> None:
     """Fill `out` from `source` through `pose`, bilinearly.
 
     `phases` receives t(1 - t) on each axis, t being the offset between source pixels: how much
-    the interpolation blurred each cell.
+    the interpolation blurred each cell. The loops are apart so that the compiler vectorises them.
     """
     height, width = out.shape[0] - 2, out.shape[1] - 2
     rows, columns = source.shape[0] - 2, source.shape[1] - 2
-    cells, flat, stride = source.reshape(source.size), out.reshape(out.size), np.uint32(columns + 2)
+    cells, flat, stride = source.reshape(source.size), out.reshape(out.size), np.int32(columns + 2)
     step_x, step_y = np.float32(pose[0, 0] * columns / width), np.float32(pose[1, 0] * rows / width)
     last_x, last_y = np.float32(columns + 0.5), np.float32(rows + 0.5)
+    for i in range(out.size):
+        phases[0, i] = phases[1, i] = ZERO
     for y in range(height):
         u, v = 1 / width - 1, (2 * y + 1) / height - 1
         x0 = np.float32((pose[0, 0] * u + pose[0, 1] * v + pose[0, 2] + 1) * columns / 2 + 0.5)
         y0 = np.float32((pose[1, 0] * u + pose[1, 1] * v + pose[1, 2] + 1) * rows / 2 + 0.5)
         for x in range(width):
-            across, down = x0 + step_x * np.float32(x), y0 + step_y * np.float32(x)
-            # Clamped into the ring, and written so that a NaN pose lands there too.
-            across = min(across, last_x) if across > ZERO else ZERO
-            down = min(down, last_y) if down > ZERO else ZERO
-            left, top = np.uint32(across), np.uint32(down)
-            tx, ty = across - np.float32(left), down - np.float32(top)
-            at, one = np.uint64(top * stride + left), np.uint64(1)
-            upper = cells[at] + tx * (cells[at + one] - cells[at])
-            lower = cells[at + stride] + tx * (cells[at + stride + one] - cells[at + stride])
-            to = np.uint64((y + 1) * (width + 2) + 1 + x)
-            flat[to] = upper + ty * (lower - upper)
-            phases[0, to], phases[1, to] = tx * (ONE - tx), ty * (ONE - ty)
+            to, along = np.uint64((y + 1) * (width + 2) + 1 + x), np.float32(np.int32(x))
+            phases[0, to], phases[1, to] = x0 + step_x * along, y0 + step_y * along
+    corners = np.empty(out.size, np.uint32)
+    for i in range(out.size):
+        # Clamped into the ring, where a NaN pose lands too, and so does the ring of `out`.
+        across = min(phases[0, i], last_x) if phases[0, i] > ZERO else ZERO
+        down = min(phases[1, i], last_y) if phases[1, i] > ZERO else ZERO
+        left, top = np.int32(across), np.int32(down)
+        phases[0, i], phases[1, i] = across - np.float32(left), down - np.float32(top)
+        corners[i] = top * stride + left
+    one, row = np.uint64(1), np.uint64(stride)
+    for i in range(out.size):
+        at, tx = np.uint64(corners[i]), phases[0, i]
+        upper = cells[at] + tx * (cells[at + one] - cells[at])
+        lower = cells[at + row] + tx * (cells[at + row + one] - cells[at + row])
+        flat[i] = upper + phases[1, i] * (lower - upper)
+    for axis in range(2):
+        for i in range(out.size):
+            phases[axis, i] *= ONE - phases[axis, i]
 
 
 @kernel
@@ -132,10 +148,14 @@ def blur(cells: Floats, stride: int, times: int) -> None:
 def frame_coordinates(height: int, width: int) -> Floats:
     """The frame's x and y at each cell of a flattened grid."""
     coordinates = np.empty((2, (height + 2) * (width + 2)), np.float32)
+    across = np.empty(width + 2, np.float32)
+    for x in range(width + 2):
+        across[x] = (2 * x - 1) / width - 1
     for y in range(height + 2):
+        down = (2 * y - 1) / height - 1
         for x in range(width + 2):
-            coordinates[0, y * (width + 2) + x] = (2 * x - 1) / width - 1
-            coordinates[1, y * (width + 2) + x] = (2 * y - 1) / height - 1
+            at = np.uint64(y * (width + 2) + x)
+            coordinates[0, at], coordinates[1, at] = across[x], down
     return coordinates
 
 
@@ -163,7 +183,7 @@ def least_squares(terms: Floats, damping: float) -> Doubles:
     for i in range(count):
         for j in range(i + 1, count):
             factor = normal[i, j] / normal[i, i]
-            for k in range(j, count + 1):
+            for k in range(np.uint64(j), np.uint64(count + 1)):
                 normal[j, k] -= factor * normal[i, k]
     weights = np.empty(count)
     for i in range(count - 1, -1, -1):
