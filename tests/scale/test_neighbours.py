@@ -33,7 +33,8 @@ def test_centres_with_an_index_of_their_own_still_lead_to_near_copies(monkeypatc
     monkeypatch.setattr(neighbours, "_ALL_CENTRES", 50)
     monkeypatch.setattr(neighbours, "_CELL", 8)
     random = np.random.default_rng(0)
-    vectors = random.integers(8, 248, size=(8000, 128), dtype=np.uint8)
+    # Like descriptors, they vary in far fewer ways than they have numbers.
+    vectors = random.integers(8, 248, size=(8000, 16), dtype=np.uint8).repeat(8, axis=1)
     copies = (vectors[:500] + random.integers(-8, 9, size=(500, 128))).astype(np.uint8)
     index = Neighbours(vectors)
     assert len(index.centres) == 1000
