@@ -3,7 +3,6 @@
 import ast
 import inspect
 import pkgutil
-import textwrap
 from collections.abc import Iterator
 from importlib import import_module
 from types import ModuleType
@@ -78,11 +77,27 @@ def _link(name: str, package: str) -> str:
     return f"[`{name}`](#{markdown.anchor(_title(name, package))})"
 
 
+def _parameters(arguments: ast.arguments) -> Iterator[str]:
+    def written(argument: ast.arg, default: ast.expr | None = None) -> str:
+        return ast.unparse(argument) + (f" = {ast.unparse(default)}" if default else "")
+
+    plain = [*arguments.posonlyargs, *arguments.args]
+    defaults = [*[None] * (len(plain) - len(arguments.defaults)), *arguments.defaults]
+    yield from (each for each in map(written, plain, defaults) if each not in ("self", "cls"))
+    if arguments.vararg or arguments.kwonlyargs:
+        yield f"*{written(arguments.vararg)}" if arguments.vararg else "*"
+    yield from map(written, arguments.kwonlyargs, arguments.kw_defaults)
+    if arguments.kwarg:
+        yield f"**{written(arguments.kwarg)}"
+
+
 def _signature(name: str, node: ast.FunctionDef) -> str:
-    arguments = ast.unparse(node.args).removeprefix("self").removeprefix("cls").removeprefix(", ")
-    returns = f" -> {ast.unparse(node.returns)}" if node.returns else ""
-    line = f"{name}({arguments}){returns.removesuffix(' -> None')}"
-    return markdown.code(textwrap.fill(line, _WIDTH, subsequent_indent="    "), "python")
+    parameters = list(_parameters(node.args))
+    returns = f" -> {ast.unparse(node.returns)}".removesuffix(" -> None") if node.returns else ""
+    text = f"{name}({', '.join(parameters)}){returns}"
+    if len(text) > _WIDTH:
+        text = "\n".join([f"{name}(", *(f"    {each}," for each in parameters), f"){returns}"])
+    return markdown.code(text, "python")
 
 
 def _function(function: Any) -> Iterator[str]:
