@@ -64,7 +64,7 @@ class ModelSettings(Settings):
     """Where a network runs. `auto` takes a GPU if there is one."""
 
     backbone: str = "mobilenetv2"
-    """The image network inside a model of clips: one of `BACKBONES`."""
+    """The image network inside a model of clips, such as `resnet18` or `mobileone-s0`."""
     pretrained: bool | Path = True
     """Start the backbone from ImageNet weights on the Hub, from none, or from a file of them."""
     frames: int | None = Field(None, ge=2, le=512)

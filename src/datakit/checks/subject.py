@@ -94,7 +94,7 @@ class Grouping:
 
 
 def overlap(samples: pl.DataFrame, key: str, *, exact: bool = False) -> Overlap:
-    """Count the groups of one key that the splits share.
+    """Count the groups of one key that the parts share.
 
     Args:
         samples: A table with a `split` column and the key.
@@ -102,7 +102,7 @@ def overlap(samples: pl.DataFrame, key: str, *, exact: bool = False) -> Overlap:
         exact: Take ids as written. By default, look-alikes such as `07` and `7` are one group.
 
     Returns:
-        The numbers of shared groups and affected rows, in all and for each pair of splits.
+        The numbers of shared groups and affected rows, in all and for each pair of parts.
 
     Raises:
         InputError: If a standard column holds values of the wrong type.

@@ -82,7 +82,7 @@ class LabelScore(Result):
 
 
 class Scores(Result):
-    """One model over all test rows: under folds, pooled out of fold. `interval` is macro F1's."""
+    """One model's scores over all test rows, pooled across folds. `interval` is macro F1's."""
 
     macro_f1: float
     accuracy: float

@@ -97,7 +97,7 @@ class SplitChoice(Settings):
 
 
 class EvaluateSettings(ProbeSettings, SplitChoice):
-    """Settings of `evaluate`. `max_folds` tests only the first folds, for a slow model."""
+    """Which models `evaluate` fits, and on which parts."""
 
     max_folds: PositiveInt | None = option(
         None, "Test only the first N folds, for a model that is slow to fit."

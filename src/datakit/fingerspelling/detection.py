@@ -49,7 +49,7 @@ def score_detection(
     Args:
         truth: A manifest, frozen split, table or ELAN file with a video, a start and an end a row.
         predictions: A table with a video, a start, an end and a `score` for each span.
-        settings: The split to score, the thresholds, and the unit of the spans.
+        settings: The part to score, the thresholds, and the unit of the spans.
 
     Returns:
         The average precisions and their mean, with 95% intervals, and the curves.
@@ -81,7 +81,7 @@ def score_spotting(
         truth: A manifest, frozen split, table or ELAN file with a video, a span and `label` a row.
         predictions: A table with a video, a start, an end, a `score` and `prediction` for each
             span.
-        settings: The split to score, the thresholds, and how letters are compared.
+        settings: The part to score, the thresholds, and how letters are compared.
 
     Returns:
         The average precisions, and the letter accuracy of the matched spans, with 95% intervals.

@@ -49,7 +49,7 @@ def score_isolated(
     Args:
         truth: A manifest, frozen split, table or ELAN file with `sample_id` and `label`.
         predictions: A table with `sample_id` and `prediction`.
-        settings: The split to score, and how letters are compared.
+        settings: The part to score, and how letters are compared.
 
     Returns:
         Letter, clip and word accuracy with 95% intervals, and the letter confusions.
@@ -104,7 +104,7 @@ def score_context(
             term.
         predictions: A table with each sentence and its whole translation, as `prediction`.
             Or subtitles, whose cues are the sentences and their translations.
-        settings: The split to score, and how letters are compared.
+        settings: The part to score, and how letters are compared.
 
     Returns:
         The letter accuracy of each term's closest words in the translation, with 95% intervals.

@@ -49,13 +49,13 @@ from datakit.runtime.text import counted, listed
 def evaluate(
     manifest: Manifest, settings: EvaluateSettings | None = None, *, embeddings: Array | None = None
 ) -> Evaluation:
-    """Fit each model on the training split and score it on the test split, or fold by fold.
+    """Fit each model on the training part and score it on the test part, or fold by fold.
 
     Derivatives are trained on when their parent is, and never tested on.
 
     Args:
-        manifest: Samples with labels and splits, such as a frozen version.
-        settings: The models and the splits to use. By default, the three classical models, or
+        manifest: Samples with labels and parts, such as a frozen version.
+        settings: The models and the parts to use. By default, the three classical models, or
             for fingerspelled words `ctc`, `tagger` and their chain.
         embeddings: Floats with a row for each row of the manifest, for a linear probe.
 
@@ -64,7 +64,7 @@ def evaluate(
 
     Raises:
         NotScorable: There is no split, or no labels, that these models could be scored on.
-        InputError: A model or split is unknown, or an image cannot be read.
+        InputError: A model or part is unknown, or an image cannot be read.
     """
     return evaluate_loaded(manifest, settings or EvaluateSettings(), embeddings, None)
 

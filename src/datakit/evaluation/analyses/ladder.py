@@ -196,7 +196,7 @@ def ladder(
 
     Raises:
         NotScorable: No rung can be scored.
-        InputError: A model, rung or split is unknown, or an external label has no counterpart.
+        InputError: A model, rung or part is unknown, or an external label has no counterpart.
     """
     task = task_of(manifest)
     settings = task.suited(settings or LadderSettings(), manifest).with_probe()

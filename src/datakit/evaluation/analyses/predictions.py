@@ -38,18 +38,18 @@ def score_predictions(
     """Score a table of predictions for every test sample, or under folds for every sample.
 
     Args:
-        manifest: Samples with labels and splits. Their images are not needed.
+        manifest: Samples with labels and parts. Their images are not needed.
         path: A table that names samples by `sample_id` or `path`, and gives `prediction` (a label)
             or `prediction_index`. A path may be that of the download or of an export. A `model`
             column tells several models apart.
-        choice: The split to score. By default `test`, or the folds.
+        choice: The part to score. By default `test`, or the folds.
 
     Returns:
         The same scores and intervals as `evaluate` gives. Where test samples share a group with
         training, `leaks` scores those apart and estimates the accuracy without the leak.
 
     Raises:
-        NotScorable: There is no test split, or it has no labels.
+        NotScorable: There is no test part, or it has no labels.
         InputError: The table cannot be read, misses a test sample or predicts an unknown label.
     """
     path = Path(path)
