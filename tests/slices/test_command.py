@@ -1,6 +1,7 @@
 import json
 from xml.etree import ElementTree
 
+import numpy as np
 import polars as pl
 import pytest
 
@@ -134,3 +135,26 @@ def test_wlasl_predictions_join_their_signers_and_asl_lex(datakit, real_data):
     assert overall["top5"]["estimate"] == pytest.approx(27 / 161, abs=1e-6)
     assert (signers["matched_rows"], signers["respelled"][0]["cause"]) == (161, "leading zeros")
     assert lexicon["matched_rows"] + sum(each["rows"] for each in lexicon["unmatched"]) == 161
+
+
+def test_figures_show_the_score_by_each_feature_and_count_each_sample_once(run, unfair, tmp_path):
+    hit = pl.col("label") == pl.col("prediction")
+    rows = unfair.with_columns(blur=pl.int_range(pl.len()) ** 0.5, complexity=pl.col("label") // 4)
+    both = pl.concat(rows.with_columns(model=pl.lit(name)) for name in ("a", "b"))
+    for _ in range(2):
+        run(both, "--feature", "blur", "--feature", "complexity", "--out", tmp_path / "out")
+    report = json.loads((tmp_path / "out/slices.json").read_text())
+    blur, complexity, *_ = report["trends"]
+    assert (blur["unit"], len(blur["units"]), complexity["unit"]) == ("signer", 11, "label")
+    assert [dot["rows"] for dot in blur["deciles"]] == [55] * 10
+    scores = rows.group_by("complexity").agg(hit.mean()).sort("complexity")["label"].to_list()
+    found = [dot["score"]["estimate"] for dot in complexity["deciles"]]
+    assert found == pytest.approx(scores, abs=1e-6)
+    line = np.polyfit(rows["blur"], rows.select(hit).to_series(), 1)
+    x, y = np.transpose(blur["line"])
+    assert y == pytest.approx(np.polyval(line, x), abs=1e-5)
+    assert sum(report["histograms"][0]["rows"]) == len(rows)
+    assert report["histograms"][1]["edges"] == [-0.5, 0.5, 1.5, 2.5]
+    for name in ("scatter", "histograms"):
+        figure = ElementTree.parse(tmp_path / f"out/slices-{name}.svg").getroot()
+        assert "complexity" in "".join(figure.itertext())

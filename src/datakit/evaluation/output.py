@@ -34,7 +34,8 @@ RESULT_NAMES = (
     *("ladder.json", "ladder.md", "ladder.svg"),
     *("ablation.json", "ablation.md", "ablation.svg"),
     *("transfer.json", "transfer.md", "shift.json", "shift.svg"),
-    *("slices.json", "slices.md", "slices.svg", "mitigations.json", "mitigations.md"),
+    *("slices.json", "slices.md", "slices.svg", "slices-scatter.svg", "slices-histograms.svg"),
+    *("mitigations.json", "mitigations.md"),
     *("score.json", "sample-scores.csv", "letter-confusion.*", "precision-recall.*"),
 )
 # Other programs write these too, so they count as results only beside one of the above.

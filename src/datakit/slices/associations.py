@@ -66,7 +66,7 @@ def _jackknife(x: Floats, y: Floats, units: Indices) -> tuple[float, float]:
     return float(variance), max(1.0, float(own[3].sum() ** 2 / (own[3] @ own[3]) - 1))
 
 
-def _binned(values: Floats) -> Indices:
+def binned(values: Floats) -> Indices:
     """Put each value in a bin of its own if they are few, or else in deciles."""
     distinct = np.unique(values)
     edges = distinct if len(distinct) <= _BINS else np.quantile(values, np.arange(1, _BINS) / _BINS)
@@ -108,8 +108,8 @@ def information(
     rows = np.flatnonzero(feature.is_not_null().to_numpy())
     if not len(rows):
         return []
-    codes, outcome = codes_of(feature)[rows], _binned(answers.scores[rows])
-    values = _binned(feature.to_numpy()[rows]) if feature.dtype.is_float() else codes
+    codes, outcome = codes_of(feature)[rows], binned(answers.scores[rows])
+    values = binned(feature.to_numpy()[rows]) if feature.dtype.is_float() else codes
     units = list(units_for(answers, codes, rows).values())[-1][rows]
     if is_constant_within(units, codes) and not feature.dtype.is_float():
         # The feature names the units, so shuffling it among them would change nothing.

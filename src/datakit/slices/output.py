@@ -9,6 +9,7 @@ from datakit.evaluation import Interval
 from datakit.evaluation.output import Table, results_folder, svg_axes
 from datakit.runtime.files import write_json, write_text
 from datakit.runtime.text import counted, listed, markdown_text, printable
+from datakit.slices.figures import write_histograms, write_scatter
 from datakit.slices.reports import TOP1, JoinReport, Part, Slice, SliceReport
 
 if TYPE_CHECKING:
@@ -151,13 +152,17 @@ def _join_lines(join: JoinReport) -> Row:
 
 
 def write_slices(report: SliceReport, folder: Path | str) -> None:
-    """Write slices.json, slices.md and slices.svg."""
+    """Write slices.json, slices.md and slices.svg, and the figures of any numeric features."""
     tables = slice_tables(report).items()
     page = "\n".join(f"## {markdown_text(title)}\n\n{table.markdown()}" for title, table in tables)
     with results_folder(folder) as draft:
         write_json(draft / "slices.json", report.model_dump(mode="json"))
         write_text(draft / "slices.md", page)
         write_text(draft / "slices.svg", slice_plot(report))
+        if report.trends:
+            write_scatter(report, draft / "slices-scatter.svg")
+        if report.histograms:
+            write_histograms(report, draft / "slices-histograms.svg")
 
 
 def slice_plot(report: SliceReport) -> str:

@@ -84,6 +84,38 @@ class Information(Result):
     chance: float
 
 
+class Dot(Result):
+    """A feature's mean and the score, in some rows."""
+
+    value: float
+    rows: int
+    score: Interval
+
+
+class Trend(Result):
+    """The score against a feature: in each of its deciles, and for each signer or label.
+
+    `line` is the least-squares line over rows, as the score at the lowest and the highest value.
+    """
+
+    model: str | None
+    feature: str
+    deciles: tuple[Dot, ...]
+    unit: str
+    units: tuple[Dot, ...]
+    line: tuple[tuple[float, float], tuple[float, float]]
+
+
+class Histogram(Result):
+    """How many `rows` have a feature's value between each two of `edges`."""
+
+    feature: str
+    edges: tuple[float, ...]
+    rows: tuple[int, ...]
+    mean: float
+    median: float
+
+
 class Part(Result):
     """How much of the data has one value of a column, and its features' means."""
 
@@ -118,8 +150,8 @@ class JoinReport(Result):
 class SliceReport(Result):
     """The scores, gaps and correlations of a slice analysis.
 
-    With predictions, `measure` is set. Without them, only `composition` has entries. `tests` is how
-    many gaps and correlations the adjusted p-values allow for.
+    With predictions, `measure` is set. Without them, only `composition` and `histograms` have
+    entries. `tests` is how many gaps and correlations the adjusted p-values allow for.
     """
 
     measure: str | None
@@ -131,6 +163,8 @@ class SliceReport(Result):
     signers: tuple[Slice, ...] = ()
     correlations: tuple[Correlation, ...] = ()
     information: tuple[Information, ...] = ()
+    trends: tuple[Trend, ...] = ()
+    histograms: tuple[Histogram, ...] = ()
     composition: tuple[Part, ...] = ()
     joins: tuple[JoinReport, ...] = ()
     notes: tuple[str, ...] = ()
@@ -161,7 +195,8 @@ def publishable(report: SliceReport) -> SliceReport:
         ),
         "composition": tuple(_without_small_splits(part, report.composition) for part in parts),
     }
-    return report.model_copy(update=kept | {"signers": (), "parity": (), "joins": (), "notes": ()})
+    dropped = dict.fromkeys(("signers", "parity", "trends", "histograms", "joins", "notes"), ())
+    return report.model_copy(update=kept | dropped)
 
 
 def is_small(signers: int, rows: int) -> bool:

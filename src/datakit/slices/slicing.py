@@ -20,6 +20,7 @@ from datakit.manifest.schema import COLUMNS
 from datakit.media.video.clip import CLIP_COLUMNS
 from datakit.runtime.text import listed
 from datakit.slices.associations import correlation, information
+from datakit.slices.figures import histograms, trend
 from datakit.slices.groupings import MAX_NUMBERS, Grouping, composition, groupings, members
 from datakit.slices.inputs import (
     as_categories,
@@ -40,6 +41,7 @@ Claim = TypeVar("Claim", Gap, Correlation)
 _NO_PREDICTIONS = (
     "No column holds predictions, so this describes the data. --column prediction=HEADER names one."
 )
+_BY_MODEL = ("overall", "slices", "parity", "signers", "correlations", "information", "trends")
 _PREDICTED = ("model", "sample_id", "prediction", "rank")
 
 
@@ -95,7 +97,7 @@ def slice_rows(
             notes.append(_NO_PREDICTIONS)
         numbers = [each for each in _features(rows, settings, notes) if each.dtype.is_float()]
         parts = composition(rows, groupings(rows, settings, notes), numbers)
-        report = SliceReport(measure=None, composition=tuple(parts))
+        report = SliceReport(measure=None, composition=tuple(parts), histograms=histograms(numbers))
     asked = " ".join([*settings.by, *settings.z, *settings.features])
     if any(name in asked for name in SKIN_COLUMNS):
         notes.append(SKIN_CAVEAT)
@@ -140,8 +142,10 @@ def _scored(rows: pl.DataFrame, settings: SliceSettings, notes: list[str]) -> Sl
         compared += [found for each in theirs for found in comparisons(answers, each, settings)]
     merged = {
         name: tuple(entry for report in reports for entry in getattr(report, name))
-        for name in ("overall", "slices", "parity", "signers", "correlations", "information")
+        for name in _BY_MODEL
     }
+    # Several models answer for the same samples, which count once.
+    merged["histograms"] = reports[0].histograms
     if single := [g.column for g in sliced if all(c.gap.column != g.column for c in compared)]:
         notes.append(f"Nothing to compare, with fewer than two known values: {listed(single)}.")
     if any(not g.known[code] for g in sliced for code in np.unique(g.codes)):
@@ -175,6 +179,8 @@ def _untested(
         ),
         correlations=tuple(c for each in numeric for c in correlation(answers, each, settings)),
         information=tuple(sorted(informative, key=lambda each: -each.information)),
+        trends=tuple(found for each in numeric for found in trend(answers, each, settings)),
+        histograms=histograms(numeric),
     )
 
 
@@ -228,7 +234,9 @@ def slice_manifest(manifest: Manifest, study: SliceStudy) -> SliceReport:
         return described
     scored = evaluation.evaluate(_in_folds(manifest.usable(), study), study.evaluate)
     report = slice_predictions(scored.predictions, original_rows(manifest), study)
-    return report.model_copy(update={"composition": described.composition})
+    return report.model_copy(
+        update={"composition": described.composition, "histograms": described.histograms}
+    )
 
 
 def _in_folds(manifest: Manifest, study: SliceStudy) -> Manifest:
