@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from datakit import ingest, media, poses
+from datakit.manifest.labels import LabelMap
 from datakit.manifest.storage import read_manifest
 from datakit.media.keypoints import HANDS, NOSE
 from datakit.media.video.frames import Frame
@@ -137,6 +138,18 @@ def test_a_faceless_clip_waits_for_the_model_of_hands(extract, task, tmp_path):
     assert (counts["with_poses"], counts["without_face"]) == (2, 2)
     counts = extract(python, *task("hand_detector"), "--allow-metrics").json
     assert (counts["with_poses"], counts["extracted"]) == (4, 2)
+
+
+def test_a_video_of_spelled_words_is_read_whole_and_once(videos, tmp_path):
+    (videos / "words.csv").write_text(
+        "path,start_frame,end_frame,label\nyes/ann.mp4,0,2,AB\nyes/ann.mp4,3,6,BCA\n"
+    )
+    manifest = ingest.read_dataset(videos)
+    manifest = manifest.with_label_map(LabelMap(names=("a", "b", "c"), sequences=True))
+    extract_poses(manifest, tmp_path / "poses", MediaPipe(program(tmp_path / "python", STAND_IN)))
+    assert [len(np.load(file)) for file in (tmp_path / "poses").glob("*.npy")] == [6]
+    words = poses.read_poses(attach_poses(manifest.usable(), tmp_path / "poses"))
+    assert sorted(len(pose.points) for pose in words) == [2, 3]
 
 
 @given(st.integers(1, 80), st.floats(1, 40))

@@ -15,6 +15,7 @@ from datakit.curation.settings import CurateSettings
 from datakit.manifest.ids import loose_ids, sample_ids
 from datakit.media.stores import open_store
 from datakit.media.video.clip import Video, span_paths, span_recordings
+from datakit.poses.samples import POSE_PATH, POSE_SPAN
 from datakit.runtime.text import counted
 
 _START, _END, _FRAMES = pl.col("sign_start"), pl.col("sign_end"), pl.col("frames")
@@ -126,6 +127,7 @@ def convert(funnel: Funnel, archive: Path, fps: float) -> bool:
             media_root=pl.lit(root),
             path=pl.Series(names),
             converted_from=clips.select(span_paths()).to_series(),
+            **{own: clips[name] for name, own in POSE_SPAN.items() if POSE_PATH in clips},
         )
     )
     funnel.manifest = funnel.manifest.with_media(archive, root=root)

@@ -11,9 +11,12 @@ from datakit.curation import clips, crowd, filters
 from datakit.curation.filters import Funnel
 from datakit.curation.settings import CrowdTables, CurateRecord, CurateSettings
 from datakit.errors import InputError
+from datakit.ingest.tables.fields import BOX
 from datakit.manifest import Manifest, write_manifest
 from datakit.manifest.labels import LabelMap
 from datakit.media.video.clip import has_clips
+from datakit.poses.boxes import CORNERS, hand_boxes
+from datakit.poses.samples import POSE_PATH
 from datakit.runtime.outputs import refuse_overwrite
 from datakit.splits.versions.record import VersionRecord
 
@@ -58,6 +61,9 @@ def curate(
     out, settings, tables = Path(out), settings or CurateSettings(), tables or CrowdTables()
     archive = out.with_name(f"{out.stem}.converted.zip")
     _check_inputs(manifest, merge, tables, outputs=(out, archive))
+    if settings.pose_boxes and all(POSE_PATH not in each.samples for each in (manifest, *merge)):
+        remedy = "Run `datakit poses` on it first."
+        raise InputError("It has no poses to take boxes from.", remedy=remedy, file=manifest.file)
     funnel = Funnel(manifest, prefer)
     _apply_filters(funnel, tables, settings, merge)
     if settings.no_sign:
@@ -76,6 +82,7 @@ def _apply_filters(
     funnel: Funnel, tables: CrowdTables, settings: CurateSettings, merge: Sequence[Manifest]
 ) -> None:
     """Run every rule that rejects. A merged dataset joins after the crowd's, which never saw it."""
+    datasets = [funnel.manifest, *merge]
     cast = crowd.read_votes(funnel, tables.votes) if tables.votes else None
     exams = crowd.read_exams(tables.exams) if tables.exams else None
     marks = crowd.read_marks(funnel, tables.intervals, settings) if tables.intervals else None
@@ -97,8 +104,20 @@ def _apply_filters(
     # Before the choice of one take, which would otherwise drop a good take for one that fails.
     if tables.boxes:
         crowd.apply_boxes(funnel, crowd.read_boxes(funnel, tables.boxes), settings)
+    if settings.pose_boxes:
+        boxes = _pose_boxes(funnel, datasets)
+        crowd.apply_boxes(funnel, boxes, settings.model_copy(update={"table_fps": None}))
     if settings.one_per_signer:
         filters.keep_one_per_signer(funnel, settings)
+
+
+def _pose_boxes(funnel: Funnel, datasets: Sequence[Manifest]) -> pl.DataFrame:
+    """Box the signing hand of each kept clip. Each dataset knows where its own keypoints lie."""
+    kept, boxes = funnel.kept, []
+    for dataset in (each for each in datasets if POSE_PATH in each.samples):
+        own = kept.join(dataset.samples.select("sha256", POSE_PATH), ["sha256", POSE_PATH], "semi")
+        boxes.append(hand_boxes(dataset.with_samples(own)))
+    return pl.concat(boxes).rename(dict(zip(CORNERS, BOX, strict=True)))
 
 
 def _with_new_classes(manifest: Manifest) -> Manifest:

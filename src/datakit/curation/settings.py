@@ -36,6 +36,7 @@ class CurateSettings(Settings, coerce_numbers_to_str=True, allow_inf_nan=False):
         None, "The tables' frame rate. By default each clip's own.", gt=0
     )
 
+    pose_boxes: bool = option(False, "Take the signing hand's boxes from the clips' poses.")
     out_frames: int = option(
         5, "Reject a clip whose hand is out of view for N frames in a row.", ge=1
     )

@@ -23,6 +23,8 @@ from datakit.runtime.text import listed
 POSE_PATH = "pose_path"
 # The media root of keypoints that lie apart from the dataset.
 POSE_ROOT = "poses"
+# The frames of its keypoint file that a clip shows, once it has become a video of its own.
+POSE_SPAN = {"span_start": "pose_start", "span_end": "pose_end"}
 
 _NO_KEYPOINTS = "no keypoint file"
 
@@ -60,7 +62,8 @@ def read_poses(manifest: Manifest) -> Iterator[Pose | None]:
         "sample_id", media_root=root, path=POSE_PATH, sha256="pose_sha256"
     )
     contents = media.read_encoded(manifest.with_samples(files))
-    columns = POSE_PATH, "fps", "frames", "span_start", "span_end", "width", "height"
+    span = (pl.coalesce(f"^{own}$", name).alias(name) for name, own in POSE_SPAN.items())
+    columns = POSE_PATH, "fps", "frames", "width", "height", *span
     rows = with_clip_columns(manifest.samples).select(columns).iter_rows(named=True)
     return (_pose(next(contents), row) if row[POSE_PATH] else None for row in rows)
 
@@ -69,7 +72,7 @@ def _pose(data: bytes, row: dict[str, Any]) -> Pose:
     pose = read_pose(data, row[POSE_PATH])
     points, start, end = pose.points, row["span_start"], row["span_end"]
     # A file that is as long as the span was made from the span alone.
-    if end is not None and len(points) != row["frames"]:
+    if end is not None and len(points) != end - start:
         if len(points) < end:
             raise InputError(
                 f"It has {len(points):,} frames, and a sample spans frames {start:,} to {end:,}.",
@@ -80,7 +83,11 @@ def _pose(data: bytes, row: dict[str, Any]) -> Pose:
     if row["width"] and row["height"] and _are_fractions(pose.points):
         sides = np.array([row["width"], row["height"]], np.float32)
         pose = pose.with_each(lambda each: each * sides)
-    return replace(pose, fps=pose.fps or row["fps"])
+    rate = row["fps"]
+    if rate and row["frames"] and abs(len(pose.points) - row["frames"]) > 1:
+        # The keypoints were taken at another frame rate, or the clip was converted since.
+        rate *= len(pose.points) / row["frames"]
+    return replace(pose, fps=pose.fps or rate)
 
 
 def _are_fractions(points: Points) -> bool:
@@ -109,6 +116,11 @@ def attach_poses(manifest: Manifest, source: Path, *, exclude_missing: bool = Fa
         raise InputError(problem, remedy="Replace the file, or take it out.", file=source / name)
     found = names.to_frame("path").join(described, on="path", how="left", maintain_order="left")
     samples = _as_own_files(samples.with_columns(found.select(pose_columns())), found)
+    # A file that is named after the clip's own hash was made from the clip as it is now.
+    is_own = pl.col(POSE_PATH).str.contains(pl.col("sha256"), literal=True)
+    samples = samples.with_columns(
+        pl.when(~is_own).then(name) for name in POSE_SPAN.values() if name in samples
+    )
     reason = pl.col("excluded_reason").replace(_NO_KEYPOINTS, None)
     missing = pl.when(pl.col(POSE_PATH).is_null() & exclude_missing).then(pl.lit(_NO_KEYPOINTS))
     samples = samples.with_columns(excluded_reason=pl.coalesce(reason, missing)).with_columns(
