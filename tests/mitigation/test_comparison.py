@@ -150,3 +150,25 @@ def test_seeds_widen_an_interval_only_if_they_differ():
     assert over_seeds(given, np.array([0.5, 0.5]), limits=(0, 1)) == given
     widened = over_seeds(given, np.array([0.48, 0.5, 0.52]), limits=(0, 1))
     assert widened.high == pytest.approx(0.5 + np.hypot(0.03, 4.303 * 0.02 / 3**0.5), abs=1e-4)
+
+
+def test_a_split_that_signers_cross_is_kept_only_on_request_and_says_so(folder):
+    manifest = read_manifest(folder / "m.parquet")
+    part = pl.when(pl.col("path").str.ends_with("_0.png")).then(pl.lit("test"))
+    manifest = manifest.with_samples(manifest.samples.with_columns(split=part.fill_null("train")))
+    for keep, tested in ((False, 72), (True, 24)):
+        settings = MitigationSettings(artificial=True, mitigations=["none"], keep_split=keep, **KNN)
+        report = compare_mitigations(manifest, settings)
+        assert report.group.rows + report.others.rows == tested
+        assert any("not scores on new ones" in note for note in report.notes) == keep
+
+
+def test_quality_may_come_from_a_joined_table(folder, tmp_path):
+    manifest = read_manifest(folder / "m.parquet")
+    manifest.samples.select("sample_id", brisque=0).write_csv(tmp_path / "quality.csv")
+    manifest = manifest.with_samples(manifest.samples.drop("brisque"))
+    chosen = {"mitigations": ["high-quality"], "join": [tmp_path / "quality.csv"]}
+    plain, doubled = compare_mitigations(
+        manifest, MitigationSettings(artificial=True, **chosen, **KNN)
+    ).arms
+    assert doubled.train_rows == 2 * plain.train_rows

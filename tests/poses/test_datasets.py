@@ -183,3 +183,28 @@ def test_pose_files_do_not_pass_for_damaged_without_their_reader(tmp_path, monke
     monkeypatch.setattr("datakit.runtime.libraries.find_spec", lambda module: None)
     with pytest.raises(InputError, match=r"\[poses\]"):
         ingest.read_dataset(tmp_path)
+
+
+def test_the_rest_before_and_after_a_sign_can_be_skipped(videos, keypoints, holistic):
+    points = holistic()
+    points[[0, 1, 3, 5], 33:] = np.nan
+    save(keypoints / "no/ann.npy", points)
+    manifest = attach_poses(ingest.read_dataset(videos), keypoints)
+    whole, cut = (Keypoints(6, skip_rest=skip).load(manifest) for skip in (False, True))
+    np.testing.assert_array_equal(cut[0, :3], whole[0, 2:5])
+    assert np.isnan(cut[0, 3:]).all()
+    np.testing.assert_array_equal(cut[1:], whole[1:])
+
+
+def test_a_frozen_version_gets_poses_in_a_copy(datakit, videos, keypoints, expected, tmp_path):
+    manifest, frozen, out = tmp_path / "m.parquet", tmp_path / "split", tmp_path / "p.parquet"
+    datakit("ingest", videos, "--pattern", "{label}/{signer_id}.mp4", "--out", manifest)
+    datakit("split", manifest, "--by", "signer_id", "--folds", "2", "--out", frozen)
+    version = frozen / "v1.0.parquet"
+    before = version.read_bytes()
+    for given in (frozen, version):
+        assert datakit("poses", given, keypoints, "--out", version).exit_code == 2
+    assert datakit("poses", frozen, keypoints, "--out", out).exit_code == 0
+    assert sorted(noses(read_manifest(out))) == sorted(expected)
+    assert read_manifest(out).samples["split"].equals(read_manifest(version).samples["split"])
+    assert version.read_bytes() == before

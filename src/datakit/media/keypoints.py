@@ -32,6 +32,7 @@ HAND_SUBSET = (0, 4, 5, 8, 9, 12, 13, 16, 17, 20)
 POINTS, HAND_POINTS = 27, 21
 NOSE, SHOULDERS = 0, slice(3, 5)
 HANDS = {"left": slice(7, 17), "right": slice(17, 27)}
+WRISTS = [hand.start for hand in HANDS.values()]
 
 _FILES_PER_BATCH = 64
 _COLUMNS = pl.Schema(
@@ -214,12 +215,11 @@ def _row(name: str, member: Member) -> dict[str, object]:
     except InputError as error:
         return {"path": name, "problem": error.cause}
     seen = ~np.isnan(pose.points[..., 0])
-    wrists = [hand.start for hand in HANDS.values()]
     return {
         "path": name,
         "sha256": hashlib.sha256(data).hexdigest(),
         "frames": len(seen),
         "fps": pose.fps,
-        "hands_found": round(float(seen[:, wrists].any(axis=1).mean()), 4),
+        "hands_found": round(float(seen[:, WRISTS].any(axis=1).mean()), 4),
         "shoulders_found": round(float(seen[:, SHOULDERS].all(axis=1).mean()), 4),
     }

@@ -102,7 +102,10 @@ def _compare(manifest: Manifest, settings: MitigationSettings) -> MitigationRepo
     unfitted_models(settings)
     protocol = settings.model_dump(include={"train", "test", "folds", "max_folds", "seed"})
     manifest, rounds, notes = held_out_rounds(
-        manifest, evaluation.AblationSettings(by=settings.unit, **protocol), option="--unit"
+        manifest,
+        evaluation.AblationSettings(by=settings.unit, **protocol),
+        option="--unit",
+        keep_split=settings.keep_split,
     )
     samples, joins = join_tables(manifest.samples, settings.join)
     sides, labels = find_sides(samples, settings, notes), label_codes(manifest.samples)
@@ -112,6 +115,8 @@ def _compare(manifest: Manifest, settings: MitigationSettings) -> MitigationRepo
         _side(tested, *pair) for pair in zip((GROUP, OTHERS), sides.names, strict=True)
     )
     facts = pl.DataFrame({"label": labels, "in_group": sides.in_group})
+    if "brisque" in samples:
+        manifest = manifest.with_samples(manifest.samples.with_columns(samples["brisque"]))
     plans = _plans(rounds, facts.with_columns(_measures(manifest, settings)), settings, notes)
     answers = _answers(manifest, plans, tested, settings)
     if unknown := sides.in_group.null_count():

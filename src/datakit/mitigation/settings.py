@@ -29,7 +29,7 @@ class MitigationSettings(FitSettings, SplitChoice):
     The rows whose column `by` is `group` are to be helped, and are compared with all others.
     `artificial` assigns the signers to two halves instead. Unset, `mitigations` are all that the
     data allows. Each is fitted once for each of `model.seeds`. `folds` are made only where the
-    manifest's own split does not keep each `unit` on one side.
+    manifest's own split does not keep each `unit` on one side, unless `keep_split` is set.
     """
 
     model_config = ConfigDict(coerce_numbers_to_str=True)
@@ -45,6 +45,7 @@ class MitigationSettings(FitSettings, SplitChoice):
         (), "A mitigation to try. By default all that the data allows.", flag="--mitigation"
     )
     unit: str = option("signer_id", "The column whose groups are held out.", metavar="KEY")
+    keep_split: bool = option(False, "Use the manifest's split even if signers cross it.")
     folds: int = Field(5, ge=2)
     """How many folds each mitigation is scored on."""
     max_folds: PositiveInt | None = None

@@ -55,7 +55,7 @@ def read_poses(manifest: Manifest) -> Iterator[Pose | None]:
         InputError: It has no poses, or a file is missing, changed or shorter than its span.
     """
     if POSE_PATH not in manifest.samples:
-        remedy = "Run `datakit poses` on the manifest, before splitting it."
+        remedy = "Run `datakit poses` on it, and use the manifest that this writes."
         raise InputError("It has no poses.", remedy=remedy, file=manifest.file)
     root = pl.lit(POSE_ROOT if POSE_ROOT in manifest.info.media else RAW)
     files = manifest.samples.drop_nulls(POSE_PATH).select(

@@ -15,7 +15,7 @@ from datakit.baselines.model import Array, Floats, FrameInputs, Inputs, Pixels
 from datakit.baselines.settings import Sampling
 from datakit.errors import InputError
 from datakit.manifest import Manifest
-from datakit.media.keypoints import POINTS, Points
+from datakit.media.keypoints import POINTS, WRISTS, Points
 from datakit.media.video.clip import with_clip_columns
 from datakit.poses.keypoints import MAX_FRAMES
 from datakit.poses.samples import POSE_PATH
@@ -177,10 +177,12 @@ class Keypoints(Inputs):
     """Each sign's normalised points as float32 (rows, frames, 27, 2), with NaN for none.
 
     A longer sign is thinned out evenly. A shorter one is padded, or if `stretched` slowed down.
+    `skip_rest` first cuts off the frames without a hand at both ends.
     """
 
     frames: int = MAX_FRAMES
     stretched: bool = False
+    skip_rest: bool = False
 
     def load(self, manifest: Manifest) -> Floats:
         found = poses.read_poses(manifest)
@@ -208,6 +210,9 @@ class Keypoints(Inputs):
     def _fitted(self, points: Points) -> Points:
         from datakit.media.video.frames import even_numbers
 
+        seen = np.flatnonzero(~np.isnan(points[:, WRISTS, 0]).all(axis=1))
+        if self.skip_rest and len(seen):
+            points = points[seen[0] : seen[-1] + 1]
         if self.stretched:
             return points[even_numbers(len(points), self.frames)]
         return poses.capped(points, self.frames)

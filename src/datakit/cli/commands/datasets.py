@@ -84,7 +84,7 @@ def run_curate(
 
 
 def run_poses(
-    path: Annotated[Path, typer.Argument(metavar="MANIFEST", help="A manifest, before its split.")],
+    path: options.ManifestPath,
     keypoints: Annotated[
         Path,
         typer.Argument(
@@ -132,12 +132,13 @@ def run_poses(
     from datakit.poses.samples import POSE_PATH, attach_poses
     from datakit.splits.versions.folder import is_frozen
 
-    if is_frozen(path) or path.is_dir():
-        remedy = "Give the manifest that it was made from, then run `datakit split` again."
-        raise InputError("A frozen version is never changed.", remedy=remedy, file=path)
     if (task or fps) and not mediapipe:
         raise InputError("--task and --fps are for extraction.", remedy="Add --mediapipe PYTHON.")
-    opened = splits.open_manifest(path, media=media)
+    # A plain manifest may be replaced, and a frozen version only copied.
+    if is_frozen(path) or path.is_dir():
+        opened = options.open_input(path, out, media=media)
+    else:
+        opened = splits.open_manifest(path, media=media)
     raw = opened.places.get(RAW, ())
     refuse_overwrite(out, keypoints, *raw, *task or ())
     extracted = Extracted()

@@ -102,11 +102,18 @@ def _key(fit: Round) -> tuple[str, bytes]:
 
 
 def held_out_rounds(
-    manifest: Manifest, settings: AblationSettings, *, option: str = "--by"
+    manifest: Manifest,
+    settings: AblationSettings,
+    *,
+    option: str = "--by",
+    keep_split: bool = False,
 ) -> tuple[Manifest, list[Round], list[str]]:
-    """Keep the original rows that have a group, and plan rounds that test on unseen groups."""
+    """Keep the original rows that have a group, and plan rounds that test on unseen groups.
+
+    With `keep_split`, the manifest's split is used even if the groups cross it.
+    """
     manifest, notes = _grouped_rows(manifest.usable().filter(~is_augmented()), settings.by, option)
-    manifest, rounds, protocol = _disjoint_rounds(manifest, settings)
+    manifest, rounds, protocol = _disjoint_rounds(manifest, settings, keep_split)
     rounds = [replace(each, keys=(settings.by,)) for each in rounds[: settings.max_folds]]
     return manifest, rounds, notes + protocol + label_notes(manifest, rounds)
 
@@ -127,7 +134,7 @@ def _grouped_rows(manifest: Manifest, key: str, option: str) -> tuple[Manifest, 
 
 
 def _disjoint_rounds(
-    manifest: Manifest, settings: AblationSettings
+    manifest: Manifest, settings: AblationSettings, keep_split: bool
 ) -> tuple[Manifest, list[Round], list[str]]:
     """Use the manifest's split if it keeps the groups apart, or else make folds that do."""
     noun = group_noun(settings.by)
@@ -137,9 +144,13 @@ def _disjoint_rounds(
         reason = "there is no split to score"
     else:
         groups = unit_codes(plan.manifest.samples, [settings.by])
-        if not any(np.isin(groups[each.test], groups[each.train]).any() for each in plan.rounds):
+        crossed = any(np.isin(groups[each.test], groups[each.train]).any() for each in plan.rounds)
+        if keep_split or not crossed:
             tested = listed(each.name for each in plan.rounds[: settings.max_folds])
-            return plan.manifest, plan.rounds, [f"Tested on {tested}.", *plan.notes]
+            notes = [f"Tested on {tested}.", *plan.notes]
+            if crossed:
+                notes.append(f"The split shares {noun}s, so these are not scores on new ones.")
+            return plan.manifest, plan.rounds, notes
         reason = f"{noun}s cross the split"
     manifest, notes = labelled_rows(manifest, EVERY_ROW, part="usable")
     manifest = with_label_indices(manifest.filter(pl.col("label").is_not_null()))
