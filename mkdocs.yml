@@ -61,7 +61,6 @@ nav:
           - docs/segmentation.md
       - Studies:
           - docs/papers.md
-          - docs/video-studies.md
   - Reference:
       - Using datakit:
           - docs/commands.md

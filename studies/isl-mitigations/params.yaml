@@ -1,5 +1,5 @@
 # ST-GCN under each mitigation, on the poses of eight words of Indian Sign Language by 26 signers.
-# The dataset has no demographics, so the two groups are artificial. See docs/mitigations.md.
+# The dataset has no demographics, so the two groups are artificial. See README.md.
 dataset: isl-mitigations
 raw: data/raw
 
