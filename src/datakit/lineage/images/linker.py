@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
-from PIL import Image
 from scipy import sparse
 
 from datakit.lineage.groups import Contents, UnionFind
 from datakit.lineage.images import verification
 from datakit.lineage.images.closeups import Closeups
+from datakit.lineage.images.compiling import compile_kernels, example_pictures
 from datakit.lineage.images.families import Families
-from datakit.lineage.images.pictures import Pictures, shrink_all
+from datakit.lineage.images.pictures import Pictures
 from datakit.lineage.images.slices import slice_links
 from datakit.lineage.images.sources import find_sources
 from datakit.lineage.images.verification import best_alignments
@@ -36,6 +36,8 @@ def pixel_evidence(
 
 def align_evidence(manifest: Manifest, contents: Contents, apart: Sequence[Pair]) -> Evidence:
     images, places = contents.images(manifest)
+    if len(images):
+        compile_kernels()
     pictures = Pictures.read(images).taken(places)
     apart = [pair for pair in apart if max(pair) < len(pictures)]
     families, sources = pixel_evidence(pictures, apart, Closeups.of_manifest(images, places))
@@ -73,7 +75,6 @@ def _links(pictures: Pictures, verified: pl.DataFrame, basis: str) -> pl.DataFra
 
 def warm_up() -> None:
     """Compile the kernels now. Otherwise the first link does, once for each installation."""
-    rings = Image.radial_gradient("L").resize((32, 32))
-    texture = Image.fromarray(np.asarray(rings) * np.uint8(3))
-    pixel_evidence(Pictures.of(shrink_all([texture, texture.rotate(5), texture.resize((30, 30))])))
+    compile_kernels()
+    pixel_evidence(example_pictures())
     louvain(sparse.csr_array(1 - np.eye(3)), np.arange(3))
