@@ -253,6 +253,7 @@ def test_a_new_project_runs_its_stages_on_segments(corpus, tmp_path, monkeypatch
         "check",
     ):
         list(run_stage(params, *stage.split()))
+    assert "are keypoints" in next(run_stage(params, "analyse", "calibration"))
     assert "ctc: letter accuracy" in next(run_stage(params, "evaluate", "grouped"))
     sheet = write_datasheet(tmp_path).path.read_text(encoding="utf-8")
     assert "Best baseline, letter accuracy" in sheet

@@ -248,6 +248,12 @@ def _analyse(params: Params, name: str | None) -> Lines:
     elif analysis.mitigation:
         compared = mitigation.compare_mitigations(manifest, analysis.mitigation)
         write_mitigations(compared, out)
+    elif analysis.calibrate and are_keypoints(manifest.samples):
+        # A new project asks for it, whatever its data.
+        reason = "Calibration edits pictures, and these samples are keypoints."
+        with atomic_folder(out) as draft:
+            write_text(draft / "skipped.txt", f"{reason}\n")
+        yield reason
     elif analysis.calibrate:
         calibration = lineage.calibrate(manifest, analysis.calibrate)
         with atomic_folder(out) as draft:
