@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pympi.Elan import Eaf
 
-from datakit import baselines, evaluation, fingerspelling, ingest, media, splits
+from datakit import baselines, evaluation, fingerspelling, ingest, media, slices, splits
 from datakit.baselines.spelling.hands import HandSegments, hand_features
 from datakit.baselines.spelling.recognisers import beam_search
 from datakit.baselines.spelling.segments import joined_stretches, with_stretches
@@ -186,6 +186,13 @@ def test_settings_are_chosen_by_letter_accuracy(manifest):
         models=["ctc"], model=SMALL, select={"steps": [1, 30]}, inner_folds=2
     )
     assert evaluation.evaluate(manifest, chosen).scores["ctc"].folds[0].selected == {"steps": 30}
+
+
+def test_slices_average_letter_accuracy_and_found_spans(results):
+    overall = slices.slice_file(results, slices.SliceSettings(by=["signer_id"])).overall
+    scores = {each.model: each.score.estimate for each in overall}
+    assert scores["ctc"] == pytest.approx(read_evaluation(results).scores["ctc"].letter_accuracy)
+    assert scores["tagger"] > 0.8
 
 
 def test_models_of_another_task_are_refused(manifest, demo_folder):

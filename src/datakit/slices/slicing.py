@@ -43,6 +43,8 @@ _NO_PREDICTIONS = (
 )
 _BY_MODEL = ("overall", "slices", "parity", "signers", "correlations", "information", "trends")
 _PREDICTED = ("model", "sample_id", "prediction", "rank")
+# An evaluation of fingerspelling marks each row itself.
+_MARKS = ("task", "score", "weight")
 
 
 def slice_file(path: Path | str, settings: SliceSettings | None = None) -> SliceReport:
@@ -88,6 +90,9 @@ def slice_rows(
     if rows.is_empty():
         raise InputError("It has no rows.", remedy="Give a table with a row for each sample.")
     notes: list[str] = []
+    if not (describe or settings.score) and set(_MARKS) <= set(rows.columns):
+        settings = settings.model_copy(update={"score": "score", "weight": "weight"})
+        notes.append("A recogniser's score is letter accuracy, and a detector's the spans found.")
     rows, joins = join_tables(rows, settings.join, columns=settings.columns)
     rows = with_signers(rows, notes)
     if not describe and (settings.score or ranked_guesses(rows)):
@@ -220,8 +225,9 @@ def slice_predictions(
     predictions: pl.DataFrame, samples: pl.DataFrame, settings: SliceSettings
 ) -> SliceReport:
     """Slice an evaluation's predictions by the columns of its samples."""
-    own = samples.drop(set(_PREDICTED) - {"sample_id"}, strict=False)
-    rows = predictions.select(_PREDICTED).join(own, "sample_id", maintain_order="left")
+    kept = [name for name in (*_PREDICTED, *_MARKS) if name in predictions]
+    own = samples.drop(set(kept) - {"sample_id"}, strict=False)
+    rows = predictions.select(kept).join(own, "sample_id", maintain_order="left")
     return slice_rows(rows, settings)
 
 
