@@ -123,6 +123,15 @@ def test_poor_spans_are_also_scored_as_score_does(manifest, tmp_path):
     assert ours.letter_accuracy == pytest.approx(theirs.letter_accuracy, abs=1e-6)
 
 
+def test_a_detector_that_finds_nothing_scores_zero(manifest, monkeypatch, tmp_path):
+    monkeypatch.setattr("datakit.baselines.spelling.detectors.tagged_spans", lambda _: [])
+    scored = evaluation.evaluate(manifest, evaluation.EvaluateSettings(model=SMALL | {"steps": 1}))
+    write_evaluation(scored, tmp_path)
+    assert scored.scores["tagger"].score == scored.scores["tagger+ctc"].letter_accuracy == 0
+    theirs = fingerspelling.score_detection(manifest, tmp_path / "tables" / "tagger.csv")
+    assert theirs.mean_average_precision == 0
+
+
 def test_a_detector_never_looks_at_the_true_spans(manifest, results):
     model = baselines.load_model(results / "models" / "tagger+ctc.safetensors").model
     segments = model.inputs.load(manifest)

@@ -106,6 +106,11 @@ class Spelling(Task):
         if not (count := words.gather(tested_rows(rounds)).count()):
             raise not_scorable(manifest, "No test row has a word.", "Check the label column.")
         notes = [f"Words that were also trained on: {seen:,} of the {count:,} tested."]
+        has_span = manifest.samples["span_start"].is_not_null()
+        if has_span.any() and (unplaced := int((words.is_not_null() & ~has_span).sum())):
+            notes.append(
+                f"Without a span, so of no use to a detector: {counted(unplaced, 'word')}."
+            )
         if absent:
             notes.append(f"Letters absent from training: {listed(map(repr, sorted(absent)))}.")
         return notes

@@ -3,10 +3,8 @@
 import html
 import io
 import re
-from collections.abc import Iterator
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 
 from datakit.errors import InputError
@@ -26,7 +24,7 @@ _COLUMNS = pl.Schema(
 )
 # Styles, voices and times within a cue, and the placing that SRT borrows from ASS.
 _MARKUP = re.compile(r"</?[a-zA-Z\d][^<>]*>|\{\\[^{}]*\}")
-_TIMING = re.compile(r"^\s*\d+:\d+.*-->", re.MULTILINE)
+_CUE_WITH_TEXT = re.compile(r"^ *\d+:\d+[\d:.,]* *-+>.*\n *\S", re.MULTILINE)
 _LANGUAGE = r"\.[a-z]{2,3}(-[A-Za-z]{2,4})?$"
 
 
@@ -70,41 +68,31 @@ def read_subtitles(path: Path | str) -> pl.DataFrame:
         for video, file in zip(videos, files, strict=True)
         for number, cue in enumerate(_cues(file), 1)
     ]
+    if not rows:
+        raise InputError("It holds no cue.", remedy="Check that these are subtitles.", file=path)
     return pl.DataFrame(rows, _COLUMNS, orient="row")
 
 
 def _cues(file: Path) -> list[tuple[float, float, str]]:
     import av
 
-    text = read_text(file)
-
-    def demuxed() -> Iterator[tuple[float, float, str]]:
-        with av.open(
-            io.BytesIO(text.encode()), "r", format=_FORMATS[file.suffix.lower()]
-        ) as container:
-            for packet in container.demux():
-                if packet.pts is not None:
-                    start, length = (
-                        t * packet.time_base for t in (packet.pts, packet.duration or 0)
-                    )
-                    words = html.unescape(_MARKUP.sub("", bytes(packet).decode())).split()
-                    yield float(start), float(start + length), " ".join(words)
-
+    text, cues = read_text(file), []
+    stream, form = io.BytesIO(text.encode()), _FORMATS[file.suffix.lower()]
     remedy = "Write each cue's times as in 00:01:02,500 --> 00:01:04,000 (WebVTT has points)."
     try:
-        cues = list(demuxed())
+        with av.open(stream, "r", format=form) as container:
+            for cue in container.demux():
+                if cue.pts is not None:
+                    start, end = cue.pts, cue.pts + (cue.duration or 0)
+                    words = html.unescape(_MARKUP.sub("", bytes(cue).decode())).split()
+                    unit = cue.time_base
+                    cues.append((float(start * unit), float(end * unit), " ".join(words)))
     except av.FFmpegError as error:
-        raise InputError(
-            f"It cannot be read ({error.strerror}).", remedy=remedy, file=file
-        ) from error
-    # FFmpeg stops at a cue that it cannot read, or takes it for text. It also drops empty ones.
-    timed = [
-        block
-        for block in _TIMING.split(text)[1:]
-        if block.partition("\n")[2].partition("\n")[0].strip()
-    ]
-    if len(cues) < len(timed) or (text.strip() and not cues and "WEBVTT" not in text):
-        cause = f"Only {len(cues):,} of its {counted(len(timed), 'cue')} can be read."
+        cause = f"It cannot be read ({error.strerror})."
+        raise InputError(cause, remedy=remedy, file=file) from error
+    # FFmpeg stops at a cue that it cannot read, or takes it for the text of the one before.
+    if len(cues) < (count := len(_CUE_WITH_TEXT.findall(text))):
+        cause = f"Only {len(cues):,} of its {counted(count, 'cue')} can be read."
         raise InputError(cause, remedy=remedy, file=file)
     return cues
 
@@ -126,18 +114,10 @@ def sentences_of_terms(truth: Truth, subtitles: Path, settings: ScoreSettings) -
     cues = cues.sort("video", "start", "end")
     timed = terms.with_row_index().drop_nulls("start")
     pairs = Pairs.of(cues, timed, min_iou=0)
-    term, cue = (
-        side.select("start", "end").to_numpy()
-        for side in (timed[pairs.predicted], cues[pairs.true])
+    met = cues[pairs.true].hstack(
+        timed[pairs.predicted].select("index", since="start", until="end")
     )
-    shared = np.minimum(term[:, 1], cue[:, 1]) - np.maximum(term[:, 0], cue[:, 0])
-    found = cues[pairs.true].select(
-        "sentence_id", "text", index=timed["index"].gather(pairs.predicted)
-    )
-    best = found[np.argsort(-shared, kind="stable")].unique("index", keep="first")
-    rows = (
-        terms.with_row_index()
-        .select("index")
-        .join(best, on="index", how="left", maintain_order="left")
-    )
-    return rows.drop("index")
+    shared = pl.min_horizontal("end", "until") - pl.max_horizontal("start", "since")
+    best = met.sort(-shared, "start").unique("index", keep="first")
+    rows = terms.with_row_index().join(best, on="index", how="left", maintain_order="left")
+    return rows.select("sentence_id", "text")

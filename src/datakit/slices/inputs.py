@@ -40,6 +40,8 @@ def read_rows(path: Path) -> pl.DataFrame:
     """Read any table, a results folder's predictions, or a manifest's usable, original samples."""
     if (path / "predictions.parquet").is_file():
         path /= "predictions.parquet"
+    if path.name == "predictions.parquet":
+        return read_table(path)
     if not (path.is_dir() or is_manifest(path)):
         table = read_table(path)
         # Records within records, as in WLASL's JSON, are for ingest to unfold.

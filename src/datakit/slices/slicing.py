@@ -44,7 +44,7 @@ _NO_PREDICTIONS = (
 _BY_MODEL = ("overall", "slices", "parity", "signers", "correlations", "information", "trends")
 _PREDICTED = ("model", "sample_id", "prediction", "rank")
 # An evaluation of fingerspelling marks each row itself.
-_MARKS = ("task", "score", "weight")
+_MARKS = ("task", "score", "weight", "spans")
 
 
 def slice_file(path: Path | str, settings: SliceSettings | None = None) -> SliceReport:

@@ -15,7 +15,7 @@ import torch
 from datakit import media
 from datakit.baselines.model import Array
 from datakit.baselines.networks.devices import allowed_cores, choose_device, seeded
-from datakit.baselines.spelling.network import restored
+from datakit.baselines.networks.weights import restored
 from datakit.baselines.spelling.segments import Recording, SegmentInputs
 from datakit.baselines.video.model import Backbone, deployed, padded
 from datakit.errors import InputError

@@ -5,7 +5,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import ClassVar, TypeVar
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -16,10 +16,10 @@ from torch.nn.utils.rnn import pad_sequence
 from datakit.baselines.model import Array, Floats, Indices, Job, Result
 from datakit.baselines.networks.devices import map_on_cores, seeded, stop_if_cancelled
 from datakit.baselines.networks.training import seed_dropout
+from datakit.baselines.networks.weights import restored
 from datakit.baselines.spelling.hands import HandSegments
 from datakit.baselines.spelling.segments import SegmentInputs, SegmentModel
 
-Network = TypeVar("Network", bound=nn.Module)
 # Frames, and the index of a class for each of their letters or for each frame.
 Example = tuple[Array, Indices]
 Draw = Callable[[np.random.Generator], Example]
@@ -77,16 +77,6 @@ class FrameNetwork(nn.Module):
             values = values + convolution((norm(values) * is_frame).mT).mT.relu()
         logits: Tensor = self.head(values)
         return logits
-
-
-def restored(build: Callable[[], Network], arrays: Mapping[str, Array], *, prefix: str) -> Network:
-    """Build a network with the saved weights whose names start with `prefix`."""
-    with torch.device("meta"):
-        network = build()
-    own = (name for name in arrays if name.startswith(prefix))
-    weights = {name.removeprefix(prefix): torch.tensor(arrays[name]) for name in own}
-    network.load_state_dict(weights, assign=True)
-    return network.eval()
 
 
 def at_random_speed(count: int, random: np.random.Generator) -> Indices:

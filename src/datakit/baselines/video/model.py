@@ -23,6 +23,7 @@ from datakit.baselines.networks.devices import (
     map_on_cores,
     seeded,
 )
+from datakit.baselines.networks.weights import restored
 from datakit.baselines.settings import BACKBONES, ModelSettings
 from datakit.baselines.video.inputs import ClipFrames, sampled_clips
 from datakit.runtime.pretrained import load_pretrained
@@ -85,15 +86,7 @@ class ClipModel(StorableModel):
 
     def restore(self, arrays: Mapping[str, Array]) -> None:
         self.remember_duration(arrays["clip_seconds"])
-        weights = {
-            name.removeprefix(_NETWORK): torch.tensor(array)
-            for name, array in arrays.items()
-            if name.startswith(_NETWORK)
-        }
-        # Shapes alone are built, which is quicker, and a small file cannot ask for gigabytes.
-        with torch.device("meta"):
-            network = self.build(pretrained=False)
-        network.load_state_dict(weights, assign=True)
+        network = restored(lambda: self.build(pretrained=False), arrays, prefix=_NETWORK)
         self.forget_network()
         with explaining_full_gpu():
             self.network = network.to(self.device)
