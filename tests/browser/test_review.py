@@ -20,6 +20,7 @@ from datakit.browser.settings import ReviewSettings
 from datakit.errors import InputError
 from datakit.lineage.decisions import SampleNames, parse_decisions, quoted
 from datakit.lineage.linkers import links_of
+from datakit.splits import withdraw
 
 # Images 0 to 5 are in train, and 6 to 11 in test. The first link joins two pairs.
 LINKS = [(0, 6, 0.95), (0, 1, 0.99), (6, 7, 0.99), (2, 8, 0.94), (3, 9, 0.999)]
@@ -131,6 +132,14 @@ def test_only_samples_are_served_and_no_withdrawn_one(review):
         with pytest.raises(InputError, match="no sample"):
             post(session, "pictures", ids=[name])
     assert "00.png" not in post(session, "groups").text + post(session, "state?queue=links").text
+
+
+def test_a_sample_that_is_withdrawn_during_the_review_is_not_served(review):
+    session = review()
+    assert post(session, "pictures", ids=["s1"]).json["s1"]
+    withdraw(session.dataset.manifest.file, {"sample_id": ["s1"]})
+    with pytest.raises(InputError, match="no sample"):
+        post(session, "pictures", ids=["s1"])
 
 
 def test_writers_take_turns_and_keep_the_files_own_lines(tmp_path):

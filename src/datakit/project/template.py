@@ -194,7 +194,7 @@ def check_earlier_names(params: Params) -> Iterator[str]:
             yield f"The demo is not used now. To delete it: rm -r {left}"
         elif not renamed.exists() and any(lies_in(place, params.raw) for place in places):
             raise InputError(
-                f"These splits of {params.raw} would be dealt afresh as {params.dataset}.",
+                f"These splits of {params.raw} would be made afresh as {params.dataset}.",
                 remedy=f"To keep them, rename this folder to {renamed}, and its answers file in "
                 "datasheets likewise. To start anew, run `datakit init`.",
                 file=folder,

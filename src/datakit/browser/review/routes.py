@@ -57,6 +57,7 @@ class Two(Settings):
 
 def review_routes(session: Session) -> Blueprint:
     routes, views, media = Blueprint("review", __name__), Views(session), Media(session)
+    routes.before_request(session.heed_withdrawals)
     for name in ("state", "decide", "undo", "audit", "groups", "pair"):
         routes.add_url_rule(
             f"/api/{name}", name, views.answer, methods=["POST"], defaults={"name": name}

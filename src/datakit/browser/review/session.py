@@ -32,6 +32,7 @@ from datakit.runtime import caching
 from datakit.runtime.outputs import refuse_overwrite
 from datakit.runtime.settings import Settings
 from datakit.splits import open_manifest
+from datakit.splits.versions.withdrawals import find_withdrawals
 
 FileName = Literal["decisions", "votes", "intervals"]
 
@@ -89,6 +90,7 @@ class Session:
         self._open = partial(Dataset.open, path.absolute(), media=media, decisions=decisions)
         self.templates = open_manifest(settings.templates) if settings.templates else None
         self.person = settings.name or getpass.getuser()
+        self._path, self._withdrawals = path.absolute(), find_withdrawals(path).entries
         dataset = self._open()
         beside = dataset.decisions.with_name
         self.decisions = LineFile(dataset.decisions, DECISIONS_TEMPLATE)
@@ -118,6 +120,12 @@ class Session:
             self._read: tuple[str, Standing] | None = None
             self._has_sought = False
             self.standing()
+
+    def heed_withdrawals(self) -> None:
+        """Open the dataset again if someone has withdrawn since, so that they are not shown."""
+        if (entries := find_withdrawals(self._path).entries) != self._withdrawals:
+            self._load(self._open())
+            self._withdrawals = entries
 
     def standing(self) -> Standing:
         """The dataset under the decisions that the file holds now, whoever wrote them."""
