@@ -44,6 +44,7 @@ LAYOUTS = {
     " val_dog val dog",
     "years are no classes": "train2014 train -; train2017 train -; val2014 val_2014 -;"
     " val2017 val_2017 -",
+    "classes at two depths": "no - no; more/no - no; more/yes - yes; again/yes - yes",
     "only a test folder": "cat - cat; dog - dog; test/cat test cat; test/dog test dog",
 }
 

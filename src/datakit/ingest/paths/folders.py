@@ -59,9 +59,13 @@ def read_folders(paths: Iterable[str], *, splits: Mapping[str, str] = {}) -> dic
     located = {folder: _locate(parts[folder], split_folders) for folder in sizes}
     levels = _class_levels(located)
     level = _label_level(levels, sizes)
-    return {
-        folder: Place(split, _at(levels[folder], level)) for folder, (split, _) in located.items()
-    }
+    labels = {folder: _at(parts, level) for folder, parts in levels.items()}
+    # `cat/` beside `augmented/cat/` is of that class, although it lies higher.
+    classes = set(labels.values())
+    for folder, parts in levels.items():
+        if labels[folder] is None and parts and parts[-1] in classes:
+            labels[folder] = parts[-1]
+    return {folder: Place(split, labels[folder]) for folder, (split, _) in located.items()}
 
 
 def _untangled(folders: set[Parts]) -> dict[Parts, Parts]:
