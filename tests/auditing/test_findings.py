@@ -203,6 +203,14 @@ def test_what_all_pictures_share_is_no_fault(tmp_path):
     assert find_faults(rows, rows["descriptor"].to_numpy()) == {}
 
 
+def test_a_drawing_with_little_ink_is_neither_empty_nor_overexposed(tmp_path):
+    drawings = {f"a/{n}.png": Image.new("L", (64, 64), 255) for n in range(20)}
+    for n, drawing in enumerate(drawings.values()):
+        ImageDraw.Draw(drawing).line([(2, n), (24 + 2 * n, 30)], width=5)
+    rows = pictures_of(api.read_dataset(write(tmp_path, drawings)))
+    assert not {"nearly empty", "overexposed"} & {*find_faults(rows, rows["descriptor"].to_numpy())}
+
+
 def test_an_audit_lists_them_all_and_still_exits_0(tmp_path, datakit, monkeypatch):
     names = [f"{'test' if n % 5 == 0 else 'train'}/{'ab'[n % 2]}/{n}.png" for n in range(80)]
     images = {name: stamped(photo(n)) if n % 2 else photo(n) for n, name in enumerate(names)}

@@ -21,6 +21,7 @@ _MIN_PICTURES = 10
 _MIN_FOR_A_TOPIC = 50
 _REFERENCES = 1_000
 _STRONG_BLUR = 0.15
+_FEW_BITS = 2.5
 _WARNING_SHARE = 0.01
 _SHOWN = 8
 
@@ -55,7 +56,10 @@ def _rules() -> dict[str, Rule]:
     # A white backdrop is clipped too, but leaves the subject its shadows.
     is_burnt = (clipped > 0.3) & (shadows > 110) & (clipped.quantile(0.75) < 0.1)
     is_flat = (highlights - shadows < 12) & ((highlights - shadows).quantile(0.75) > 48)
-    is_empty = is_flat | (entropy < pl.min_horizontal(2.5, 0.35 * entropy.quantile(0.75)))
+    # In line drawings, shadows and highlights only tell how much ink there is.
+    has_tones = entropy.quantile(0.75) > _FEW_BITS
+    is_dark, is_pale, is_flat = (has_tones & fault for fault in (is_dark, is_pale, is_flat))
+    is_empty = is_flat | (entropy < pl.min_horizontal(_FEW_BITS, 0.35 * entropy.quantile(0.75)))
     sharp = pl.min_horizontal(0.35, 0.45 * sharpness.quantile(0.75))
     is_soft = sharpness < sharp
     # Resampling softens an augmented copy. Beside a sharp relative, only strong blur is a fault.
