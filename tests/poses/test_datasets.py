@@ -208,3 +208,9 @@ def test_a_frozen_version_gets_poses_in_a_copy(datakit, videos, keypoints, expec
     assert sorted(noses(read_manifest(out))) == sorted(expected)
     assert read_manifest(out).samples["split"].equals(read_manifest(version).samples["split"])
     assert version.read_bytes() == before
+
+
+def test_a_hand_that_moves_without_changing_shape_moves_only_its_wrist(videos, keypoints):
+    manifest = attach_poses(ingest.read_dataset(videos), keypoints)
+    travel = np.ptp(Keypoints(6, relative_hands=True).load(manifest)[0], axis=0).max(axis=1)
+    assert np.flatnonzero(travel > 1e-5).tolist() == [17]

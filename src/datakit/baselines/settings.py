@@ -75,6 +75,8 @@ class ModelSettings(Settings):
     """A whole `step` between the frames, or an `even` spread over all of the clip."""
     skip_rest: bool = False
     """Whether `stgcn` skips the frames before a hand is first seen, and after one is last seen."""
+    relative_hands: bool = False
+    """Whether `stgcn` sees fingers from their wrist, which helps a small network learn shapes."""
     shift: float = Field(0.125, ge=0, le=0.5)
     """The share of channels that TSM takes from the next frame, and from the one before."""
     mirror: bool = True

@@ -15,7 +15,7 @@ from datakit.baselines.model import Array, Floats, FrameInputs, Inputs, Pixels
 from datakit.baselines.settings import Sampling
 from datakit.errors import InputError
 from datakit.manifest import Manifest
-from datakit.media.keypoints import POINTS, WRISTS, Points
+from datakit.media.keypoints import HANDS, POINTS, WRISTS, Points
 from datakit.media.video.clip import with_clip_columns
 from datakit.poses.keypoints import MAX_FRAMES
 from datakit.poses.samples import POSE_PATH
@@ -177,12 +177,14 @@ class Keypoints(Inputs):
     """Each sign's normalised points as float32 (rows, frames, 27, 2), with NaN for none.
 
     A longer sign is thinned out evenly. A shorter one is padded, or if `stretched` slowed down.
-    `skip_rest` first cuts off the frames without a hand at both ends.
+    `skip_rest` first cuts off the frames without a hand at both ends. With `relative_hands`,
+    each finger's points are measured from their wrist.
     """
 
     frames: int = MAX_FRAMES
     stretched: bool = False
     skip_rest: bool = False
+    relative_hands: bool = False
 
     def load(self, manifest: Manifest) -> Floats:
         found = poses.read_poses(manifest)
@@ -213,6 +215,8 @@ class Keypoints(Inputs):
         seen = np.flatnonzero(~np.isnan(points[:, WRISTS, 0]).all(axis=1))
         if self.skip_rest and len(seen):
             points = points[seen[0] : seen[-1] + 1]
+        for hand in HANDS.values() if self.relative_hands else ():
+            points[:, hand.start + 1 : hand.stop] -= points[:, [hand.start]]
         if self.stretched:
             return points[even_numbers(len(points), self.frames)]
         return poses.capped(points, self.frames)

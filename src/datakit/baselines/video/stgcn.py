@@ -98,7 +98,7 @@ class StGcn(ClipModel):
     """The ST-GCN model: one network, from the first of `seeds`."""
 
     default_frames = MAX_FRAMES
-    tunable = ("seeds", "augment", "width", "skip_rest", *RECIPE_SETTINGS)
+    tunable = ("seeds", "augment", "width", "skip_rest", "relative_hands", *RECIPE_SETTINGS)
 
     def __init__(self, settings: ModelSettings) -> None:
         super().__init__(settings)
@@ -106,7 +106,10 @@ class StGcn(ClipModel):
 
     @property
     def inputs(self) -> Keypoints:
-        return Keypoints(self.frames, self.settings.sampling == "even", self.settings.skip_rest)
+        given = self.settings
+        return Keypoints(
+            self.frames, given.sampling == "even", given.skip_rest, given.relative_hands
+        )
 
     def build(self, *, pretrained: bool | Path) -> GraphNetwork:
         return GraphNetwork(len(self.classes), width=self.recipe.width, dropout=self.recipe.dropout)
