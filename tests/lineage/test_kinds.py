@@ -86,3 +86,11 @@ def test_tiles_that_overlap_by_a_fifth_are_one_family_and_tiles_that_touch_are_n
     whole = Image.fromarray(levels).resize((480, 128), Image.Resampling.BICUBIC)
     tiles = {f"at{left}": whole.crop((left, 0, left + 128, 128)) for left in (0, 102, 204, 332)}
     assert families(tiles) == {frozenset({"at0", "at102", "at204"})}
+
+
+def test_a_faint_tile_is_found_at_the_stride_of_the_others(families):
+    levels = np.random.default_rng(0).normal(size=(24, 101)).astype("f4")
+    blotches = np.asarray(Image.fromarray(levels).resize((536, 128), Image.Resampling.BICUBIC))
+    whole = Image.fromarray((128 + blotches * np.where(np.arange(536) < 380, 30, 1.5)).astype("u1"))
+    tiles = {f"at{left}": whole.crop((left, 0, left + 128, 128)) for left in range(0, 409, 102)}
+    assert families(tiles) == {frozenset(tiles)}

@@ -50,6 +50,7 @@ _THUMBNAIL = 0.75
 _BLACK = 16
 _PAIRS_AT_ONCE = 4096
 
+_Reader = Callable[[Integers], Iterable[tuple[int, Bytes]]]
 _LOOK = pl.Schema(
     {"compared": pl.Int64, "contrary": pl.Int64, "worst": pl.Float64, "patches": pl.Binary}
 )
@@ -57,26 +58,34 @@ _LOOK = pl.Schema(
 
 @dataclass(frozen=True)
 class Closeups:
-    """Whole images in grey, read only when they are needed. `keys` digests each."""
+    """Whole images, read only when they are needed. `keys` digests each.
+
+    `read` gives rows with their images in grey, and `colours` in YCbCr.
+    """
 
     keys: Callable[[], Integers]
-    read: Callable[[Integers], Iterable[tuple[int, Bytes]]]
+    read: _Reader
+    colours: _Reader | None = None
 
     @classmethod
     def of_manifest(cls, images: Manifest, places: Integers) -> Self:
         """Read the picture in each row from the row of `images` at its place."""
 
-        def read(rows: Integers) -> Iterable[tuple[int, Bytes]]:
+        def read(mode: str, rows: Integers) -> Iterable[tuple[int, Bytes]]:
             rows = rows[places[rows].argsort()]
             batches = map_pictures(
                 images.taken(places[rows]),
-                _greys,
+                partial(_converted, mode),
                 description="Looking closer",
                 max_side=CLOSE_SIDE,
             )
             return zip(rows.tolist(), chain.from_iterable(batches), strict=True)
 
-        return cls(lambda: content_keys(images).to_numpy()[places], read)
+        return cls(
+            lambda: content_keys(images).to_numpy()[places],
+            partial(read, "L"),
+            partial(read, "YCbCr"),
+        )
 
     @classmethod
     def of_pictures(cls, pictures: Pictures) -> Self:
@@ -85,15 +94,16 @@ class Closeups:
         return cls(lambda: bare.keys, lambda rows: ((row, bare[row]) for row in rows.tolist()))
 
 
-def _greys(images: list[Image.Image | Bytes]) -> list[Bytes]:
+def _converted(mode: str, images: list[Image.Image | Bytes]) -> list[Bytes]:
     opened = (Image.fromarray(each) if isinstance(each, np.ndarray) else each for each in images)
-    return [np.asarray(image.convert("L")) for image in opened]
+    return [np.asarray(image.convert(mode)) for image in opened]
 
 
-def _is_plain(picture: Bytes) -> bool:
+def is_plain(picture: Bytes, slope: int = 2) -> bool:
+    """Whether much of the picture is flat, which is no steeper than `slope`."""
     levels = picture.astype(np.int16)
     slopes = np.abs(levels[2:, 2:] - levels[:-2, :-2]) + np.abs(levels[2:, :-2] - levels[:-2, 2:])
-    return bool(np.count_nonzero(slopes <= 2) >= _FLAT * slopes.size)
+    return bool(np.count_nonzero(slopes <= slope) >= _FLAT * slopes.size)
 
 
 class SecondLook:
@@ -103,8 +113,8 @@ class SecondLook:
     most of them differ is its own content. A copy has that content too.
     """
 
-    def __init__(self, pictures: Pictures, closeups: Closeups | None = None) -> None:
-        self._pictures, self._closeups = pictures, closeups or Closeups.of_pictures(pictures)
+    def __init__(self, pictures: Pictures, closeups: Closeups) -> None:
+        self._pictures, self._closeups = pictures, closeups
         self._read: dict[int, Bytes] = {}
         self._witnesses = verification.NO_PAIRS.with_columns(mismatch=pl.lit(0.0))
         self._asked = np.zeros(len(pictures), np.bool_)
@@ -116,7 +126,7 @@ class SecondLook:
         """Each plain picture that has more to show, as the child, with those most like it."""
         bare = self._pictures.bare
         large = np.flatnonzero((bare.areas > SMALL_AREA) & (bare.shortest_sides >= MIN_SIDE))
-        plain = large[np.array([_is_plain(bare[row]) for row in large.tolist()], np.bool_)]
+        plain = large[np.array([is_plain(bare[row]) for row in large.tolist()], np.bool_)]
         if len(plain) <= _CROWD:
             return verification.NO_PAIRS
         return verification.swapped(look_alikes(bare, plain, plain, views=AS_IT_IS, count=_NEAREST))
@@ -193,7 +203,9 @@ class SecondLook:
         heard = [cells for row, cells in self._differences[picture].items() if row != partner]
         needed = max(_FEW, len(heard) / 2)
         own = {cell for cell, count in Counter(chain(*heard)).items() if count >= needed}
-        return len(own & _contrary_cells(patches)) / max(len(own & _cells(patches)), 1)
+        # The partner may be a witness too, and have shown more from a pose that fits it less.
+        contrary = _contrary_cells(patches).union(self._differences[picture].get(partner, ()))
+        return len(own & contrary) / max(len(own & _cells(patches)), 1)
 
     def look(self, pairs: pl.DataFrame) -> pl.DataFrame:
         """Compare pairs whose poses are between whole images.

@@ -13,6 +13,7 @@ from datakit.lineage.groups import UnionFind
 from datakit.lineage.images import overlaps, verification
 from datakit.lineage.images.candidates import AS_IT_IS, VIEWS, alike_views, with_poses
 from datakit.lineage.images.closeups import Closeups, SecondLook
+from datakit.lineage.images.colours import Colours
 from datakit.lineage.images.pictures import KEYPOINT_SIDE, MIN_SIDE, Pictures
 from datakit.lineage.images.reprints import find_reprints
 from datakit.lineage.kernels.search import within_budget
@@ -41,7 +42,9 @@ class Families:
         closeups: Closeups | None = None,
     ) -> None:
         self.pictures = pictures
+        closeups = closeups or Closeups.of_pictures(pictures)
         self._second_look = SecondLook(pictures, closeups)
+        self._colours = Colours(pictures, closeups)
         self.sharpness = verification.sharpness(pictures)
         self.forest = UnionFind(len(pictures), apart)
         self.links = verification.verify(pictures, verification.NO_PAIRS)
@@ -68,10 +71,17 @@ class Families:
             self._try_keypoints(self._heads(np.flatnonzero(sides >= KEYPOINT_SIDE)))
             advance(1)
             self._corroborate()
-        for child, parent in self._doubtful:
+        self._attach_strays(self._doubtful)
+        roots = self.forest.roots()
+        near_misses = self._colours.near_misses(roots, np.bincount(roots)[roots] <= _FEW)
+        self._attach_strays(near_misses.select("child", "parent").rows())
+        self.links = pl.concat([self.links, near_misses])
+        self._attach_thumbnails()
+
+    def _attach_strays(self, pairs: Iterable[tuple[int, int]]) -> None:
+        for child, parent in pairs:
             if self._has_stray(child, parent):
                 self.forest.join(child, parent)
-        self._attach_thumbnails()
 
     def _attach_thumbnails(self) -> None:
         """Give each thumbnail that may fit any of a crowd to its best match, and to no other."""
@@ -143,7 +153,7 @@ class Families:
         pairs = pairs if views is None else with_poses(pairs, views)
         blurred, sharp = (self.sharpness[pairs[end].to_numpy()] for end in ("child", "parent"))
         pairs = verification.swapped(pairs, blurred > sharp).unique(maintain_order=True)
-        return verification.verify_either_way(self.pictures, pairs).filter(verification.related())
+        return self._colours.screened(verification.verify_either_way(self.pictures, pairs))
 
     def note(self, verified: pl.DataFrame) -> pl.DataFrame:
         """Add the related pairs to `links`, and return them, best first."""

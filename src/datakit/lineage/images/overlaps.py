@@ -18,6 +18,8 @@ from datakit.lineage.neighbours import Neighbours
 _STRIDE = 0.3
 # What tiles share is little, so it must agree almost exactly, over this many cells of detail.
 _SEAM_DOUBT, _SEAM_DETAIL, _SEAM_OVERLAP = 0.02, 150, 0.08
+# At a known stride less detail will do, if the error is below that of rounding, and of the detail.
+_EXACT_RESIDUAL, _EXACT_SHARE, _FAINTEST, _EXACT_DETAIL = 0.1, 0.02, 0.5, 40
 # So many links between tiles at one stride show how the dataset was cut.
 _TILE_LINKS = 3
 # The keypoints that must agree on an affine pose, for a perspective to be worth fitting.
@@ -52,12 +54,16 @@ def seams(pictures: Pictures, candidates: pl.DataFrame) -> pl.DataFrame:
     """Verify the candidates that look like tiles, and keep those that share a strip exactly."""
     pairs = candidates.filter(pl.Series(_are_tiles(pictures, candidates, 0.15)))
     verified = verification.verify(pictures, pairs, close=True)
-    return verified.filter(
-        pl.Series(_are_tiles(pictures, verified, 0.02)),
-        verification.doubt() <= _SEAM_DOUBT,
-        pl.col("textured") >= _SEAM_DETAIL,
-        pl.min_horizontal("child_overlap", "parent_overlap") >= _SEAM_OVERLAP,
-    )
+    return verified.filter(pl.Series(_are_tiles(pictures, verified, 0.02)), _is_seam())
+
+
+def _is_seam(*, or_faint: bool = False) -> pl.Expr:
+    textured, detail = pl.col("textured"), pl.col("detail")
+    agrees = (verification.doubt() <= _SEAM_DOUBT) & (textured >= _SEAM_DETAIL)
+    if or_faint:
+        is_exact = pl.col("residual") <= (_EXACT_SHARE * detail).clip(upper_bound=_EXACT_RESIDUAL)
+        agrees |= is_exact & (detail >= _FAINTEST) & (textured >= _EXACT_DETAIL)
+    return agrees & (pl.min_horizontal("child_overlap", "parent_overlap") >= _SEAM_OVERLAP)
 
 
 def seams_at_known_stride(pictures: Pictures, links: pl.DataFrame, roots: Integers) -> pl.DataFrame:
@@ -75,7 +81,10 @@ def seams_at_known_stride(pictures: Pictures, links: pl.DataFrame, roots: Intege
         candidates += [_abutting(bare, rows, axis, stride) for axis in range(2)]
     pairs = pl.concat(candidates)
     apart = roots[pairs["child"].to_numpy()] != roots[pairs["parent"].to_numpy()]
-    return pictures.framed(seams(bare, pairs.filter(pl.Series(apart))))
+    verified = verification.verify(bare, pairs.filter(pl.Series(apart)), close=True)
+    # A narrow strip says little of the zoom, which may drift.
+    are_tiles = pl.Series(_are_tiles(bare, verified, 0.1))
+    return pictures.framed(verified.filter(are_tiles, _is_seam(or_faint=True)))
 
 
 def _abutting(pictures: Pictures, rows: Integers, axis: int, stride: float) -> pl.DataFrame:

@@ -23,6 +23,8 @@ _PARTNERS = 3
 # Within these limits, and with no contrary patch, a pair needs no ample detail.
 _MISMATCH, _MIN_PATCHES = 0.05, 3
 _WHITE, _BACKDROP = 253, 0.1
+# The cells of detail inside a cut-out from which agreement is no longer chance.
+_AMPLE_INSIDE = 200.0
 
 
 def find_reprints(pictures: Pictures, roots: Integers, look: SecondLook) -> Iterator[pl.DataFrame]:
@@ -45,14 +47,16 @@ def find_reprints(pictures: Pictures, roots: Integers, look: SecondLook) -> Iter
         yield pictures.framed(_saved_again(bare, pairs(rows[large], known[large], _NEAR), look))
     # A negative's edges face the other way, and the descriptor lists its eight directions in turn.
     negatives = pairs(rows, np.roll(known, known.shape[1] // 2, axis=1), _NEAR)
-    yield pictures.framed(_retouched(bare, negatives, _negative))
+    yield pictures.framed(_retouched(bare, negatives, _negative).filter(verification.certain()))
     on_white = np.array([row for row in rows[large].tolist() if _is_on_white(bare[row])], np.int64)
     if len(on_white):
         blackened = Pictures.unmasked(_with_backdrop(bare[row], 1) for row in on_white.tolist())
         described = descriptors(blackened, np.arange(len(on_white)), AS_IT_IS)
         cut_outs = pairs(on_white, described, _NEAR_OUTLINE)
         cut_outs = cut_outs.filter(~pl.col("parent").is_in(on_white.tolist()))
-        yield pictures.framed(_retouched(bare, cut_outs, _without_backdrop))
+        # The outline is hidden, so the detail that is compared is the thing's own.
+        inside = _retouched(bare, cut_outs, _without_backdrop).with_columns(ample=_AMPLE_INSIDE)
+        yield pictures.framed(inside.filter(verification.certain()))
 
 
 def _saved_again(bare: Pictures, pairs: pl.DataFrame, look: SecondLook) -> pl.DataFrame:
@@ -70,10 +74,10 @@ def _saved_again(bare: Pictures, pairs: pl.DataFrame, look: SecondLook) -> pl.Da
 def _retouched(
     bare: Pictures, pairs: pl.DataFrame, retouch: Callable[[Bytes], Bytes]
 ) -> pl.DataFrame:
-    """Verify each parent against its child, once that is retouched. Only certainty counts."""
+    """Verify each parent against its child, once that is retouched."""
     ends = pairs.select("child", "parent").rows()
     drawn = ((retouch(bare[child]), bare[parent]) for child, parent in ends)
-    return verification.verify_in_place(pairs, drawn).filter(verification.certain())
+    return verification.verify_in_place(pairs, drawn)
 
 
 def _negative(picture: Bytes) -> Bytes:
