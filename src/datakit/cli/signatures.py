@@ -17,7 +17,6 @@ import typer
 
 from datakit.cli.options import parse_values
 from datakit.errors import InputError
-from datakit.runtime.formats import refuse_newer
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
@@ -176,6 +175,7 @@ def split_params(params: str) -> tuple[Path, str]:
 
 
 def _read_params(params: str, section: Section, kind: type["BaseModel"]) -> Values:
+    from datakit.runtime.formats import refuse_newer
     from datakit.runtime.parsing import read_yaml
 
     file, key = split_params(params)
