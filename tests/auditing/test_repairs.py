@@ -31,8 +31,10 @@ def tabled(draw_photos, tmp_path):
     return write
 
 
-def follow(datakit, audit):
+def follow(datakit, audit, *, alternative=False):
     advice = next(line.text for line in audit.lines if line.topic == "Next")
+    if alternative:
+        advice = audit.lines[-1].text.partition(": ")[2]
     return [datakit(*shlex.split(command)[1:]) for command in advice.split(" && ")]
 
 
@@ -48,7 +50,7 @@ def follow(datakit, audit):
 )
 def test_the_next_command_lays_the_clean_split_out(datakit, tabled, tmp_path, columns, by):
     audit = api.audit(tabled(**columns), out=tmp_path / "my out", by=by)
-    assert {result.exit_code for result in follow(datakit, audit)} == {0}
+    assert {result.exit_code for result in follow(datakit, audit, alternative=bool(by))} == {0}
     written = list((tmp_path / "my out/data").rglob("*.png"))
     assert len(written) == sum(audit.summary.clean.splits.values())
     assert len({path.read_bytes() for path in written}) == len(written)
