@@ -25,7 +25,7 @@ def require_no_elan_files(folder: Path) -> None:
 
 
 def write_elan(
-    predictions: pl.DataFrame, folder: Path | str, *, model: str, media: Sequence[Path] = ()
+    predictions: pl.DataFrame, folder: Path | str, *, model: str, media: Sequence[Path | str] = ()
 ) -> list[Path]:
     """Write an ELAN file for each recording, with a tier of predictions and one of their scores.
 
@@ -60,7 +60,7 @@ def write_elan(
     for rows, file in zip(recordings, files, strict=True):
         document = Eaf(author="datakit")
         document.remove_tier("default")
-        _link(document, rows["path"][0], file, [Path(rows["input"][0]), *media])
+        _link(document, rows["path"][0], file, [Path(rows["input"][0]), *map(Path, media)])
         _annotate(document, rows, model)
         with atomic_path(file) as draft:
             # pympi would keep the empty draft as a backup.
