@@ -11,6 +11,7 @@ from PIL import Image
 from datakit import ingest, lineage, media, runtime
 from datakit.errors import InputError
 from datakit.lineage.affine import IDENTITY
+from datakit.lineage.clips import motion
 from datakit.lineage.clips.copies import find_copies
 from datakit.lineage.clips.footage import Footage, reel_of
 from datakit.lineage.clips.motion import rough_agreement
@@ -60,6 +61,26 @@ def test_the_rough_look_at_long_clips_keeps_every_copy(take):
         rough_agreement(footage[0], footage[n], IDENTITY) for n in every[[1, -1]]
     )
     assert resized.mismatch < 0.02 < 0.1 < second_take.mismatch
+
+
+def test_other_takes_of_long_clips_are_not_compared_in_full(take, monkeypatch):
+    takes = (take(take=number, count=48) for number in range(3))
+    footage = Footage.of(reel_of((f[..., 1].copy() for f in frames), 48) for frames in takes)
+    sides, compare = [], motion.shared_cells
+    monkeypatch.setattr(
+        motion, "shared_cells", lambda *given: sides.append(given[0].shape[1]) or compare(*given)
+    )
+    assert find_copies(footage, *[np.arange(3)] * 2).is_empty()
+    assert set(sides) == {32}
+
+
+def test_one_decode_serves_copies_and_scenes(clips, tmp_path, monkeypatch):
+    some = clips.filter(pl.col("edit") == "original")
+    some = some.with_samples(some.samples.with_columns(sign_start=3, sign_end=12))
+    alone = lineage.link(some).scenes.described
+    monkeypatch.setattr("datakit.scenes.descriptors._describe_clip", None)
+    with runtime.caching(tmp_path, "clips"):
+        assert lineage.link(some).scenes.described.equals(alone)
 
 
 def test_the_same_clips_are_not_compared_again(clips, take, tmp_path, monkeypatch):

@@ -16,13 +16,13 @@ from datakit.features.pictures import measure_pictures
 from datakit.manifest import Manifest
 from datakit.media.extracts import Extract
 from datakit.media.video.clip import CLIP_COLUMNS, is_clip
-from datakit.runtime.cache import open_cache
+from datakit.runtime.cache import Cache, open_cache
 
 Bytes = NDArray[np.uint8]
 
 SIDE = 64
 CLIP_FRAMES = 3
-_READ_SIDE = 2 * SIDE
+READ_SIDE = 2 * SIDE
 _CODE = ("datakit.scenes", "datakit.features", "cv2")
 _LIGHTS, _HUES, _TONES, _ENERGIES, _ANGLES, _GRID = 6, 11, 16, 8, 6, 8
 
@@ -135,11 +135,25 @@ def _describe_images(pictures: Sequence[Image.Image | Bytes]) -> pl.DataFrame:
     return rows.hstack(measure_pictures(pictures, squares))
 
 
-DESCRIPTORS = Extract("scenes", _describe_images, _CODE, _READ_SIDE)
+DESCRIPTORS = Extract("scenes", _describe_images, _CODE, READ_SIDE)
+
+
+def frames_to_describe(clip: media.Clip) -> list[int]:
+    """The numbers of a few frames, spread over a clip's sign interval or else over all of it."""
+    from datakit.media.video.frames import even_numbers, frame_count
+
+    sign = clip.sign_part()
+    return [sign.start - clip.start + at for at in even_numbers(frame_count(sign), CLIP_FRAMES)]
 
 
 def _describe_clip(clip: media.Clip) -> pl.DataFrame:
-    frames = media.sample_frames(clip, CLIP_FRAMES, max_side=_READ_SIDE)
+    from datakit.media.video.frames import frames_at
+
+    return describe_frames([*frames_at(clip, frames_to_describe(clip), max_side=READ_SIDE)])
+
+
+def describe_frames(frames: Sequence[Bytes]) -> pl.DataFrame:
+    """A clip's row of `read_descriptors`, from its `frames_to_describe`."""
     squares, middle = np.stack([square(frame) for frame in frames]), len(frames) // 2
     descriptor = np.rint(describe(squares).mean(axis=0, keepdims=True)).astype(np.uint8)
     rows = pl.DataFrame({"descriptor": descriptor, "camera": [None], "time": [None]}, _SCHEMA)
@@ -166,8 +180,14 @@ def _read_clips(manifest: Manifest) -> pl.DataFrame:
     def compute(rows: NDArray[np.int64]) -> Iterator[pl.DataFrame]:
         return map_clips(manifest.taken(rows), _describe_clip, description="Describing scenes")
 
-    known = open_cache("clip-scenes", depends_on=(*_CODE, "datakit.media", "PIL", "polars"))
+    known = clip_cache()
+    # Linking describes the clips that it decodes.
+    known.include_kept()
     return known.table(content_keys(manifest), compute)
+
+
+def clip_cache() -> Cache:
+    return open_cache("clip-scenes", depends_on=(*_CODE, "datakit.media", "PIL", "av", "polars"))
 
 
 def content_keys(manifest: Manifest) -> pl.Series:

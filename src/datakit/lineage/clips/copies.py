@@ -34,12 +34,14 @@ _HOPELESS = 0.4
 _WORTH_SCREENING = 48
 # What a rough look lets through: the closest frames' mismatch, and its product with the motion's.
 _ROUGH_CLOSE, _ROUGH_PRODUCT = 0.15, 0.025
+# Beyond this mismatch of their motion, clips with few frames in common are not even aligned.
+_ROUGH_MISMATCH = 0.5
 _AGREEMENT = pl.Schema(Agreement.__annotations__)
 
 
 def find_copies(footage: Footage, queries: Integers, among: Integers) -> pl.DataFrame:
     """Find copies, the best first, as `first`, `second`, their `pose` and their `doubt`."""
-    compared = compare(footage, verification.NO_PAIRS)
+    compared, settled = compare(footage, verification.NO_PAIRS)
     forest = UnionFind(len(footage))
     # A crop is found from the clip that it was cut from, which may be on either side.
     sides = [(queries, among)] if queries is among else [(queries, among), (among, queries)]
@@ -47,10 +49,10 @@ def find_copies(footage: Footage, queries: Integers, among: Integers) -> pl.Data
         for candidates, budgets in chain.from_iterable(_candidates(footage, *two) for two in sides):
             candidates = _between_clips(candidates)
             for budget in budgets:
-                settled = compared.filter(is_settled()).select(either_way())
                 candidates = _still_open(candidates, settled, forest.roots())
                 is_chosen = _among_likeliest(candidates, budget)
-                found = compare(footage, candidates.filter(is_chosen))
+                found, newly = compare(footage, candidates.filter(is_chosen))
+                settled = pl.concat([settled, newly])
                 candidates, compared = candidates.filter(~is_chosen), pl.concat([compared, found])
                 for first, second in found.filter(is_copy()).select("first", "second").rows():
                     forest.join(first, second)
@@ -131,36 +133,42 @@ def either_way() -> pl.Expr:
     return (low * (1 << 32) + high).alias("pair")
 
 
-def compare(footage: Footage, stills: pl.DataFrame) -> pl.DataFrame:
+def compare(footage: Footage, stills: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Verify candidate pairs of stills, and give a row for each pair of clips that aligns.
 
     It has `first`, `second`, the `pose` between them, their `Agreement`, and the image matcher's
-    mismatch on their `close` and their `far` frames.
+    mismatch on their `close` and their `far` frames. The keys of the pairs that are settled follow.
     """
     aligned = verification.verify(footage.pictures, stills).sort(verification.doubt(), "child")
     pairs = aligned.select("pose", first="child", second="parent")
     pairs = pairs.select(
         pl.col("first", "second") // Footage.STILLS, footage.pictures.between_images(pairs)
     ).filter(either_way().is_first_distinct())
-    compared = _on_same_moments(footage, _screened(footage, pairs))
+    unlikely = _other_takes(footage, pairs)
+    likely = pairs.join(unlikely, on=["first", "second"], how="anti", maintain_order="left")
+    compared = _on_same_moments(footage, likely)
     # Where the farthest frames aligned better than the closest, the pose was still on its way.
     is_moving = (~is_settled() & (pl.col("far") < pl.col("close"))).fill_null(False)
     again = _on_same_moments(footage, compared.filter(is_moving).select(pairs.columns))
-    return pl.concat([compared.filter(~is_moving), again])
+    compared = pl.concat([compared.filter(~is_moving), again])
+    settled = compared.filter(is_settled()), unlikely.filter(pl.col("close") <= _ALIGNED)
+    return compared, pl.concat(each.select(either_way()) for each in settled)
 
 
-def _screened(footage: Footage, pairs: pl.DataFrame) -> pl.DataFrame:
-    """Drop the pairs of long clips that a rough look shows to be other takes, as most are."""
+def _other_takes(footage: Footage, pairs: pl.DataFrame) -> pl.DataFrame:
+    """The pairs of long clips that a rough look shows to be no copies, as most are."""
     frames = np.diff(footage.starts)[pairs.select("first", "second").to_numpy().astype(np.int64)]
     long = pairs.filter(pl.Series(frames.sum(axis=1) >= _WORTH_SCREENING))
-    # A copy's motion may disagree as much as another take's, until its pose is refined.
-    aligned = _on_frames(footage, _with_agreement(footage, long, rough_agreement), "close")
-    aligned = aligned.filter(pl.col("close") <= _ROUGH_CLOSE)
-    likely = _with_agreement(footage, aligned, rough_agreement).filter(
+    long = _with_agreement(footage, long, rough_agreement)
+    # A copy's motion may disagree until its pose is refined, but its frames still pair off.
+    is_hopeless = (pl.col("mismatch") > _ROUGH_MISMATCH) & (pl.col("shared") <= _MIN_FRAMES)
+    aligned = _on_frames(footage, long.filter(~is_hopeless), "close")
+    likely = aligned.filter(pl.col("close") <= _ROUGH_CLOSE)
+    likely = _with_agreement(footage, likely, rough_agreement).filter(
         pl.col("close") * pl.col("mismatch") <= _ROUGH_PRODUCT
     )
-    unlikely = long.join(likely, on=["first", "second"], how="anti")
-    return pairs.join(unlikely, on=["first", "second"], how="anti", maintain_order="left")
+    unlikely = aligned.join(likely, on=["first", "second"], how="anti")
+    return pl.concat([long.filter(is_hopeless), unlikely], how="diagonal")
 
 
 def _on_same_moments(footage: Footage, pairs: pl.DataFrame) -> pl.DataFrame:

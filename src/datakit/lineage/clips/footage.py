@@ -8,14 +8,11 @@ from typing import NamedTuple, Self
 import cv2
 import numpy as np
 import polars as pl
-from PIL import Image
 
-from datakit import media
 from datakit.lineage.affine import IDENTITY
 from datakit.lineage.arrays import Bytes, Doubles, Integers, mapped
-from datakit.lineage.images.pictures import READ_SIDE, Pictures, shrunk
+from datakit.lineage.images.pictures import Pictures, shrunk
 from datakit.lineage.kernels.grids import HIDDEN
-from datakit.manifest import Manifest
 
 SIDE = 64
 KEY_FRAMES = 7
@@ -36,12 +33,22 @@ class Reel(NamedTuple):
     window: Doubles
 
 
-def reel_of(greys: Iterable[Bytes], count: int) -> Reel:
-    """Make the reel of a clip from its `count` grey frames."""
+def kept_frames(count: int) -> set[int]:
     from datakit.media.video.frames import even_numbers
 
-    kept = set(even_numbers(count, min(count, MAX_FRAMES)))
-    frames = np.stack([shrunk(Image.fromarray(g)) for at, g in enumerate(greys) if at in kept])
+    return set(even_numbers(count, min(count, MAX_FRAMES)))
+
+
+def reel_of(greys: Iterable[Bytes], count: int) -> Reel:
+    """Make the reel of a clip from its `count` grey frames."""
+    kept = kept_frames(count)
+    return reel_of_shrunk([shrunk(grey) for at, grey in enumerate(greys) if at in kept])
+
+
+def reel_of_shrunk(greys: list[Bytes]) -> Reel:
+    from datakit.media.video.frames import even_numbers
+
+    frames = np.stack(greys)
     _, height, width = frames.shape
     keys = even_numbers(len(frames), KEY_FRAMES)
     top, left = _bar_depth(frames[keys]), _bar_depth(frames[keys].swapaxes(1, 2))
@@ -50,7 +57,7 @@ def reel_of(greys: Iterable[Bytes], count: int) -> Reel:
     # From grey, as the image matcher takes black for paint.
     motion = (32 + _MOTION_GAIN * stack.std(axis=0, dtype=np.float32)).clip(0, 250)
     window = IDENTITY * [[1 - 2 * left / width], [1 - 2 * top / height]]
-    return Reel(stack, [*frames[keys], motion.astype(np.uint8)], window)
+    return Reel(np.maximum(stack, HIDDEN + 1), [*frames[keys], motion.astype(np.uint8)], window)
 
 
 def _bar_depth(frames: Bytes) -> int:
@@ -60,19 +67,6 @@ def _bar_depth(frames: Bytes) -> int:
     is_bar = 0 < depth < 0.4 * len(differing) and differing[[depth + 1, -depth - 2]].min() > 0.6
     # The row after the bar is often half bar.
     return depth + 1 if is_bar else 0
-
-
-def read_reel(clip: media.Clip) -> Reel:
-    from datakit.media.video.frames import frame_count
-
-    frames = media.read_frames(clip, max_side=READ_SIDE, grey=True)
-    return reel_of((frame.pixels for frame in frames), frame_count(clip))
-
-
-def read_reels(manifest: Manifest) -> Iterator[Reel]:
-    from datakit.media.video.loading import map_clips
-
-    return map_clips(manifest, read_reel, description="Reading clips")
 
 
 @dataclass(frozen=True)
@@ -93,7 +87,7 @@ class Footage:
 
             def stills() -> Iterator[Bytes]:
                 for reel in reels:
-                    file.write(np.maximum(reel.miniatures, HIDDEN + 1).data)
+                    file.write(reel.miniatures.data)
                     counts.append(len(reel.miniatures))
                     windows.append(reel.window)
                     yield from reel.stills

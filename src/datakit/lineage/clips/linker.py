@@ -10,7 +10,8 @@ from datakit.errors import InputError
 from datakit.lineage.affine import in_words, inverted, poses_of
 from datakit.lineage.arrays import Integers, linking_cache
 from datakit.lineage.clips.copies import find_copies
-from datakit.lineage.clips.footage import Footage, read_reels
+from datakit.lineage.clips.footage import Footage
+from datakit.lineage.clips.reading import read_reels
 from datakit.lineage.groups import Contents
 from datakit.lineage.images.linker import align_evidence
 from datakit.lineage.linkers import Evidence, Pair, links_of

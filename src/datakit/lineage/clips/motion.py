@@ -6,7 +6,6 @@ The sums are in doubles, so that a processor's own order of adding never shows i
 """
 
 from collections.abc import Sequence
-from functools import cache
 from typing import NamedTuple
 
 import cv2
@@ -15,30 +14,15 @@ from PIL import Image
 
 from datakit import media
 from datakit.lineage.affine import composed, inverted
-from datakit.lineage.arrays import Bytes, Doubles, Integers
-from datakit.lineage.clips.footage import SIDE, read_reel
+from datakit.lineage.arrays import Bytes, Doubles
+from datakit.lineage.clips.footage import SIDE
 from datakit.lineage.images.candidates import mutually_nearest
+from datakit.lineage.kernels.frames import shared_cells
 
 # The share of the grid that both clips must show.
 _MIN_SHOWN = 100 / 1024
-# Soft enough that the blur of an edit hardly counts. Edges are what the wider blur takes away.
-_SOFT, _WIDE = 1.3, 1.2
-
-
-@cache
-def _gaussian(size: int, cells: int, sigma: float) -> Doubles:
-    """The matrix that blurs `size` values down to so many `cells`."""
-    centres = (np.arange(cells) + 0.5) * size / cells - 0.5
-    weights = np.exp(-((np.arange(size) - centres[:, None]) ** 2) / (2 * sigma**2))
-    # Subnormal weights would slow every product down.
-    weights[weights < 1e-4] = 0
-    return np.asarray(weights / weights.sum(axis=1, keepdims=True))
-
-
-def _blurred(frames: cv2.typing.MatLike, cells: int, sigma: float) -> Doubles:
-    """Blur square frames down to a grid of so many `cells` a side."""
-    weights = _gaussian(frames.shape[-1], cells, sigma)
-    return np.asarray(weights @ frames.astype(np.float64, copy=False) @ weights.T)
+# A rough look takes no more than this many frames of the shorter clip.
+_ROUGH_FRAMES = 16
 
 
 class Agreement(NamedTuple):
@@ -59,12 +43,11 @@ class Agreement(NamedTuple):
 
 def agreement(first: Bytes, second: Bytes, pose: Doubles) -> Agreement:
     """Measure how alike two clips move. `pose` leads from the first's frame to the second's."""
-    ours, theirs, shown = _on_one_grid(first, second, pose)
-    if len(shown) < _MIN_SHOWN * ours[0].size:
+    soft, edges = _on_one_grid(first, second, pose)
+    if soft[0].shape[1] < _MIN_SHOWN * first[0].size / 4:
         return Agreement()
-    distances = _distances(_cells(ours, shown), _cells(theirs, shown))
+    distances = _distances(*soft)
     mutual = mutually_nearest(distances)
-    edges = [_cells(each - _blurred(each, each.shape[-1], _WIDE), shown) for each in (ours, theirs)]
     rows, columns = (np.arange(side.min(), side.max() + 1) for side in mutual)
     # After a change of rate, only one of the clips has all its frames in the other.
     readings = (rows, distances[rows].argmin(axis=1)), (distances.argmin(axis=0)[columns], columns)
@@ -78,8 +61,16 @@ def agreement(first: Bytes, second: Bytes, pose: Doubles) -> Agreement:
 
 
 def rough_agreement(first: Bytes, second: Bytes, pose: Doubles) -> Agreement:
-    """Measure the `agreement` at half the resolution, in a fraction of the time."""
-    return agreement(_halved(first), _halved(second), pose)
+    """Measure the `agreement` at half the resolution, and on some of the shorter clip's frames."""
+    step = -(-min(len(first), len(second)) // _ROUGH_FRAMES)
+    ours, theirs = (step, 1) if len(first) <= len(second) else (1, step)
+    found = agreement(_halved(first[::ours]), _halved(second[::theirs]), pose)
+    return found._replace(
+        close_first=found.close_first * ours,
+        close_second=found.close_second * theirs,
+        far_first=found.far_first * ours,
+        far_second=found.far_second * theirs,
+    )
 
 
 def _halved(frames: Bytes) -> Bytes:
@@ -87,27 +78,12 @@ def _halved(frames: Bytes) -> Bytes:
     return np.asarray(strip, np.uint8).reshape(-1, SIDE // 2, SIDE // 2)
 
 
-def _on_one_grid(first: Bytes, second: Bytes, pose: Doubles) -> tuple[Doubles, Doubles, Integers]:
-    """Both clips on the grid of the closer crop, and the cells that both show."""
-    if abs(np.linalg.det(pose[:, :2])) > 1.01:
-        theirs, ours, shown = _on_one_grid(second, first, inverted(pose))
-        return ours, theirs, shown
-    side = first.shape[-1]
-    from_pixels = np.array([[2 / side, 0, 1 / side - 1], [0, 2 / side, 1 / side - 1]])
-    in_pixels = composed(inverted(from_pixels), composed(pose, from_pixels))
-    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-
-    def moved(frame: Bytes, border: int) -> cv2.typing.MatLike:
-        return cv2.warpAffine(frame, in_pixels, (side, side), flags=flags, borderMode=border)
-
-    inside = moved(np.full((side, side), 255, np.uint8), cv2.BORDER_CONSTANT)
-    warped = np.array([moved(frame, cv2.BORDER_REPLICATE) for frame in second])
-    ours, theirs, whole = (_blurred(x, side // 2, _SOFT) for x in (first, warped, inside))
-    return ours, theirs, np.flatnonzero(whole > 250)
-
-
-def _cells(frames: Doubles, shown: Integers) -> Doubles:
-    return frames.reshape(len(frames), -1).take(shown, axis=1)
+def _on_one_grid(first: Bytes, second: Bytes, pose: Doubles) -> list[tuple[Doubles, Doubles]]:
+    """The cells that both clips show on the grid of the closer crop, and then their edges."""
+    if abs(pose[0, 0] * pose[1, 1] - pose[0, 1] * pose[1, 0]) > 1.01:
+        return [(ours, theirs) for theirs, ours in _on_one_grid(second, first, inverted(pose))]
+    both = shared_cells(first, second, np.array(pose, order="C"))
+    return [(each[: len(first)], each[len(first) :]) for each in both]
 
 
 def _distances(ours: Doubles, theirs: Doubles) -> Doubles:
@@ -143,6 +119,7 @@ def matching_frames(
     first: media.Clip, second: media.Clip, pose: Sequence[float], *, closest: bool
 ) -> list[int]:
     """The number of a frame in each of two linked clips: where they agree most, or else least."""
+    from datakit.lineage.clips.reading import read_reel
     from datakit.media.video.frames import even_numbers, frame_count
 
     ours, theirs = read_reel(first), read_reel(second)

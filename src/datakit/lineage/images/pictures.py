@@ -39,6 +39,12 @@ KEYPOINT_SIDE = 56
 SMALL_AREA = 64 * 64
 
 
+def shrunk_size(width: int, height: int) -> tuple[int, int]:
+    scale = min(SIDE / math.sqrt(width * height), 1)
+    width, height = (max(round(s * scale), min(s, _MIN_SHRUNK_SIDE)) for s in (width, height))
+    return width, height
+
+
 def shrunk(image: Image.Image | Bytes) -> Bytes:
     """Make an image grey, and shrink it to no more pixels than are ever compared."""
     if isinstance(image, np.ndarray):
@@ -46,10 +52,8 @@ def shrunk(image: Image.Image | Bytes) -> Bytes:
             return np.array(image, order="C")
         image = Image.fromarray(image)
     grey = image if image.mode == "L" else image.convert("L")
-    scale = SIDE / math.sqrt(grey.width * grey.height)
-    if scale < 1:
-        sides = [max(round(side * scale), min(side, _MIN_SHRUNK_SIDE)) for side in grey.size]
-        grey = grey.resize((sides[0], sides[1]), Image.Resampling.HAMMING, reducing_gap=3)
+    if (size := shrunk_size(*grey.size)) != grey.size:
+        grey = grey.resize(size, Image.Resampling.HAMMING, reducing_gap=3)
     return np.frombuffer(bytearray(grey.tobytes()), np.uint8).reshape(grey.height, grey.width)
 
 
