@@ -16,7 +16,7 @@ from unittest import mock
 
 import pytest
 
-from datakit import ingest, media
+from datakit import ingest, lineage, media
 from datakit.errors import Unreachable
 from datakit.manifest.fingerprints import fingerprint
 from datakit.manifest.storage import read_manifest
@@ -221,6 +221,29 @@ def test_the_command_on_a_cluster_gives_the_local_manifest(dataset, scheduler, i
     assert done.returncode == 0, done.stderr.decode()
     assert json.loads(done.stdout)["samples"] == 30
     assert same(read_manifest(out), ingested(dataset, tmp_path / "local" / "m.parquet"))
+
+
+def test_link_aligns_and_describes_on_the_workers(scheduler, draw, tmp_path, monkeypatch):
+    manifest = ingest.read_dataset(draw(tmp_path, range(45), side=64))
+    local, sent, send = lineage.link(manifest), set(), cluster.on_cluster
+
+    def refused(*arguments):
+        raise AssertionError("Scenes were described on this machine.")
+
+    def spy(address, function, batches):
+        sent.update(
+            getattr(getattr(work, "func", work), "__name__", None) for work in function.args
+        )
+        return send(address, function, batches)
+
+    monkeypatch.setenv("DATAKIT_SCHEDULER", scheduler[0])
+    monkeypatch.setattr(cluster, "on_cluster", spy)
+    monkeypatch.setattr("datakit.lineage.images.workers._SLICES_IN_A_TASK", 1)
+    monkeypatch.setattr("datakit.scenes.descriptors.describe", refused)
+    spread = lineage.link(manifest)
+    assert sent >= {"_aligned", "_packed_keypoints"}
+    assert spread.manifest.samples.equals(local.manifest.samples)
+    assert len(local.links) >= 9 and spread.links.equals(local.links)
 
 
 def test_a_worker_that_is_killed_midway_changes_nothing(dataset, scheduler, tmp_path, monkeypatch):

@@ -19,8 +19,8 @@ Result = TypeVar("Result")
 _SECONDS_FOR_A_WORKER = 120
 # Enough batches in flight that no worker waits for this process.
 _AHEAD = 4
-# Decoders differ between releases, and with them the pixels' hashes.
-_MUST_MATCH = ("datakit", "PIL", "av")
+# Decoders differ between releases, and with them the pixels' hashes. So do keypoints.
+_MUST_MATCH = ("datakit", "PIL", "av", "cv2")
 
 
 @cache
@@ -44,7 +44,7 @@ def _task(function: Callable[[Batch], Result], batch: Batch) -> Callable[[], Res
     def datakit_batch() -> Result:
         if code_version(*_MUST_MATCH) != version:
             raise Unreachable(
-                "A Dask worker has another version of datakit, Pillow or PyAV than this machine.",
+                "A Dask worker has another version of datakit, Pillow, PyAV or OpenCV.",
                 remedy="Install the same on every machine, and restart the workers.",
             )
         with as_a_worker():
@@ -95,7 +95,7 @@ def on_cluster(
             yield _result(client, running.popleft())
     except KilledWorker as error:
         raise InputError(
-            "One batch of files stopped every Dask worker that tried it.",
+            "One batch of work stopped every Dask worker that tried it.",
             remedy="See the workers' logs, and give them more memory with --memory-limit.",
         ) from error
     except FutureCancelledError as error:

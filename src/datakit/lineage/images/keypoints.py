@@ -3,7 +3,6 @@
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 from itertools import chain, pairwise
 
 import cv2
@@ -24,6 +23,7 @@ from datakit.lineage.arrays import (
 )
 from datakit.lineage.images.candidates import mutually_nearest, one_blas_thread
 from datakit.lineage.images.pictures import SMALL_AREA, Pictures
+from datakit.lineage.images.workers import spread
 from datakit.lineage.kernels.grids import HIDDEN
 from datakit.lineage.neighbours import Neighbours
 from datakit.runtime.parallel import map_slices, slices
@@ -148,16 +148,17 @@ def _fitted(
     return (np.asarray(pose, np.float64), count) if count else None
 
 
+def _packed_keypoints(pictures: Pictures, rows: Integers) -> list[bytes]:
+    return [_keypoints(pictures[row]).tobytes() for row in rows.tolist()]
+
+
 def _detected(pictures: Pictures, rows: Integers) -> dict[int, _Keypoints]:
     """The keypoints of each picture that has any, in a temporary file."""
-
-    def detect(some: Integers, part: slice) -> list[bytes]:
-        return [_keypoints(pictures[row]).tobytes() for row in some[part].tolist()]
 
     def stored(positions: Integers) -> Iterator[pl.DataFrame]:
         for part in slices(len(positions), _PICTURES_AT_ONCE):
             some = rows[positions[part]]
-            found = chain.from_iterable(map_slices(partial(detect, some), len(some), size=16))
+            found = chain.from_iterable(spread(_packed_keypoints, pictures, some, size=8))
             yield pl.DataFrame({"keypoints": list(found)})
 
     known, order, bounds = linking_cache("keypoints", "cv2"), [], [0]

@@ -1,6 +1,7 @@
 """Verify candidate pairs by aligning them, judge the measures, and show the difference."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 from itertools import chain
 
 import numpy as np
@@ -27,6 +28,7 @@ from datakit.lineage.arrays import (
 )
 from datakit.lineage.images.candidates import VIEWS
 from datakit.lineage.images.pictures import KEYPOINT_SIDE, READ_SIDE, Pictures, shrink_all
+from datakit.lineage.images.workers import spread
 from datakit.lineage.kernels.alignment import FINEST_SIDE, verify_pairs
 from datakit.lineage.kernels.descriptors import measure_sharpness
 from datakit.lineage.kernels.residual import MEASURES
@@ -105,6 +107,12 @@ def swapped(pairs: pl.DataFrame, where: Flags | bool = True) -> pl.DataFrame:
     return pl.DataFrame({"child": ends[:, 0], "parent": ends[:, 1], "pose": pose_column(poses)})
 
 
+def _aligned(pictures: Pictures, ends: Integers, poses: Doubles, *, first_level: int) -> Doubles:
+    """Each pair's refined pose, and then its measures."""
+    measures = verify_pairs(pictures.pixels, pictures.layout, ends, poses, first_level)
+    return np.column_stack([poses.reshape(-1, 6), measures])
+
+
 def verify(pictures: Pictures, pairs: pl.DataFrame, *, close: bool = False) -> pl.DataFrame:
     """Align pairs, and return those that align with their refined pose and their measures.
 
@@ -118,12 +126,8 @@ def verify(pictures: Pictures, pairs: pl.DataFrame, *, close: bool = False) -> p
         return keys_of(pictures.keys[ends], flat, np.full(len(ends), int(close)))
 
     def find(rows: Integers) -> Doubles:
-        def run(part: slice) -> Doubles:
-            refined, stored = poses[rows[part]], (pictures.pixels, pictures.layout)
-            measures = verify_pairs(*stored, ends[rows[part]], refined, int(close))
-            return np.column_stack([refined.reshape(-1, 6), measures])
-
-        return np.concatenate(map_slices(run, len(rows), size=128))
+        align = partial(_aligned, first_level=int(close))
+        return np.concatenate(spread(align, pictures, ends[rows], poses[rows], size=128))
 
     known, width = linking_cache("pairs"), 6 + len(_FOUND)
     aligned, found = cached_trials(known, len(ends), width, keys=keys, find=find)
