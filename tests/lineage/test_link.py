@@ -12,6 +12,7 @@ from datakit import ingest, lineage
 from datakit.errors import InputError
 from datakit.lineage.affine import pose
 from datakit.lineage.decisions import DECISIONS_TEMPLATE
+from datakit.lineage.images.families import Families
 from datakit.lineage.images.verification import aligned_difference
 
 BICUBIC = Image.Resampling.BICUBIC
@@ -229,6 +230,11 @@ class TestDecisions:
         expected = {frozenset().union(*whole("a", "b")), *whole("c")}
         assert groups(result) == groups(result, "source_id") == expected
         assert result.links.filter(basis="decision").height == 1
+
+    def test_not_same_needs_no_second_search(self, decide, monkeypatch):
+        grown, grow = [], Families.grow
+        monkeypatch.setattr(Families, "grow", lambda families: grown.append(grow(families)))
+        assert decide("not same a2 a3").scenes is not None and len(grown) == 1
 
     @pytest.mark.parametrize("key", ["lineage_id", "source_id"])
     def test_not_same_holds_against_a_path_through_other_copies(self, decide, key):

@@ -20,7 +20,7 @@ from datakit.lineage.decisions import (
 )
 from datakit.lineage.groups import Contents, given_sources, joined
 from datakit.lineage.linkers import linker_for, links_of, pair_frame, renumbered
-from datakit.lineage.settings import ALIGN, LinkRecord, LinkSettings
+from datakit.lineage.settings import LinkRecord, LinkSettings
 from datakit.manifest import Manifest, write_manifest
 from datakit.manifest.ids import known_ids, loose_ids
 from datakit.manifest.schema import SCENE
@@ -89,8 +89,7 @@ def link(
     decided = read_decisions(decisions, manifest.samples) if decisions else []
     on_families = decisions_on("family", decided)
     same, apart = decided_pairs(on_families, contents.nodes)
-    linker = linker_for(settings.rule)
-    evidence = linker(manifest, apart).renumbered(contents.nodes)
+    evidence = linker_for(settings.rule)(manifest, apart).renumbered(contents.nodes)
     same, apart = renumbered(same, contents.nodes), renumbered(apart, contents.nodes)
     families = joined(len(contents), [*same, *evidence.family_pairs], apart)
     # Within families, so that a decision that parts a family parts its sources in the same way.
@@ -101,10 +100,7 @@ def link(
     undecided = None
     if on_families and settings.finds_scenes:
         # Scenes are clustered as a whole, so one changed family could redraw them all.
-        unaided = evidence
-        if apart and settings.rule == ALIGN:
-            unaided = linker(manifest, []).renumbered(contents.nodes)
-        undecided = joined(len(contents), unaided.family_pairs)[contents.nodes]
+        undecided = joined(len(contents), evidence.family_pairs)[contents.nodes]
     linked, scenes = _with_scenes(
         manifest.with_samples(samples), settings, on_scenes, families[contents.nodes], undecided
     )

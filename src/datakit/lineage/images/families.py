@@ -1,7 +1,6 @@
 """Grow families of copies and near-identical frames, without letting one bad link chain them."""
 
 from collections import defaultdict
-from collections.abc import Iterable
 from functools import partial
 
 import numpy as np
@@ -35,18 +34,13 @@ class Families:
     join families it needs a second link between other images, so one bad link chains nothing.
     """
 
-    def __init__(
-        self,
-        pictures: Pictures,
-        apart: Iterable[tuple[int, int]] = (),
-        closeups: Closeups | None = None,
-    ) -> None:
+    def __init__(self, pictures: Pictures, closeups: Closeups | None = None) -> None:
         self.pictures = pictures
         closeups = closeups or Closeups.of_pictures(pictures)
         self._second_look = SecondLook(pictures, closeups)
         self._colours = Colours(pictures, closeups)
         self.sharpness = verification.sharpness(pictures)
-        self.forest = UnionFind(len(pictures), apart)
+        self.forest = UnionFind(len(pictures))
         self.links = verification.verify(pictures, verification.NO_PAIRS)
         self._waiting: list[tuple[int, int]] = []
         self._doubtful: list[tuple[int, int]] = []

@@ -28,8 +28,8 @@ _NAMESAKES = 4
 def pixel_evidence(
     pictures: Pictures, apart: Sequence[Pair] = (), closeups: Closeups | None = None
 ) -> tuple[Families, UnionFind]:
-    """Find families and sources from the pictures alone."""
-    families = Families(pictures, apart, closeups)
+    """Find families from the pictures alone, and sources that hold no pair in `apart`."""
+    families = Families(pictures, closeups)
     families.grow()
     return families, find_sources(families, apart)
 
@@ -41,7 +41,8 @@ def align_evidence(manifest: Manifest, contents: Contents, apart: Sequence[Pair]
     pictures = Pictures.read(images).taken(places)
     apart = [pair for pair in apart if max(pair) < len(pictures)]
     families, sources = pixel_evidence(pictures, apart, Closeups.of_manifest(images, places))
-    links = [_links(pictures, families.inner_links(), "pixels")]
+    inner = families.inner_links()
+    links = [_links(pictures, inner, "pixels")]
     links.append(sliced := slice_links(manifest, contents, pictures))
     copies = sliced.select("first", "second").rows()
     if SOURCE_HINT in manifest.samples:
@@ -50,8 +51,10 @@ def align_evidence(manifest: Manifest, contents: Contents, apart: Sequence[Pair]
         borne_out = _namesakes(pictures, hints, sources)
         links.append(_links(pictures, borne_out, "name"))
         copies += borne_out.select("child", "parent").rows()
-    family_pairs, source_pairs = families.forest.pairs(), sources.pairs()
-    return Evidence(family_pairs + copies, source_pairs + copies, pl.concat(links))
+    # Sources first and then the surest links, so that a decision cuts a family at its weakest.
+    surest = inner.sort(verification.doubt(), "child", "parent").select("child", "parent")
+    source_pairs = sources.pairs() + copies
+    return Evidence(source_pairs + surest.rows(), source_pairs, pl.concat(links))
 
 
 def _namesakes(pictures: Pictures, hints: pl.DataFrame, sources: UnionFind) -> pl.DataFrame:
