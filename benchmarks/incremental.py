@@ -1,23 +1,37 @@
-"""Ingest and link after 1% more files, beside the same commands from an empty cache."""
+"""A whole audit after 1% more files, beside the same audit from an empty cache.
+
+python -m benchmarks.incremental [FOLDER]...
+
+Each folder of images is copied, and timed in place of the usual datasets.
+"""
 
 import shutil
+import sys
 import tempfile
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 from benchmarks.drawn_images import write_images
-from benchmarks.harness import DATAKIT, data_folder, empty_cache, measure, print_table, sized
-from benchmarks.ingest import write_phone_jpegs
+from benchmarks.harness import (
+    DATAKIT,
+    Timing,
+    data_folder,
+    empty_cache,
+    measure,
+    print_table,
+    sized,
+)
+from datakit import lineage
+
+HEADER = ["Dataset", "Fresh, s", "After 1% more, s", "Share", "Share of CPU", "Same bytes"]
 
 
-def run(dataset: Path, out: Path) -> list[float]:
-    ingest = [*DATAKIT, "ingest", dataset, "--out", out / "ingested.parquet"]
-    link = [*DATAKIT, "link", out / "ingested.parquet", "--out", out / "linked.parquet"]
-    return [measure([command]).seconds for command in (ingest, link)]
+def audit(dataset: Path, out: Path) -> Timing:
+    return measure([[*DATAKIT, "audit", dataset, "--out", out]])
 
 
-def compare(name: str, write: Callable[[Path], object]) -> list[list[str]]:
+def compare(name: str, write: Callable[[Path], object]) -> list[str]:
     with tempfile.TemporaryDirectory() as scratch:
         dataset, again, fresh = (Path(scratch, part) for part in ("data", "again", "fresh"))
         write(dataset)
@@ -26,33 +40,36 @@ def compare(name: str, write: Callable[[Path], object]) -> list[list[str]]:
         with empty_cache():
             for file in later:
                 file.unlink()
-            run(dataset, again)
+            audit(dataset, again)
             for file, content in later.items():
                 file.write_bytes(content)
-            warm = run(dataset, again)
+            warm = audit(dataset, again)
         with empty_cache():
-            cold = run(dataset, fresh)
-        is_same = all(
-            file.read_bytes() == (again / file.name).read_bytes()
-            for file in fresh.glob("*.parquet")
-        )
-    steps = zip(("ingest", "link", "both"), (*cold, sum(cold)), (*warm, sum(warm)), strict=True)
-    title, same = f"{len(files):,} {name}", "yes" if is_same else "NO"
-    return [[title, step, f"{a:.2f}", f"{b:.2f}", f"{b / a:.0%}", same] for step, a, b in steps]
+            cold = audit(dataset, fresh)
+        results = [fresh / "summary.json", *fresh.glob("*.parquet")]
+        is_same = all(file.read_bytes() == (again / file.name).read_bytes() for file in results)
+    return [
+        f"{len(files):,} {name}",
+        *(f"{timing.seconds:.1f}" for timing in (cold, warm)),
+        f"{warm.seconds / cold.seconds:.0%}",
+        f"{warm.cpu_seconds / cold.cpu_seconds:.0%}",
+        "yes" if is_same else "NO",
+    ]
 
 
-def main() -> None:
-    sources = sorted((data_folder() / "sign-mnist-sources").rglob("*.jpg"))
-    flowers = data_folder() / "roboflow-flowers"
-    datasets = {
-        "JPEGs of 12 megapixels": partial(write_phone_jpegs, sources=sources[::8][: sized(200)]),
-        "flower photos": partial(shutil.copytree, flowers, copy_function=shutil.copyfile),
+def copy_of(folder: Path) -> Callable[[Path], object]:
+    return partial(shutil.copytree, folder, copy_function=shutil.copyfile)
+
+
+def main(folders: list[Path]) -> None:
+    lineage.warm_up()
+    datasets = {f"images of {folder.name}": copy_of(folder) for folder in folders} or {
+        "flower photos": copy_of(data_folder() / "roboflow-flowers"),
         "PNGs of 32 × 32": partial(write_images, numbers=range(sized(20_000))),
     }
-    rows = [row for name, write in datasets.items() for row in compare(name, write)]
-    header = ["Dataset", "Command", "From scratch, s", "After 1% more, s", "Share", "Same bytes"]
-    print_table("After 1% more files, start-up included", header, rows)
+    rows = [compare(name, write) for name, write in datasets.items()]
+    print_table("An audit after 1% more files, start-up included", HEADER, rows)
 
 
 if __name__ == "__main__":
-    main()
+    main([Path(folder) for folder in sys.argv[1:]])

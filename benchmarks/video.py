@@ -2,6 +2,8 @@
 
 datakit also hashes each file and every frame, checks that the file is whole and writes a manifest.
 The loop only counts frames. The two long clips show whether memory grows with a clip's length.
+
+`python -m benchmarks.video FOLDER` times `link` beside `ingest` on that folder of clips instead.
 """
 
 import shutil
@@ -12,6 +14,7 @@ from pathlib import Path
 import av
 
 from benchmarks.harness import DATAKIT, data_folder, race, report, sized
+from datakit import ingest, lineage
 
 PHONE_CLIPS = sized(10)
 OPENCV_LOOP = """
@@ -49,6 +52,18 @@ def compare(work: str, dataset: Path, out: Path) -> None:
     report(work, timings)
 
 
+def compare_linking(dataset: Path) -> None:
+    with tempfile.TemporaryDirectory() as out:
+        ingested, linked = Path(out, "ingested.parquet"), Path(out, "linked.parquet")
+        # A few clips first, as the kernels are compiled on their first use.
+        lineage.link(ingest.read_dataset(data_folder() / "wlasl" / "videos"))
+        contenders = {
+            "datakit ingest": [[*DATAKIT, "ingest", dataset, "--out", ingested]],
+            "datakit link": [[*DATAKIT, "link", ingested, "--out", linked]],
+        }
+        report(f"Link the clips of {dataset.name}", race(contenders, rounds=1))
+
+
 def main() -> None:
     phone = next((data_folder() / "slovo").glob("*.mp4"))
     with tempfile.TemporaryDirectory() as name:
@@ -67,4 +82,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    compare_linking(Path(sys.argv[1])) if sys.argv[1:] else main()
