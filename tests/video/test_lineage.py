@@ -63,14 +63,14 @@ def test_the_rough_look_at_long_clips_keeps_every_copy(take):
     assert resized.mismatch < 0.02 < 0.1 < second_take.mismatch
 
 
-def test_other_takes_of_long_clips_are_not_compared_in_full(take, monkeypatch):
-    takes = (take(take=number, count=48) for number in range(3))
-    footage = Footage.of(reel_of((f[..., 1].copy() for f in frames), 48) for frames in takes)
+def test_long_clips_that_move_otherwise_are_not_compared_in_full(take, monkeypatch):
+    frames = [frame[..., 1].copy() for frame in take(count=90)]
+    footage = Footage.of(reel_of(each, 30) for each in (frames[:30], frames[60:]))
     sides, compare = [], motion.shared_cells
     monkeypatch.setattr(
         motion, "shared_cells", lambda *given: sides.append(given[0].shape[1]) or compare(*given)
     )
-    assert find_copies(footage, *[np.arange(3)] * 2).is_empty()
+    assert find_copies(footage, *[np.arange(2)] * 2).is_empty()
     assert set(sides) == {32}
 
 

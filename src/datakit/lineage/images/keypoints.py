@@ -1,7 +1,7 @@
 """Candidates from keypoints, for photographs that were cropped or turned beyond the views."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import chain, pairwise
 
@@ -100,16 +100,15 @@ def _votes(
         for mirror in (False, True):
             nearest = index.nearest(_descriptors(own, mirror=mirror), 4)[1]
             turn = angles[nearest] + own["angle"][:, None] * (1 if mirror else -1)
-            counts = (nearest >= 0) & (groups[owners[nearest]] != groups[voters])
-            ballot = {
-                "child": np.broadcast_to(voters, nearest.shape)[counts],
-                "parent": owners[nearest][counts],
-                "turn": ((turn[counts] + 22.5) % 360 // 45).astype(np.int8),
-            }
-            ballots.append(pl.DataFrame(ballot).with_columns(mirror=mirror))
-        tally = pl.concat(ballots).group_by(pl.all()).len().filter(pl.col("len") >= _MIN_VOTES)
-        tally = tally.sort("len", "child", "parent", "mirror", descending=True)
-        tally = tally.select("child", "parent", "mirror").unique(maintain_order=True)
+            turn = np.floor((turn + 22.5) / 45).astype(np.int64) & 7
+            # As one number, which is far quicker to tally than four columns.
+            ballot = ((voters * len(groups) + owners[nearest]) * 2 + mirror) * 8 + turn
+            ballots.append(ballot[(nearest >= 0) & (groups[owners[nearest]] != groups[voters])])
+        ballot, votes = np.unique(np.concatenate(ballots), return_counts=True)
+        ballot, votes = ballot[votes >= _MIN_VOTES], votes[votes >= _MIN_VOTES]
+        child, parent = np.divmod(ballot // 16, len(groups))
+        tally = pl.DataFrame({"child": child, "parent": parent, "mirror": ballot & 8 > 0})
+        tally = tally[np.lexsort((ballot, votes))[::-1].copy()].unique(maintain_order=True)
         partners += tally.filter(pl.int_range(pl.len()).over("child") < _PARTNERS).rows()
     return partners
 
@@ -148,6 +147,18 @@ def _fitted(
     return (np.asarray(pose, np.float64), count) if count else None
 
 
+def _homography(child: _Keypoints, parent: _Keypoints, *, mirror: bool) -> Doubles | None:
+    described = _descriptors(child, mirror=mirror), _descriptors(parent)
+    ours, theirs = _best_matches(*described, count=_POINTS // 2)
+    homography, inliers = cv2.findHomography(
+        child["place"][ours], parent["place"][theirs], cv2.RANSAC, 0.025, maxIters=100
+    )
+    if homography is None or inliers.sum() < 2 * _MIN_INLIERS:
+        return None
+    # The last digits depend on the processor.
+    return np.asarray(homography.round(4).ravel(), np.float64)
+
+
 def _packed_keypoints(pictures: Pictures, rows: Integers) -> list[bytes]:
     return [_keypoints(pictures[row]).tobytes() for row in rows.tolist()]
 
@@ -172,29 +183,43 @@ def _detected(pictures: Pictures, rows: Integers) -> dict[int, _Keypoints]:
     return {row: data[a:b].view(_KEYPOINT) for row, (a, b) in stretches if b > a}
 
 
-def _posed(
-    pictures: Pictures, points: dict[int, _Keypoints], partners: list[tuple[int, int, bool]]
-) -> pl.DataFrame:
-    trials, areas = np.array(partners, np.int64).reshape(-1, 3), pictures.areas
+def _tried(
+    name: str,
+    pictures: Pictures,
+    trials: Integers,
+    fit: Callable[[int, int, bool], Doubles | None],
+    width: int,
+) -> tuple[Integers, Doubles]:
+    """Run or recall a `fit` of `width` numbers to each child, parent and whether it is mirrored."""
 
     def keys() -> pl.Series:
         return keys_of(pictures.keys[trials[:, :2]], trials[:, 2])
 
     def find(rows: Integers) -> Doubles:
-        def fit(part: slice) -> Doubles:
-            found = np.full((len(rows[part]), 7), np.nan)
+        def run(part: slice) -> Doubles:
+            found = np.full((len(rows[part]), width), np.nan)
             for at, (child, parent, mirror) in enumerate(trials[rows[part]].tolist()):
-                tiles = not mirror and min(areas[child], areas[parent]) > SMALL_AREA
-                ours, theirs = points[child], points[parent]
-                if best := _fitted(ours, theirs, mirror=bool(mirror), may_be_tiles=tiles):
-                    found[at] = *best[0].flat, 1 / best[1]
+                if (numbers := fit(child, parent, bool(mirror))) is not None:
+                    found[at] = numbers
             return found
 
         with one_blas_thread():
-            return np.concatenate(map_slices(fit, len(rows), size=64))
+            return np.concatenate(map_slices(run, len(rows), size=64))
 
-    known = linking_cache("poses", "cv2")
-    fitted, found = cached_trials(known, len(trials), 7, keys=keys, find=find)
+    return cached_trials(linking_cache(name, "cv2"), len(trials), width, keys=keys, find=find)
+
+
+def _posed(
+    pictures: Pictures, points: dict[int, _Keypoints], partners: list[tuple[int, int, bool]]
+) -> pl.DataFrame:
+    trials, areas = np.array(partners, np.int64).reshape(-1, 3), pictures.areas
+
+    def fit(child: int, parent: int, mirror: bool) -> Doubles | None:
+        tiles = not mirror and min(areas[child], areas[parent]) > SMALL_AREA
+        best = _fitted(points[child], points[parent], mirror=mirror, may_be_tiles=tiles)
+        return None if best is None else np.append(best[0], 1 / best[1])
+
+    fitted, found = _tried("poses", pictures, trials, fit, 7)
     pairs = pl.DataFrame({"child": trials[fitted, 0], "parent": trials[fitted, 1]})
     distances = pl.Series("distance", found[:, 6], pl.Float32)
     return pairs.with_columns(distances, pose_column(found[:, :6]))
@@ -215,21 +240,15 @@ class Keypoints:
 
     def homographies(self, matches: pl.DataFrame) -> Doubles:
         """Fit a 3×3 homography from each child's frame to its parent's, or give NaN."""
-        ends, found = (
-            matches.select("child", "parent").rows(),
-            np.full((len(matches), 3, 3), np.nan),
-        )
-        with one_blas_thread():
-            for at, ((a, b, _), (c, d, _)) in enumerate(poses_of(matches).tolist()):
-                child, parent = (self._points[row] for row in ends[at])
-                described = _descriptors(child, mirror=a * d < b * c), _descriptors(parent)
-                ours, theirs = _best_matches(*described, count=_POINTS // 2)
-                homography, inliers = cv2.findHomography(
-                    child["place"][ours], parent["place"][theirs], cv2.RANSAC, 0.025, maxIters=100
-                )
-                if homography is not None and inliers.sum() >= 2 * _MIN_INLIERS:
-                    # The last digits depend on the processor.
-                    found[at] = homography.round(4)
+        mirrored = np.array([a * d < b * c for (a, b, _), (c, d, _) in poses_of(matches).tolist()])
+        trials = np.column_stack([matches.select("child", "parent"), mirrored]).astype(np.int64)
+
+        def fit(child: int, parent: int, mirror: bool) -> Doubles | None:
+            return _homography(self._points[child], self._points[parent], mirror=mirror)
+
+        fitted, numbers = _tried("homographies", self._pictures, trials, fit, 9)
+        found = np.full((len(matches), 3, 3), np.nan)
+        found[fitted] = numbers.reshape(-1, 3, 3)
         return found
 
 
