@@ -1,6 +1,7 @@
 """Grow families of copies and near-identical frames, without letting one bad link chain them."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from functools import partial
 
 import numpy as np
