@@ -208,4 +208,5 @@ def interpolated(found: dict[int, Points]) -> Points:
     before, after = points[np.floor(at).astype(int)], points[np.ceil(at).astype(int)]
     share = (at % 1).astype(np.float32)[:, None, None]
     between = before + share * (after - before)
-    return np.where(np.isnan(between), np.where(share <= 0.5, before, after), between)
+    nearer = np.where(share <= 0.5, before, after)
+    return np.asarray(np.where(np.isnan(between), nearer, between))

@@ -63,14 +63,14 @@ def read_poses(manifest: Manifest) -> Iterator[Pose | None]:
     )
     contents = media.read_encoded(manifest.with_samples(files))
     span = (pl.coalesce(f"^{own}$", name).alias(name) for name, own in POSE_SPAN.items())
-    columns = POSE_PATH, "fps", "frames", "width", "height", *span
-    rows = with_clip_columns(manifest.samples).select(columns).iter_rows(named=True)
+    columns = POSE_PATH, "fps", "frames", "width", "height"
+    rows = with_clip_columns(manifest.samples).select(*columns, *span).iter_rows(named=True)
     return (_pose(next(contents), row) if row[POSE_PATH] else None for row in rows)
 
 
 def _pose(data: bytes, row: dict[str, Any]) -> Pose:
     pose = read_pose(data, row[POSE_PATH])
-    points, start, end = pose.points, row["span_start"], row["span_end"]
+    points, start, end = pose.points, row["span_start"] or 0, row["span_end"]
     # A file that is as long as the span was made from the span alone.
     if end is not None and len(points) != end - start:
         if len(points) < end:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
@@ -136,19 +136,27 @@ def write_scatter(report: SliceReport, path: Path) -> None:
 
 
 def _draw_trend(axes: "Axes", found: Trend, times: int) -> None:
-    if found.units:
-        x, y, rows = np.array([(d.value, d.score.estimate, d.rows) for d in found.units]).T
-        sizes, label = 4 + 60 * rows / rows.max(), "Signer or label, sized by rows"
-        axes.scatter(x, times * y, sizes, "#888888", alpha=0.35, linewidths=0, label=label)
+    most = max((dot.rows for dot in found.units), default=1)
+    # A few sizes, each drawn at once, keep the file small.
+    sizes = [round(3 + 6 * math.sqrt(dot.rows / most)) for dot in found.units]
+    for at, size in enumerate(sorted(set(sizes))):
+        dots = [dot for dot, own in zip(found.units, sizes, strict=True) if own == size]
+        label = "" if at else "Signer or label, sized by rows"
+        _draw_dots(axes, dots, times, ms=size, color="#888888", alpha=0.5, mew=0, label=label)
     x, y = np.array(found.line).T
     axes.plot(x, times * y, color="C1", linewidth=1, label="Best line")
-    for dot in found.deciles:
-        if dot.score.low is not None and dot.score.high is not None:
-            axes.plot([dot.value] * 2, [times * dot.score.low, times * dot.score.high], color="C0")
-    x, y = np.array([(dot.value, dot.score.estimate) for dot in found.deciles]).T
+    sure = [dot for dot in found.deciles if dot.score.low is not None]
+    lows, highs = times * np.array([(d.score.low, d.score.high) for d in sure]).reshape(-1, 2).T
+    axes.vlines([dot.value for dot in sure], lows, highs, color="C0", linewidth=1)
+    _draw_dots(axes, sure, times, ms=5, color="C0", label="Decile, 95% interval")
     # A bare dot would look certain, so one without an interval is hollow.
-    fills = ["white" if dot.score.low is None else "C0" for dot in found.deciles]
-    axes.scatter(x, times * y, 20, fills, edgecolors="C0", zorder=3, label="Decile, 95% interval")
+    unsure = [dot for dot in found.deciles if dot.score.low is None]
+    _draw_dots(axes, unsure, times, ms=5, color="C0", markerfacecolor="white")
+
+
+def _draw_dots(axes: "Axes", dots: Sequence[Dot], times: int, **style: Any) -> None:
+    scores = [times * dot.score.estimate for dot in dots]
+    axes.plot([dot.value for dot in dots], scores, "o", **style)
 
 
 def write_histograms(report: SliceReport, path: Path) -> None:
