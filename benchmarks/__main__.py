@@ -9,9 +9,10 @@ from importlib.metadata import version
 
 from benchmarks.harness import SMOKE, sized
 
-# Each module, with the arguments that keep the whole run near half an hour.
+# Each module, with the arguments that keep the whole run under an hour.
 BENCHMARKS: dict[str, tuple[str, ...]] = {
-    "audit": (),
+    "audit": ("--first-run",),
+    "commands": (),
     "ingest": (),
     "lineage_speed": (),
     "splits": ("speed",),

@@ -51,7 +51,7 @@ def main() -> None:
     loops = {"ImageHash, two processes": "hash", "Pillow decoding only, two processes": "decode"}
     with tempfile.TemporaryDirectory() as name:
         scratch, out = Path(name), Path(name, "out")
-        for count in (24, sized(10_080), sized(100_800)):
+        for count in (sized(10_080), sized(100_800)):
             folder = write_small_pngs(scratch / str(count), pixels, count)
             compare(f"Ingest {count:,} PNGs of 28 × 28", folder, loops, out)
         folder = write_phone_jpegs(scratch / "phone", photos)
