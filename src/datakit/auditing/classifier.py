@@ -83,7 +83,10 @@ class FoldModels:
     ) -> Self:
         """Fit linear discriminants with shrinkage. The last column of `values` must hold ones."""
         coefficients = []
-        for gram, moment in _sums_without_each_fold(values, labels, folds, weights):
+        # The shrinkage far outweighs the rounding of single precision, which is twice as fast.
+        for gram, moment in _sums_without_each_fold(
+            values, labels, folds, weights.astype(np.float32)
+        ):
             sizes = moment[-1].clip(1e-9)
             means = moment[:-1] / sizes
             within = (gram[:-1, :-1] - (means * sizes) @ means.T) / sizes.sum()
@@ -101,7 +104,7 @@ class FoldModels:
 
 
 def _sums_without_each_fold(
-    values: Values, labels: Integers, folds: Integers, weights: Vectors
+    values: Values, labels: Integers, folds: Integers, weights: NDArray[Any]
 ) -> Iterator[tuple[Vectors, Vectors]]:
     """For each fold, the other rows' products with themselves and their sums by label."""
     roots, count = np.sqrt(weights / weights.mean())[:, None], labels.max() + 1

@@ -36,12 +36,6 @@ def read_pictures(
     labels = pl.col("labels").list.unique()
     only = pl.when(labels.list.len() == 1).then(labels.list.first())
     samples = manifest.samples.with_columns(label=pl.coalesce("label", only))
-    parts = [] if described is None else [described]
-    new = manifest.filter(
-        ~pl.col("sample_id").is_in(parts[0]["sample_id"].implode() if parts else [])
-    )
-    if len(new):
-        parts.append(read_descriptors(new).hstack(new.samples[["sample_id"]]))
     order = samples["sample_id"].arg_sort()
     samples = samples[order]
     families = [key for key in FAMILY_KEYS if key in samples]
@@ -52,7 +46,12 @@ def read_pictures(
     )
     splits = examined.samples.select("sample_id", "split").unique("sample_id")
     rows = rows.join(splits, "sample_id", how="left", maintain_order="left")
-    return rows.join(pl.concat(parts), "sample_id", maintain_order="left")
+    if described is None or described.is_empty():
+        return rows.hstack(read_descriptors(manifest.with_samples(samples)))
+    new = manifest.filter(~pl.col("sample_id").is_in(described["sample_id"].implode()))
+    if len(new):
+        described = pl.concat([described, read_descriptors(new).hstack(new.samples[["sample_id"]])])
+    return rows.join(described, "sample_id", maintain_order="left")
 
 
 def _groups(samples: pl.DataFrame, families: list[str], keys: Sequence[str]) -> Integers:
@@ -75,4 +74,8 @@ def with_label_codes(pictures: pl.DataFrame, *, least: int, most: int) -> pl.Dat
     sizes = pictures.drop_nulls("label").group_by("label").agg(size=pl.col("family").n_unique())
     largest = sizes.filter(pl.col("size") >= least).sort("size", "label", descending=[True, False])
     codes = largest.head(most).select("label").sort("label").with_row_index("code")
-    return pictures.join(codes.cast({"code": pl.Int64}), "label", maintain_order="left")
+    # Unlike a join, this copies no descriptors where every row stays.
+    code = pl.col("label").replace_strict(
+        codes["label"], codes["code"], default=None, return_dtype=pl.Int64
+    )
+    return pictures.with_columns(code=code).drop_nulls("code")

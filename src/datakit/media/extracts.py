@@ -112,7 +112,12 @@ def unread_extracts() -> tuple[Extract, ...]:
 def content_keys(samples: pl.DataFrame) -> pl.Series:
     """A digest of each image, under which what is read from it is cached."""
     # A row of pixels is hashed without its shape.
-    return samples.select(pl.coalesce("sha256", "pixel_sha256"), "width", "height").hash_rows()
+    keys = samples.select(pl.coalesce("sha256", "pixel_sha256"), "width", "height").hash_rows()
+    if "sign_start" not in samples:
+        return keys
+    # A clip shows the middle of its sign.
+    of_signs = samples.select(keys.alias("key"), "sign_start", "sign_end").hash_rows()
+    return keys.zip_with(samples["sign_start"].is_null(), of_signs)
 
 
 def _extracted(extracts: Sequence[Extract], pictures: Sequence[Picture]) -> pl.DataFrame:

@@ -7,6 +7,7 @@ graph are the scenes, and communities that may be one person are then joined.
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 from scipy import linalg, sparse
@@ -77,17 +78,23 @@ class Families:
     labels: Integers
     sizes: Integers
 
-    @cached_property
-    def residuals(self) -> dict[str, Vectors]:
-        return {name: without_label_effect(view, self.labels) for name, view in self.views.items()}
+    def residual(self, name: str) -> Vectors:
+        """A view without what the labels explain. It is quick, and too large to keep."""
+        return without_label_effect(self.views[name], self.labels)
 
     @cached_property
     def vectors(self) -> Vectors:
         """All views in one unit vector."""
         if not any(view.size for view in self.views.values()):
             return np.empty((len(self.labels), 0))
-        parts = [_WEIGHTS.get(n, 1) * whitened(view, 0.9) for n, view in self.residuals.items()]
-        return unit(principal_components(np.hstack(parts), _DIMENSIONS))
+        return unit(principal_components(self._weighted(), _DIMENSIONS))
+
+    def _weighted(self) -> Vectors:
+        bounds = np.cumsum([0, *(view.shape[1] for view in self.views.values())])
+        joined = np.empty((len(self.labels), bounds[-1]))
+        for name, (start, stop) in zip(self.views, pairwise(bounds), strict=True):
+            joined[:, start:stop] = _WEIGHTS.get(name, 1) * whitened(self.residual(name), 0.9)
+        return joined
 
     @cached_property
     def neighbours(self) -> Integers:
@@ -100,15 +107,13 @@ def group_by_appearance(families: Families, units: Integers, limits: Thresholds)
     labels = families.labels
     if len(labels) < MIN_FAMILIES or not families.vectors.size:
         return None
-    grouping = _group(
-        families, Witnesses.of_pixels(families.residuals), units, limits, "appearance"
-    )
+    grouping = _group(families, Witnesses.of_pixels(families.residual), units, limits, "appearance")
     if grouping or EMBEDDING not in families.views:
         return grouping
     # Half of an embedding says too much about its other half for a rank to prove anything.
     strict = replace(limits, max_rank=0, max_rank_within=0)
     embedded = replace(families, views={EMBEDDING: families.views[EMBEDDING]})
-    witnesses = Witnesses.of_embeddings(embedded.residuals[EMBEDDING])
+    witnesses = Witnesses.of_embeddings(embedded.residual(EMBEDDING))
     return _group(embedded, witnesses, units, strict, EMBEDDING)
 
 

@@ -12,6 +12,7 @@ from scipy import sparse
 from datakit.manifest import Manifest
 from datakit.manifest.ids import components, first_rows
 from datakit.media.kinds import VIDEO, has_kind, is_still
+from datakit.media.video.clip import is_clip
 from datakit.runtime.progress_bars import progress
 from datakit.scenes.appearance import EMBEDDING, Families, Thresholds, group_by_appearance
 from datakit.scenes.descriptors import VIEWS, read_descriptors
@@ -44,8 +45,8 @@ class Observations:
 
     `families` holds each sample's family, and `recordings` each family's recording.
     `steps` has what `find_recordings` made them of.
-    `described` has the rows of `read_descriptors` that were read, with their `sample_id`.
-    Under `embed`, `embedded` has the same samples with the network's `POOLED` features.
+    `described` has the clips' rows of `read_descriptors`, with their `sample_id`.
+    Under `embed`, `embedded` has all that were read, with the network's `POOLED` features.
     """
 
     sample_ids: pl.Series
@@ -96,13 +97,16 @@ class Observations:
             name: group_means(principal_components(view[order], _COMPONENTS), groups[order])
             for name, view in values.items()
         }
-        seen = Families(views, _labels(pictured, views), np.bincount(pictured["family"]))
         timed = described.select("index").hstack(read.select("camera", "time"))
+        # Those of images take much memory, and an audit finds them in its cache.
+        of_clips = some.samples.select(is_clip()).to_series()
+        read = read.hstack(described.select("sample_id"))[of_clips.arg_true()]
+        del parts, values
+        seen = Families(views, _labels(pictured, views), np.bincount(pictured["family"]))
         pictured = pictured.join(timed, on="index", how="left")
         steps = find_recordings(pictured, seen)
         joined = steps.filter("is_joined").select("first", "second").to_numpy()
         recordings = components(families.max() + 1, *joined.T)
-        read = read.hstack(described.select("sample_id"))
         return cls(rows["sample_id"], families, seen, recordings, read, embedded, steps)
 
 

@@ -6,6 +6,7 @@ Two photographs of one person agree in both. Two unrelated ones that share a col
 """
 
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
@@ -38,9 +39,10 @@ class Witnesses:
     second: Vectors
 
     @classmethod
-    def of_pixels(cls, views: dict[str, Vectors]) -> Self:
-        colours = [unit(whitened(views[name], 0.8)) for name in ("colour", "tint", "sharpness")]
-        return cls(unit(np.hstack(colours)), unit(whitened(views["shape"], 0.8)))
+    def of_pixels(cls, view: Callable[[str], Vectors]) -> Self:
+        colours = np.hstack([unit(whitened(view(n), 0.8)) for n in ("colour", "tint", "sharpness")])
+        colours = unit(colours)
+        return cls(colours, unit(whitened(view("shape"), 0.8)))
 
     @classmethod
     def of_embeddings(cls, components: Vectors) -> Self:
@@ -105,8 +107,11 @@ def measure_agreement(witnesses: Witnesses, labels: Integers, *, across: bool) -
 
 def _broad_groups(witnesses: Witnesses) -> Integers:
     """The best of a few runs of k-means."""
-    points = np.hstack([witnesses.first, witnesses.second])
-    sample, runs = points[some_rows(len(points), MAX_EXACT // 4)], []
+
+    def points(rows: Integers | slice) -> Vectors:
+        return np.hstack([witnesses.first[rows], witnesses.second[rows]])
+
+    sample, runs = points(some_rows(len(witnesses.first), MAX_EXACT // 4)), []
     # A run may leave a group empty, and then loses to the others.
     with warnings.catch_warnings(action="ignore"):
         for seed in range(4):
@@ -114,4 +119,5 @@ def _broad_groups(witnesses: Witnesses) -> Integers:
             centres, groups = kmeans2(sample, starts, minit="matrix")
             runs.append((round(float(((sample - centres[groups]) ** 2).sum()), 6), seed, centres))
     centres = min(runs)[2]
-    return np.asarray((points @ centres.T - (centres**2).sum(axis=1) / 2).argmax(axis=1))
+    products = [points(rows) @ centres.T for rows in blocks(len(witnesses.first), sample.shape[1])]
+    return np.asarray((np.concatenate(products) - (centres**2).sum(axis=1) / 2).argmax(axis=1))

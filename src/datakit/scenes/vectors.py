@@ -16,7 +16,7 @@ Integers = NDArray[np.int64]
 
 # Up to this many vectors, every pair is compared.
 MAX_EXACT = 6_000
-_BLOCK_CELLS = 1 << 23
+_BLOCK_CELLS = 1 << 21
 _PROBED_CELLS = 8
 _LABEL_BATCHES = 8
 
@@ -61,7 +61,10 @@ def principal_components(values: NDArray[Any], count: int) -> Vectors:
     else:
         variances, axes = np.linalg.eigh(sample.T @ sample)
     axes = axes[:, variances > 1e-9 * max(variances[-1], 1e-9)][:, ::-1][:, :count]
-    return np.concatenate([(values[rows] - centre) @ axes for rows in blocks(*values.shape)])
+    components = np.empty((len(values), axes.shape[1]))
+    for rows in blocks(*values.shape):
+        components[rows] = (values[rows] - centre) @ axes
+    return components
 
 
 def whitened(vectors: Vectors, power: float) -> Vectors:
@@ -138,7 +141,9 @@ def _search_cells(vectors: Vectors, count: int, groups: Integers) -> tuple[Integ
         selector = faiss.IDSelectorBitmap(len(allowed), faiss.swig_ptr(allowed))
         options.sel, options.nprobe = selector, _PROBED_CELLS
         found[batches == batch] = index.search(points[batches == batch], count, params=options)[1]
-    cosines = np.column_stack([(vectors * vectors[column]).sum(axis=1) for column in found.T])
+    cosines = np.empty(found.shape)
+    for rows in blocks(len(found), count * width):
+        cosines[rows] = (vectors[rows, None] * vectors[found[rows]]).sum(axis=2)
     return found, np.where((found < 0) | (groups[found] == groups[:, None]), -np.inf, cosines)
 
 

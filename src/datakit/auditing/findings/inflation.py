@@ -29,6 +29,8 @@ from datakit.slices.output import slice_name, slice_tables
 _MAX_TRAINING_ROWS = 30_000
 # The SVM fits a machine for each pair of labels.
 _MAX_LABELS_FOR_AN_SVM = 50
+# Its time grows faster than the square of its rows, where labels overlap.
+_MAX_SVM_ROWS = 5_000
 _FOLDS = 5
 _DECODED = pl.col("pixel_sha256").is_not_null()
 _IN_TRAIN = pl.col("split") == TRAIN
@@ -39,6 +41,9 @@ _SCORES = """
 {% set baselines = finding.baselines %}
 <p>Macro F1 of quick baselines, each trained on at most
 {{ baselines.train_rows | counted("sample") }}.
+{% for each in baselines.models if each.train_rows < baselines.train_rows %}
+{{ names[each.model] }} takes {{ each.train_rows | number }} of them, to stay quick.
+{% endfor %}
 {% if subject.embeddings is none %}They see 28×28 grey pixels. To see what a pretrained network
 gains, add <code>--embed resnet18.a1_in1k</code>.
 {% else %}The linear probe sees the embeddings, and the others 28×28 grey pixels.
@@ -94,6 +99,7 @@ class ModelScores(Settings):
     """One model's macro F1 as published and, where that leaks, under a clean protocol."""
 
     model: str
+    train_rows: int | None = None
     published: Interval
     clean: Interval | None = None
     drop: Drop | None = None
@@ -196,10 +202,14 @@ def _why_unscorable(manifest: Manifest) -> str | None:
 
 
 class Protocols(NamedTuple):
-    """The published side and, where it leaks, the clean one: a manifest and the split to score."""
+    """The published side and, where it leaks, the clean one: a manifest and the split to score.
+
+    With `is_ranked`, a model that takes fewer training rows should take the first.
+    """
 
     sides: list[tuple[Manifest, str | None]]
     clean: str | None = None
+    is_ranked: bool = False
 
 
 def protocols_to_compare(subject: Subject, repair: Repair) -> Protocols:
@@ -222,30 +232,38 @@ def _fit_baselines(subject: Subject, repair: Repair) -> Baselines:
     published, test = protocols.sides[0]
     # Both sides train on as many samples, so that a drop is not just less data.
     rows = min(_MAX_TRAINING_ROWS, *(_training_rows(side) for side, _ in protocols.sides))
-    few_labels = len(published.label_map.names) <= _MAX_LABELS_FOR_AN_SVM
-    models = ("knn", "hog-svm") if few_labels else ("knn",)
-    embedded, decoded = subject.embeddings, subject.manifest.filter(_DECODED)
+    limits = {"knn": rows}
+    if len(published.label_map.names) <= _MAX_LABELS_FOR_AN_SVM:
+        limits["hog-svm"] = min(rows, _MAX_SVM_ROWS)
+    if (embedded := subject.embeddings) is not None:
+        limits[PROBE] = rows
+    decoded = subject.manifest.filter(_DECODED)
     squares = read_squares(decoded)
-    first, *second = (
-        evaluate_loaded(
+
+    def evaluated(model: str, side: Manifest, name: str | None) -> evaluation.Evaluation:
+        side = _first_of_each_label(side, limits[model]) if protocols.is_ranked else side
+        most = max(limits[model], 2)
+        return evaluate_loaded(
             with_people_as_signers(side, subject.leakage_to_remove),
-            evaluation.EvaluateSettings(
-                models=models, test=name, max_train=max(rows, 2), seed=seed
-            ),
-            None if embedded is None else embedded[subject.manifest.rows_of(side)],
+            evaluation.EvaluateSettings(models=(model,), test=name, max_train=most, seed=seed),
+            embedded[subject.manifest.rows_of(side)]
+            if embedded is not None and model == PROBE
+            else None,
             lambda some, _: squares[decoded.rows_of(some)],
         )
-        for side, name in protocols.sides
-    )
-    scores = (
-        ModelScores(
-            model=model,
-            published=first.scores[model].interval,
-            clean=second[0].scores[model].interval if second else None,
-            drop=evaluation.compare(first, second[0], model=model) if second else None,
+
+    scores = []
+    for model, most in limits.items():
+        first, *second = (evaluated(model, *side) for side in protocols.sides)
+        scores.append(
+            ModelScores(
+                model=model,
+                train_rows=most,
+                published=first.scores[model].interval,
+                clean=second[0].scores[model].interval if second else None,
+                drop=evaluation.compare(first, second[0], model=model) if second else None,
+            )
         )
-        for model in first.scores
-    )
     honest = with_people_as_signers(protocols.sides[-1][0], leakage).samples
     sliced = _slice_baseline([first, *second][-1], honest, people_keys(leakage.keys), seed=seed)
     return Baselines(
@@ -255,6 +273,12 @@ def _fit_baselines(subject: Subject, repair: Repair) -> Baselines:
         models=tuple(scores),
         slices=sliced,
     )
+
+
+def _first_of_each_label(side: Manifest, most: int) -> Manifest:
+    """Keep `most` training rows, with the labels in proportion and the first rows of each."""
+    turn = (pl.int_range(pl.len()) / pl.len()).over("split", "label")
+    return side.filter(~_IN_TRAIN | (turn.rank("ordinal").over("split") <= most))
 
 
 def _scored_split(manifest: Manifest, leakage: Leakage) -> str | None:
@@ -290,7 +314,7 @@ def _with_and_without_relatives(
     leaky = pl.concat([_stratified_shuffle(relatives, seed=seed), others]).head(others.height)
     sides = (published.with_samples(pl.concat([train, tested])) for train in (leaky, others))
     clean = f"the same {test} samples, with their relatives in training replaced by other samples"
-    return Protocols([(side, test) for side in sides], clean)
+    return Protocols([(side, test) for side in sides], clean, is_ranked=True)
 
 
 def _stratified_shuffle(rows: pl.DataFrame, *, seed: int) -> pl.DataFrame:
