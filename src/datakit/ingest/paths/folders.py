@@ -62,9 +62,9 @@ def read_folders(paths: Iterable[str], *, splits: Mapping[str, str] = {}) -> dic
     labels = {folder: _at(parts, level) for folder, parts in levels.items()}
     # `cat/` beside `augmented/cat/` is of that class, although it lies higher.
     classes = set(labels.values())
-    for folder, parts in levels.items():
-        if labels[folder] is None and parts and parts[-1] in classes:
-            labels[folder] = parts[-1]
+    for folder, names in levels.items():
+        if labels[folder] is None and names and names[-1] in classes:
+            labels[folder] = names[-1]
     return {folder: Place(split, labels[folder]) for folder, (split, _) in located.items()}
 
 
@@ -78,7 +78,7 @@ def _untangled(folders: set[Parts]) -> dict[Parts, Parts]:
     siblings: dict[Parts, dict[Parts, tuple[str, str]]] = defaultdict(dict)
     for parts in filter(None, folders):
         siblings[parts[:-1]][parts] = split_of(parts[-1]) or TRAIN, class_in(parts[-1])
-    untangled = {}
+    untangled: dict[Parts, Parts] = {}
     for above, named in siblings.items():
         splits, classes = map(set, zip(*named.values(), strict=True))
         is_full = len(set(named.values())) == len(named) == len(splits) * len(classes)
