@@ -16,7 +16,7 @@ splits:
 augment: {copies: 0}
 check: {}
 
-# TSM's defaults are the paper's recipe.
+# TSM's defaults are the authors' released recipe. It validates on signers held out of train.
 evaluate:
   models:
     - tsm-resnet18

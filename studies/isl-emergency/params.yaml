@@ -28,7 +28,7 @@ custom:
   tsm:
     models: [tsm]
     max_folds: 1
-    model: {frame_size: 112, epochs: 8, batch_size: 16, learning_rate: 0.01, sampling: even}
+    model: {frame_size: 80, epochs: 8, batch_size: 16, sampling: even}
 
 demo: {}
 prepare: {}

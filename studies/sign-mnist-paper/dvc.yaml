@@ -1,13 +1,16 @@
-# The Sign Language MNIST paper's experiments. docs/sign-mnist-paper.md discusses the results.
+# The Sign Language MNIST paper's experiments. README.md discusses the results.
 stages:
   prepare:
-    cmd: datakit stage prepare controlled
-    params: [prepare.controlled]
-    deps: [data/sources]
-    outs: [data/controlled.zip]
+    foreach: ${prepare}
+    do:
+      cmd: datakit stage prepare ${key}
+      params: ["prepare.${key}"]
+      deps: [data/sources]
+      outs: ["data/${key}.zip"]
   ingest:
     foreach:
       controlled: data/controlled.zip
+      stronger: data/stronger.zip
       sources: data/sources
       released: data/released
       massey: data/massey
@@ -59,6 +62,30 @@ stages:
         - results/${key}/ladder.svg: {cache: false}
       metrics:
         - results/${key}/metrics.json: {cache: false}
+  # The frozen split of ../sign-mnist, on the signers who had no part in choosing robust-cnn's recipe.
+  robust:
+    foreach: {signer-7: fold0, signer-9: fold6, signer-10: fold1}
+    do:
+      cmd: >-
+        datakit evaluate ../sign-mnist/manifests/sign-mnist/splits/signer/v1.0.parquet
+        --media data/released --test ${item} --params params.yaml:custom.robust
+        --out results/robust-${key}
+      params: [custom.robust]
+      deps: [data/released]
+      metrics:
+        - results/robust-${key}/metrics.json: {cache: false}
+  gap:
+    foreach: ${custom.gap}
+    do:
+      cmd: >-
+        datakit ladder data/${item.data}.parquet --params params.yaml:custom.gap.${key}.settings
+        --out results/gap-${key}
+      params: ["custom.gap.${key}"]
+      deps: ["data/${item.data}.parquet", variants.py]
+      outs:
+        - results/gap-${key}/ladder.md: {cache: false}
+      metrics:
+        - results/gap-${key}/metrics.json: {cache: false}
   shift:
     cmd: datakit shift data/released.parquet --params params.yaml:custom.shift --out results/shift
     params: [custom.shift]

@@ -9,6 +9,11 @@ prepare:
   controlled:
     raw: data/sources
     augment: {copies: 5}
+  # The same with stronger edits, chosen so that knn scores as in the paper's Table 3.
+  stronger:
+    raw: data/sources
+    augment:
+      {rotation: 15, translation: 0.13, brightness: 0.3, contrast: 0.3, resampling: 0.5, noise: 0.06}
 
 custom:
   official:
@@ -67,10 +72,35 @@ custom:
     signer-resnet:
       data: traced
       settings: {models: [resnet], rungs: [signer], folds: 7}
-    signer-robust:
-      data: traced
-      settings: {models: [robust-cnn], select: {steps: [1500, 6000]}, rungs: [signer], folds: 7}
+  robust: {models: [robust-cnn], select: {steps: [1500, 6000]}}
 
+  # Why two of the paper's figures differ from ours. The other models are in variants.py.
+  gap:
+    nested:
+      data: released
+      settings:
+        models: ["variants:OneAgainstRest"]
+        select: {c: [0.01, 0.1, 1.0]}
+        inner_folds: 2
+        rungs: [hash]
+        within: [train]
+    classical:
+      data: stronger
+      settings:
+        models: [knn, pixel-svm, "variants:OneAgainstRest", hog-svm]
+        rungs: [random, source]
+        max_folds: 1
+    cnn-stronger:
+      data: stronger
+      settings:
+        {models: [cnn, "variants:KerasStartCnn"], model: {seeds: [25]}, rungs: [source], max_folds: 1}
+    cnn-turned:
+      data: stronger
+      settings: {models: ["variants:TurnedCnn"], model: {seeds: [25]}, rungs: [source], max_folds: 1}
+    cnn-unpadded:
+      data: stronger
+      settings:
+        {models: ["variants:UnpaddedCnn"], model: {seeds: [25]}, rungs: [random, source], max_folds: 1}
   shift: {components: 32}
 
   transfer:
