@@ -1,5 +1,5 @@
 # Table III and the capacity ablation of the Bukva paper. This study has not been run on Bukva.
-# It needs annotations.tsv and trimmed/ in data/raw, and a GPU. See docs/video-studies.md.
+# It needs annotations.tsv and trimmed/ in data/raw, and a GPU. See README.md.
 dataset: bukva
 raw: data/raw
 

@@ -13,6 +13,7 @@ from datakit.baselines import (
     make_model,
     save_model,
 )
+from datakit.baselines.spelling.segments import Recording, Segment, as_rows
 from datakit.errors import InputError
 
 FORMAT_1 = Path(__file__).parent / "format-1"
@@ -82,6 +83,18 @@ def test_a_collapsed_seed_is_left_out_of_the_export(runtime, tmp_path):
     np.testing.assert_allclose(
         found, model.predict_features(images).seeds[1].probabilities, atol=1e-5
     )
+
+
+def test_a_recogniser_is_exported_for_any_number_of_frames(runtime, tmp_path):
+    model, random = make_model("ctc", SMALL), np.random.default_rng(0)
+    clips = random.normal(size=(4, 9, *model.inputs.blank_frame().shape[1:])).astype(np.float32)
+    segments = as_rows([Segment(Recording(clip), None, range(9)) for clip in clips])
+    save_model(model.fit(segments, ["AB", "BA", "A", "B"]), tmp_path / "ctc.safetensors")
+    export_onnx(load_model(tmp_path / "ctc.safetensors"), tmp_path / "ctc.onnx")
+    session = runtime.InferenceSession(tmp_path / "ctc.onnx")
+    for frames in (clips[0], clips[1, :1]):
+        [[found]] = session.run(None, {"inputs": frames[None]})
+        np.testing.assert_allclose(found, model.frame_probabilities(frames), atol=1e-5)
 
 
 @pytest.mark.parametrize(

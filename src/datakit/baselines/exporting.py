@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from datakit.baselines.model import Array, Model
+from datakit.baselines.spelling.segments import SegmentInputs
 from datakit.baselines.storage import SavedModel
 from datakit.baselines.video.inputs import ClipFrames
 from datakit.errors import InputError
@@ -24,16 +25,17 @@ def export_onnx(saved: SavedModel, path: Path | str) -> None:
     """Write a saved network as one ONNX file that gives the probabilities of `predict_proba`.
 
     Its input, `inputs`, is a batch of any size, and its output is `probabilities`. Scaling the
-    pixels and averaging an ensemble happen inside. The metadata hold `model`, and as JSON the
-    `labels` in the order of the columns, and the model's `settings`.
+    pixels and averaging an ensemble happen inside. A model of fingerspelling gives each frame's
+    probabilities, undecoded. The metadata hold `model`, and as JSON the `labels` in the order
+    of the columns, and the model's `settings`.
 
     Args:
         saved: What `load_model` returned.
         path: The .onnx file to write or replace.
 
     Raises:
-        InputError: The model is no network, the name does not end in .onnx, or the onnx extra is
-            not installed.
+        InputError: The model is no single network, the name does not end in .onnx, or the onnx
+            extra is not installed.
     """
     path, model = Path(path), saved.model
     if path.suffix.lower() != ".onnx" or path.is_dir():
@@ -49,14 +51,15 @@ def export_onnx(saved: SavedModel, path: Path | str) -> None:
     if not isinstance(model, Traceable):
         raise InputError(
             f"A {saved.name} model cannot be exported to ONNX.",
-            remedy="Export a classifying network, such as cnn or tsm, or use `datakit predict`.",
+            remedy="Export a single network, such as cnn, tsm or ctc, or use `datakit predict`.",
         )
+    free_axes = ("rows", "frames") if isinstance(model.inputs, SegmentInputs) else ("rows",)
     with _quiet_exporter():
         program = torch.onnx.export(
             model.graph(),
             (torch.from_numpy(_example(model)),),
             output_names=["probabilities"],
-            dynamic_shapes=[{0: "rows"}],
+            dynamic_shapes=[dict(enumerate(free_axes))],
             opset_version=_OPSET,
             verbose=False,
         )
@@ -75,6 +78,8 @@ def export_onnx(saved: SavedModel, path: Path | str) -> None:
 def _example(model: Model) -> Array:
     """Make a batch to trace. It has two rows, as torch takes a size of one for a constant."""
     inputs = model.inputs
+    if isinstance(inputs, SegmentInputs):
+        return np.zeros((2, 3, *inputs.blank_frame().shape[1:]), np.float32)
     if isinstance(inputs, ClipFrames):
         inputs = ClipFrames(inputs.count, model.settings.frame_size)
     return np.repeat(inputs.blank(), 2, axis=0)

@@ -15,6 +15,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from datakit.baselines.model import Array, Floats, Indices, Job, Result
 from datakit.baselines.networks.devices import map_on_cores, seeded, stop_if_cancelled
+from datakit.baselines.networks.graph import Graph
 from datakit.baselines.networks.training import seed_dropout
 from datakit.baselines.networks.weights import restored
 from datakit.baselines.spelling.hands import HandSegments
@@ -169,6 +170,13 @@ class FrameModel(SegmentModel):
 
     def infer(self, features: Array) -> Floats:
         return np.concatenate([self.frame_probabilities(each.frames) for each in features])
+
+    def graph(self) -> Graph:
+        def by_frame(clips: Tensor, network: nn.Module) -> Tensor:
+            lengths = torch.full(clips.shape[:1], clips.shape[1])
+            return torch.softmax(network(clips, lengths), dim=2)
+
+        return Graph(by_frame, self._network)
 
     def arrays(self) -> dict[str, Array]:
         return self.weights(_PREFIX) | self.inputs.arrays()
