@@ -1,4 +1,4 @@
-# Eight emergency words of Indian Sign Language, by 26 signers. See docs/video-studies.md.
+# Eight emergency words of Indian Sign Language, by 26 signers. See README.md.
 dataset: isl-emergency
 raw: data/raw
 
