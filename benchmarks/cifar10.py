@@ -1,4 +1,4 @@
-"""Link CIFAR-10, compare with ciFAIR's duplicates, and write studies/cifar10.
+"""Link CIFAR-10, compare with ciFAIR's duplicates, measure the leak, and write studies/cifar10.
 
 python -m benchmarks.cifar10 FOLDER
 
@@ -14,6 +14,7 @@ import numpy as np
 import polars as pl
 from PIL import Image
 
+from benchmarks.cifar10_probe import probe
 from benchmarks.harness import DATAKIT
 from datakit import open_manifest
 
@@ -97,6 +98,7 @@ def main() -> None:
         "near_duplicates": {"listed": is_near.sum(), "joined": (is_joined & is_near).sum()},
         "very_similar": {"listed": (~is_near).sum(), "joined": (is_joined & ~is_near).sum()},
         "largest_family": rows["lineage_id"].unique_counts().max(),
+        "probe": probe(folder / "images", rows),
     }
     (STUDY / "figures.json").write_text(json.dumps(figures, indent=2) + "\n")
     print(json.dumps(figures, indent=2))

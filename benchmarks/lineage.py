@@ -27,6 +27,7 @@ from datakit.project.demo import DemoSettings, draw_demo
 
 PEERS = ("cleanvision", "imagededup")
 _OURS = ("lineage_id", "source_id")
+_NO_SCENES = lineage.LinkSettings(scenes=False)
 
 
 def _peer_groups(tool: str, case: Case) -> pl.Series:
@@ -41,7 +42,7 @@ def _peer_groups(tool: str, case: Case) -> pl.Series:
 
 def _groups(case: Case, peers: tuple[str, ...]) -> dict[str, pl.Series]:
     """Only the hash rules are told the labels."""
-    linked = lineage.link(case.manifest).manifest.samples
+    linked = lineage.link(case.manifest, _NO_SCENES).manifest.samples
     labelled = linked.with_columns(case.truth["label"])
     return {
         **{key: linked[key] for key in _OURS},
@@ -79,7 +80,7 @@ def report_linking(title: str, case: Case, peers: tuple[str, ...] = ()) -> None:
 
 
 def report_signers(title: str, case: Case) -> None:
-    linked = lineage.link(case.manifest).manifest.samples
+    linked = lineage.link(case.manifest, _NO_SCENES).manifest.samples
     signers, rows = case.truth["signer"], []
     for signer in (*signers.unique().sort(), "all"):
         own = (signers == signer) | (signer == "all")
@@ -138,7 +139,7 @@ class Parts:
         rows = []
         for name, side in product(("mnist", "scikit-learn"), (28, 64)):
             case = self._case(iter(cases.digits(name, side, self._scratch)))
-            record = lineage.link(case.manifest).record
+            record = lineage.link(case.manifest, _NO_SCENES).record
             rows.append([name, side, record.samples, record.samples_in_families])
         print_table("link, different digits", ["Digits", "Side", "Images", "In a family"], rows)
         originals = cases.digits("mnist", 28, self._scratch)[::10]
