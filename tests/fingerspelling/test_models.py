@@ -31,11 +31,18 @@ MODELS = ("ctc", "framewise", "tagger", "tagger+ctc")
 
 
 def compose(folder):
-    """Write eight recordings of three words each, and one without any. `-` is other signing."""
+    """Write eight recordings of three words each, and one without any. `-` is other signing.
+
+    One name starts with a hyphen, as YouTube's ids may, and so gets an apostrophe in a CSV file.
+    """
     random, rows = np.random.default_rng(0), []
     folder.mkdir(exist_ok=True)
     for number in range(9):
-        name, signer, frames = f"story{number}.npz", f"s{number % 3}", ["-"] * 12
+        name, signer, frames = (
+            f"{'-' * (number == 5)}story{number}.npz",
+            f"s{number % 3}",
+            ["-"] * 12,
+        )
         for word in random.choice(WORDS, 3 * (number < 8)):
             start = len(frames)
             frames += [letter for letter in word.lower() for _ in range(random.integers(3, 6))]

@@ -155,6 +155,8 @@ class SpellingScores(Result):
     @property
     def details(self) -> dict[str, float]:
         figures = self.metrics
+        if self.task == "isolated":
+            del figures["letter_accuracy"]
         return {title: figures[name] for name, title in _SPELLING_TITLES.items() if name in figures}
 
 

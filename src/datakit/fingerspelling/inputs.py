@@ -23,6 +23,7 @@ from datakit.manifest.labels import spelled
 from datakit.manifest.schema import TEST, TRAIN, is_augmented, ordered_splits
 from datakit.manifest.storage import is_manifest
 from datakit.media.kinds import KEYPOINTS, VIDEO
+from datakit.runtime.spreadsheets import without_apostrophe
 from datakit.runtime.text import counted, listed
 from datakit.splits.versions.folder import is_frozen
 from datakit.tables.columns import TypedTable
@@ -80,6 +81,8 @@ class Truth:
         names = [self.table.text(h, required=False) for h in headers if self.table.find(h)]
         found = predictions.look_up(cells, names, keys)
         if found.has_nulls():
+            cells = _as_predicted(cells)
+            found = found.fill_null(predictions.look_up(cells, names, keys))
             # Keypoints are named after their video, and an ELAN file may link to none.
             bare = cells.set(found.is_not_null(), None).str.replace(_KEYPOINTS_OR_VIDEO, "")
             stems = [name.str.replace(_KEYPOINTS_OR_VIDEO, "") for name in names]
@@ -93,6 +96,11 @@ class Truth:
         return found.set(~is_scored, None)
 
 
+def _as_predicted(cells: pl.Series) -> pl.Series:
+    """Undo the apostrophe that datakit's own CSV files put before a cell such as `-Qv.mp4`."""
+    return cells.to_frame().select(without_apostrophe(pl.first())).to_series()
+
+
 def letters_of(text: pl.Series, settings: ScoreSettings) -> pl.Series:
     words = spelled(pl.first().str.replace_many(_USUAL_WIDTH), keep_case=settings.keep_case)
     if settings.ignore:
@@ -102,7 +110,7 @@ def letters_of(text: pl.Series, settings: ScoreSettings) -> pl.Series:
 
 def predicted_letters(predictions: TypedTable, settings: ScoreSettings) -> pl.Series:
     typed = predictions.text(*HEADERS["prediction"], required=False)
-    words = letters_of(typed, settings).fill_null("")
+    words = letters_of(_as_predicted(typed), settings).fill_null("")
     remedy = "Join its letters into one text."
     predictions.refuse(words.str.contains(_PRINTED_LIST), typed, "is a list", remedy=remedy)
     return words

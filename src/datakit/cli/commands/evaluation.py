@@ -133,7 +133,8 @@ def run_evaluate(
         result = evaluation.evaluate(manifest, settings)
     else:
         result = evaluation.score_predictions(manifest, predictions, settings)
-    more = (fold_table, label_table) if details else ()
+    by_label = (label_table,) if any(each.labels for each in result.scores.values()) else ()
+    more = (fold_table, *by_label) if details else ()
     leaks = (leak_table,) if result.leaks else ()
     run.report(result, write_evaluation, *more, score_table, *leaks)
 
