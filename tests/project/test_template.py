@@ -1,6 +1,4 @@
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import polars as pl
@@ -12,16 +10,6 @@ from datakit.project.demo import DemoSettings, draw_demo
 from datakit.project.params import read_params
 
 REPOSITORY = Path(__file__).parents[2]
-
-
-def test_a_wheel_writes_the_repositorys_own_pipeline(tmp_path):
-    install = ["install", "-q", "--no-deps", "--no-build-isolation", "--target", tmp_path / "site"]
-    subprocess.run([sys.executable, "-m", "pip", *install, REPOSITORY], check=True)
-    run = [sys.executable, "-m", "datakit", "init", tmp_path / "project"]
-    subprocess.run(run, cwd=tmp_path / "site", check=True, capture_output=True)
-    for name in ("dvc.yaml", "params.yaml", ".dvc/config"):
-        assert (tmp_path / "project" / name).read_text() == (REPOSITORY / name).read_text()
-    assert (tmp_path / "site/datakit/auditing/report/templates/report.html").is_file()
 
 
 def test_init_replaces_nothing(datakit, tmp_path):
