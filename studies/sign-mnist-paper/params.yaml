@@ -102,10 +102,6 @@ custom:
     cnn-turned:
       data: stronger
       settings: {models: ["variants:TurnedCnn"], model: {seeds: [25]}, rungs: [source], max_folds: 1}
-    cnn-unpadded:
-      data: stronger
-      settings:
-        {models: ["variants:UnpaddedCnn"], model: {seeds: [25]}, rungs: [random, source], max_folds: 1}
   shift: {components: 32}
 
   # Table 5. Massey's images are square stills: all vote, and no crop changes them.

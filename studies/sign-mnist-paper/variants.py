@@ -69,20 +69,3 @@ class TurnedCnn(KerasStartCnn):
     """The same, with 0.1 for each of Keras's edits. For rotation that is a tenth of a full turn."""
 
     recipe = Recipe(edits=Edits(degrees=36, shift=0.1, zoom=0.1))
-
-
-class UnpaddedCnn(TurnedCnn):
-    """The same, with Keras's default of no padding, so that the last map has a single pixel."""
-
-    def build(self, classes: int) -> nn.Module:
-        layers = [
-            each for each in super().build(classes) if not isinstance(each, nn.AdaptiveAvgPool2d)
-        ]
-        for layer in layers:
-            if isinstance(layer, nn.Conv2d):
-                layer.padding = (0, 0)
-        at = next(at for at, layer in enumerate(layers) if isinstance(layer, nn.Linear))
-        layers[at] = nn.Linear(4 * self.recipe.width, layers[at].out_features)
-        nn.init.xavier_uniform_(layers[at].weight)
-        nn.init.zeros_(layers[at].bias)
-        return nn.Sequential(*layers)
