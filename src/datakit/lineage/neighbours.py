@@ -19,11 +19,11 @@ from datakit.runtime.parallel import map_slices
 # Up to this many vectors, one cell holds them all.
 _ONE_CELL = 600
 # Cells grow with the root of the count until they hold this many, and then they multiply.
-_CELL = 128
+_CELL = 256
 # Up to this many centres, a query is compared with all of them.
-_ALL_CENTRES = 1024
+_ALL_CENTRES = 2048
 # A query that misses a centre misses its whole cell, so centres are sought more widely.
-_CENTRE_PROBES = 12
+_CENTRE_PROBES = 16
 _QUERIES_AT_ONCE = 1 << 14
 _SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
 

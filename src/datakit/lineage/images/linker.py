@@ -54,7 +54,8 @@ def align_evidence(manifest: Manifest, contents: Contents, apart: Sequence[Pair]
     # Sources first and then the surest links, so that a decision cuts a family at its weakest.
     surest = inner.sort(verification.doubt(), "child", "parent").select("child", "parent")
     source_pairs = sources.pairs() + copies
-    return Evidence(source_pairs + surest.rows(), source_pairs, pl.concat(links))
+    family_pairs = source_pairs + surest.rows() + families.forest.pairs()
+    return Evidence(family_pairs, source_pairs, pl.concat(links))
 
 
 def _namesakes(pictures: Pictures, hints: pl.DataFrame, sources: UnionFind) -> pl.DataFrame:
