@@ -95,12 +95,20 @@ def test_an_audit_without_thumbnails_keeps_no_index(here):
         audit("big", against="out")
 
 
-def test_a_damaged_index_is_not_trusted(here):
-    with (here / "stored/.datakit/index/layout.npy").open("r+b") as file:
-        file.seek(-4, 2)
-        file.write(b"\x7f")
+@pytest.mark.parametrize(
+    ("old", "new"), [(b"\0\0", b"\0\x7f"), (b"<i8", b"<f8"), (b"), }", b"(, }")]
+)
+def test_a_damaged_index_is_not_trusted(here, old, new):
+    file = here / "stored/.datakit/index/layout.npy"
+    file.write_bytes(new.join(file.read_bytes().rsplit(old, 1)))
     found = audit("new", against="stored").summary.against
     assert (found.indexed, found.contaminated) == (False, 3)
+
+
+def test_damaged_pictures_in_an_index_hide_no_copy(here):
+    np.load(here / "stored/.datakit/index/pixels.npy", mmap_mode="r+")[100:] = 0
+    with pytest.raises(InputError, match=r"index: Its pictures are damaged"):
+        audit("new", against="stored")
 
 
 def test_a_withdrawn_sample_is_not_searched_and_is_erased_from_the_index(here):

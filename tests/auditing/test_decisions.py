@@ -5,6 +5,7 @@ import pytest
 
 import datakit as api
 from datakit import splits
+from datakit.auditing import pipeline
 from datakit.auditing.history import Request
 from datakit.errors import InputError
 
@@ -44,6 +45,21 @@ def test_one_decision_changes_one_sample_of_the_clean_split(audit, tmp_path):
     assert Request.read(tmp_path / "out").options == {"scenes": False}
     assert audit(decision, seed=1).summary.clean.revised is None
     assert column(audit().repaired, "split") == before
+
+
+def test_an_audit_that_is_stopped_does_not_lose_the_clean_split(audit, tmp_path):
+    def stop(*_):
+        raise KeyboardInterrupt
+
+    before = column(audit().repaired, "split")
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(pipeline, "write_manifest", stop)
+        audit("set aside {0}")
+    assert not (tmp_path / "out/summary.json").exists()
+    again = audit("set aside {0}")
+    assert again.summary.clean.revised is not None
+    assert column(again.repaired, "split")[1:] == before[1:]
+    assert not (tmp_path / "out/.datakit/last").exists()
 
 
 def test_labels_are_corrected_and_samples_set_aside(audit):

@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import pytest
 
 from datakit import InputError, publish
@@ -130,3 +131,20 @@ def test_a_label_that_the_console_cannot_show_is_spelt_out(tmp_path):
     legacy = os.environ | {"PYTHONIOENCODING": "cp1252"}
     printed = subprocess.run(command, cwd=tmp_path, env=legacy, capture_output=True, check=True)
     assert rb"\u042f.parquet" in printed.stdout
+
+
+@pytest.mark.parametrize("exists", [False, True])
+def test_elan_files_that_a_killed_run_began_do_not_stop_the_next(tmp_path, exists):
+    from datakit.fingerspelling import elan
+
+    def copying(*_):
+        shutil.copytree(tmp_path / "whole", tmp_path / "killed", dirs_exist_ok=True)
+
+    spans = {"input": "", "span_start": 0, "span_end": 5, "fps": 25.0}
+    rows = pl.DataFrame({"path": ["a.npy", "b/c.npy"], **spans})
+    (tmp_path / ("whole/elan" if exists else "whole")).mkdir(parents=True)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(elan, "_annotate", copying)
+        elan.write_elan(rows, tmp_path / "whole/elan", model="m")
+    written = elan.write_elan(rows, tmp_path / "killed/elan", model="m")
+    assert sorted((tmp_path / "killed").rglob("*.eaf")) == written

@@ -12,6 +12,7 @@ import pytest
 from PIL import Image
 
 from datakit import splits
+from datakit.runtime.files import Scratch, atomic_folder
 
 SAMPLES, SPLIT = "manifests/hands/samples.parquet", "manifests/hands/splits/signer"
 AUGMENTED = "data/augmented/samples.parquet"
@@ -111,6 +112,20 @@ def test_another_folder_is_named_until_it_is_searched(withdraw, tmp_path):
     assert list(tmp_path.glob("disk/**/ann*.png"))
     assert not withdraw("--erase", "--search", tmp_path / "disk").json["undecided"]
     assert not list(tmp_path.glob("disk/**/*.png"))
+
+
+def test_what_a_killed_run_drafted_is_erased_but_not_what_it_moved_aside(withdraw):
+    killed = Scratch(Path("exports/masks"))
+    for folder in (killed.draft, killed.replaced):
+        folder.mkdir(parents=True)
+        shutil.copy("raw/boA.png", folder)
+    with atomic_folder(Path("running")) as draft:
+        shutil.copy("raw/boA.png", draft)
+        result = withdraw("--erase").json
+    assert result["verified"] and "unfinished output" in result["undecided"][0]
+    assert not contents(killed.draft) and contents("running")
+    killed.clear()
+    assert contents("exports/masks")
 
 
 def test_a_file_that_cannot_be_deleted_fails_the_verification(withdraw, monkeypatch):

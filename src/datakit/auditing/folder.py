@@ -13,6 +13,8 @@ SUMMARY, REPORT, CHANGES = "summary.json", "report.html", "split.csv"
 MANIFEST, REPAIRED = "manifest.parquet", "repaired.parquet"
 CONTAMINATION = "contamination.csv"
 _FILES = (SUMMARY, REPORT, CHANGES, CONTAMINATION, MANIFEST, REPAIRED, "manifest.links.parquet")
+# What the next audit needs to stay close to a clean split.
+KEPT = (SUMMARY, REPAIRED, MANIFEST)
 # Marks a folder that an audit began to write, since one that is killed leaves no summary.
 _BEGUN = "audit"
 
@@ -39,6 +41,16 @@ def index_folder(folder: Path) -> Path:
 
 def index_files(folder: Path) -> list[Path]:
     return sorted(index_folder(folder).glob("*"))
+
+
+def kept_folder(folder: Path) -> Path:
+    """Where the last audit's clean split waits while another audit replaces its files."""
+    return folder / LOCAL_FOLDER / "last"
+
+
+def last_finished(folder: Path) -> Path:
+    """The folder with the `KEPT` files of the last audit that was not stopped part-way."""
+    return folder if (folder / SUMMARY).is_file() else kept_folder(folder)
 
 
 def clear(folder: Path) -> None:

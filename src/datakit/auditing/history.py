@@ -1,6 +1,7 @@
 """What an audit's folder remembers: how to audit again, and the clean split to stay close to."""
 
 import json
+import shutil
 from contextlib import chdir, suppress
 from pathlib import Path
 from typing import Self
@@ -14,7 +15,7 @@ from datakit.errors import InputError, without_credentials
 from datakit.lineage.decisions import find_decisions, read_decisions, without_samples
 from datakit.manifest import Manifest
 from datakit.manifest.storage import read_manifest
-from datakit.runtime.files import local_folder, write_text
+from datakit.runtime.files import atomic_folder, local_folder, write_text
 from datakit.runtime.paths import LOCAL_FOLDER
 from datakit.runtime.settings import Settings
 from datakit.splits import open_manifest
@@ -63,27 +64,38 @@ def retire_withdrawn_decisions(folder: Path, manifest: Manifest, withdrawals: Wi
     text = without_samples(before, manifest.samples, withdrawals.matches(manifest))
     # Only the last audit still knows the samples whose files have been deleted since.
     with suppress(InputError):
-        last = read_manifest(folder / files.MANIFEST)
+        last = read_manifest(files.last_finished(folder) / files.MANIFEST)
         is_deleted = ~last.samples["sample_id"].is_in(manifest.samples["sample_id"].implode())
         text = without_samples(text, last.samples, withdrawals.matches(last) & is_deleted)
     if text != before:
         write_text(file.resolve(), text)
 
 
+def keep_split(folder: Path) -> None:
+    """Copy a finished audit's clean split aside, so that a killed audit cannot lose it."""
+    request = Request.read(folder)
+    if request and all((folder / name).is_file() for name in files.KEPT):
+        with atomic_folder(files.kept_folder(folder)) as draft:
+            request.write(draft)
+            for name in files.KEPT:
+                shutil.copyfile(folder / name, draft / name)
+
+
 def split_to_revise(
     folder: Path, request: Request, manifest: Manifest
 ) -> tuple[Manifest, CleanSplit] | None:
     """The folder's clean split, if there are decisions and the data and options are the same."""
-    asked, decisions = Request.read(folder), find_decisions(folder)
+    last = files.last_finished(folder)
+    asked, decisions = Request.read(last), find_decisions(folder)
     if not (asked and asked.options == request.options and decisions):
         return None
     if not read_decisions(decisions, manifest.samples):
         return None
     # A missing or damaged file only means that the split is made anew.
     with suppress(InputError, OSError, ValueError, KeyError):
-        clean = CleanSplit(**json.loads((folder / files.SUMMARY).read_bytes())["clean"] or {})
-        if _is_same_data(open_manifest(folder / files.MANIFEST), manifest):
-            return open_manifest(folder / files.REPAIRED), clean
+        clean = CleanSplit(**json.loads((last / files.SUMMARY).read_bytes())["clean"] or {})
+        if _is_same_data(open_manifest(last / files.MANIFEST), manifest):
+            return open_manifest(last / files.REPAIRED), clean
     return None
 
 

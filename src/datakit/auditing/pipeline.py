@@ -2,6 +2,7 @@
 
 import html
 import json
+import shutil
 from collections import ChainMap
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -21,7 +22,12 @@ from datakit.auditing.against import OtherDataset, compare_datasets
 from datakit.auditing.findings import FINDINGS, FINDINGS_OF_ONE_SET
 from datakit.auditing.findings.contamination import contamination_table
 from datakit.auditing.findings.finding import Finding, Line, Subject
-from datakit.auditing.history import Request, retire_withdrawn_decisions, split_to_revise
+from datakit.auditing.history import (
+    Request,
+    keep_split,
+    retire_withdrawn_decisions,
+    split_to_revise,
+)
 from datakit.auditing.repair import (
     CleanSplit,
     Repair,
@@ -129,6 +135,7 @@ class Audit:
         # The summary goes first and comes back last, so a folder that has one is whole. Its
         # draft stays open meanwhile, so that audits into one folder take turns.
         with atomic_path(folder / files.SUMMARY) as draft:
+            keep_split(folder)
             files.clear(folder)
             if not settings.thumbnails:
                 files.remove_cached_pictures(folder)
@@ -147,6 +154,7 @@ class Audit:
             write_text(folder / files.REPORT, page)
             Request.of(self.path, self.subject.settings).write(folder)
             draft.write_bytes(f"{summary}\n".encode())
+        shutil.rmtree(files.kept_folder(folder), ignore_errors=True)
         return replace(self, folder=folder)
 
     def _write_index(self, folder: Path) -> None:

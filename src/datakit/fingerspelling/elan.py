@@ -11,7 +11,7 @@ from pympi.Elan import Eaf
 
 from datakit.errors import InputError
 from datakit.media.kinds import is_video
-from datakit.runtime.files import atomic_path
+from datakit.runtime.files import SCRATCH_PREFIX, scratch_for
 from datakit.runtime.text import listed
 
 _SCORE_TYPE = "score"
@@ -19,7 +19,8 @@ _SCORE_TYPE = "score"
 
 def require_no_elan_files(folder: Path) -> None:
     """Stop if a folder holds ELAN files, which may have been corrected by hand."""
-    if folder.is_file() or any(folder.rglob("*.eaf")):
+    tops = (file.relative_to(folder).parts[0] for file in folder.rglob("*.eaf"))
+    if folder.is_file() or any(not top.startswith(SCRATCH_PREFIX) for top in tops):
         cause = "This is a file." if folder.is_file() else "It already holds ELAN files."
         raise InputError(cause, remedy="Choose a new folder.", file=folder)
 
@@ -57,15 +58,24 @@ def write_elan(
         raise InputError(
             cause, remedy="Predict them in separate runs, or give their parent folder."
         )
-    for rows, file in zip(recordings, files, strict=True):
-        document = Eaf(author="datakit")
-        document.remove_tier("default")
-        _link(document, rows["path"][0], file, [Path(rows["input"][0]), *map(Path, media)])
-        _annotate(document, rows, model)
-        with atomic_path(file) as draft:
-            # pympi would keep the empty draft as a backup.
-            draft.unlink(missing_ok=True)
+    # All are drafted first, since the next run refuses a folder that has some of them.
+    is_new = not folder.exists()
+    with scratch_for(folder if is_new else folder / "elan") as scratch:
+        require_no_elan_files(folder)
+        scratch.draft.mkdir()
+        drafts = [scratch.draft / file.relative_to(folder) for file in files]
+        for rows, file, draft in zip(recordings, files, drafts, strict=True):
+            document = Eaf(author="datakit")
+            document.remove_tier("default")
+            _link(document, rows["path"][0], file, [Path(rows["input"][0]), *map(Path, media)])
+            _annotate(document, rows, model)
+            draft.parent.mkdir(parents=True, exist_ok=True)
             document.to_file(str(draft))
+        for draft, place in (
+            [(scratch.draft, folder)] if is_new else zip(drafts, files, strict=True)
+        ):
+            place.parent.mkdir(parents=True, exist_ok=True)
+            draft.replace(place)
     return files
 
 

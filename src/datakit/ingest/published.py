@@ -216,6 +216,8 @@ def _doubt_no_split(inventory: Inventory, samples: pl.DataFrame) -> None:
         cause = (
             f"{listed(files, most=3)} may hold a split, which could not be matched to the samples."
         )
+        if reason := next((e.reason for e in inventory.not_read if e.name == files[0]), None):
+            cause += f" {files[0]} is left out as: {reason.rstrip('.')}."
         remedy = (
             "Give each part's folder or list of files, as in --split train=LIST --split test=LIST."
             f" If there is no split, add --exclude {shlex.quote(files[0])}."

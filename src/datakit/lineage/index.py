@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 import xxhash
 
+from datakit.errors import InputError
 from datakit.lineage.affine import IDENTITY, composed, inverted, pose, pose_column
 from datakit.lineage.arrays import Bytes, Doubles, Integers, mapped
 from datakit.lineage.groups import Contents
@@ -20,6 +21,7 @@ from datakit.lineage.images.pictures import KEYPOINT_SIDE, MIN_SIDE, Pictures
 from datakit.lineage.kernels.descriptors import DESCRIPTOR_SIZE, describe_views
 from datakit.lineage.neighbours import Neighbours
 from datakit.manifest import Manifest
+from datakit.media.array_files import ARRAY_DAMAGE
 from datakit.runtime.libraries import code_version
 from datakit.runtime.parallel import map_slices, slices
 
@@ -40,12 +42,15 @@ _RECORD = "index.json"
 class PictureIndex:
     """A dataset's distinct still pictures, small and grey.
 
-    `rows` holds each one's row in the manifest, and `descriptors` one for each of its crops.
+    `rows` holds each one's row in the manifest, and `descriptors` one for each of its crops. One
+    that was read from a `folder` has each picture's checksum there.
     """
 
     pictures: Pictures
     rows: Integers
     descriptors: Bytes
+    checksums: Integers | None = None
+    folder: Path | None = None
 
     @classmethod
     def of(cls, manifest: Manifest) -> Self:
@@ -55,9 +60,10 @@ class PictureIndex:
     def write(self, folder: Path, manifest_file: Path) -> None:
         """Store it as plain arrays, which are valid for this manifest and this code."""
         folder.mkdir(parents=True, exist_ok=True)
-        for name, array in self._arrays().items():
+        whole = replace(self, checksums=_checksums(self.pictures))
+        for name, array in whole._arrays().items():
             np.save(folder / f"{name}.npy", array)
-        (folder / _RECORD).write_text(json.dumps(self._record(manifest_file)), encoding="utf-8")
+        (folder / _RECORD).write_text(json.dumps(whole._record(manifest_file)), encoding="utf-8")
 
     @classmethod
     def read(cls, folder: Path, manifest_file: Path) -> Self | None:
@@ -67,28 +73,33 @@ class PictureIndex:
             # Copy-on-write, as the kernels are compiled for writable arrays.
             return np.asarray(np.load(folder / f"{name}.npy", mmap_mode="c"))
 
-        with suppress(OSError, ValueError, EOFError):
+        with suppress(*ARRAY_DAMAGE):
             pictures = Pictures(*(load(field.name) for field in fields(Pictures)))
-            index = cls(pictures, load("rows"), load("descriptors"))
+            index = cls(pictures, load("rows"), load("descriptors"), load("checksums"), folder)
             if json.loads((folder / _RECORD).read_bytes()) == index._record(manifest_file):
                 return index
         return None
 
     def _arrays(self) -> dict[str, np.ndarray]:
         own = {field.name: getattr(self.pictures, field.name) for field in fields(Pictures)}
-        return own | {"rows": self.rows, "descriptors": self.descriptors}
+        return own | {name: getattr(self, name) for name in ("rows", "descriptors", "checksums")}
 
     def _record(self, manifest_file: Path) -> dict[str, object]:
         digest = xxhash.xxh3_128(manifest_file.read_bytes())
         # Of the pixels, which may be gigabytes, a search reads only its candidates'.
         for name, array in self._arrays().items():
+            digest.update(f"{array.dtype.str} {array.shape}".encode())
             if name != "pixels":
                 digest.update(array.ravel().view(np.uint8).data)
-        return {
-            "code": code_version("datakit.lineage"),
-            "checksum": digest.hexdigest(),
-            "pixels": self.pictures.pixels.size,
-        }
+        return {"code": code_version("datakit.lineage"), "checksum": digest.hexdigest()}
+
+    def _verified(self, rows: Integers) -> Pictures:
+        """Some of the pictures, since a damaged one would hide its copies."""
+        some = self.pictures.taken(rows)
+        if self.checksums is not None and (_checksums(some) != self.checksums[rows]).any():
+            remedy = "Delete this folder, or run the audit that wrote it again."
+            raise InputError("Its pictures are damaged.", remedy=remedy, file=self.folder)
+        return some
 
     def search(self, ours: Pictures, *, allowed: Integers, by_keypoints: bool) -> pl.DataFrame:
         """Find the closest copy here of each of `ours` that has one, among the pictures `allowed`.
@@ -100,7 +111,7 @@ class PictureIndex:
         allowed = allowed[self.pictures.shortest_sides[allowed] >= MIN_SIDE]
         alike = self._look_alikes(ours, allowed)
         kept = allowed if by_keypoints else np.unique(alike["child"].to_numpy())
-        both, count = _joined(ours, self.pictures.taken(kept)), len(ours)
+        both, count = _joined(ours, self._verified(kept)), len(ours)
         children = pl.Series(count + kept.searchsorted(alike["child"].to_numpy()))
         found = _related(both, alike.with_columns(child=children))
         large = np.flatnonzero(both.shortest_sides >= KEYPOINT_SIDE)
@@ -151,6 +162,11 @@ def distinct_pictures(manifest: Manifest) -> tuple[Pictures, Integers]:
     contents = Contents.of(manifest)
     images, places = contents.images(manifest)
     return Pictures.read(images).taken(places), contents.rows[: contents.pictured].astype(np.int64)
+
+
+def _checksums(pictures: Pictures) -> Integers:
+    each = (pictures.pixels[at : at + h * w].data for at, h, w in pictures.layout.tolist())
+    return np.fromiter(map(xxhash.xxh3_64_intdigest, each), np.uint64).view(np.int64)
 
 
 def _described(pictures: Pictures, views: Doubles) -> Bytes:

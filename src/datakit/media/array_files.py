@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
+from tokenize import TokenError
 from typing import IO, Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from datakit.media.members import Member, Spool, UnreadableMedia
 from datakit.media.pickles import read_arrays
 from datakit.media.pixels import Values
 from datakit.media.scans import why_missing
-from datakit.tables.streams import check_expansion, decompressed
+from datakit.tables.streams import DAMAGE, check_expansion, decompressed
 
 NUMPY, IDX, HDF5, CIFAR = "NumPy arrays", "IDX files", "HDF5 arrays", "CIFAR batches"
 _NAMES = {
@@ -28,6 +29,13 @@ _NAMES = {
     HDF5: re.compile(r"(?i).*\.(h5|hdf5|hdf)"),
     CIFAR: re.compile(r"((train_)?data_batch_\d+|test_batch|train|test|val_data)(\.bin)?"),
 }
+# NumPy parses an array's header as Python source, and allocates whatever size it names.
+ARRAY_DAMAGE: tuple[type[Exception], ...] = (
+    *DAMAGE,
+    *(ValueError, TypeError, LookupError, OverflowError, SyntaxError, TokenError, struct.error),
+    # The zip module's, for a password or an unknown compression.
+    RuntimeError,
+)
 _IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 _CIFAR_PICTURE = (3, 32, 32)
 _CIFAR_KEYS = ("data", "labels", "fine_labels", "coarse_labels", "label_names", "fine_label_names")
@@ -108,6 +116,14 @@ def read_npy_header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[
     return (npy.read_array_header_1_0 if first_version else npy.read_array_header_2_0)(stream)
 
 
+def load_numpy(stream: IO[bytes], *, size: int, name: str) -> Any:
+    """`np.load` for a file of `size` bytes from outside. It refuses pickles and runaway sizes."""
+    loaded = np.load(stream, allow_pickle=False)
+    if not isinstance(loaded, np.ndarray):
+        check_expansion(size, sum(part.file_size for part in loaded.zip.infolist()), name=name)
+    return loaded
+
+
 def open_npy(member: Member, name: str) -> StoredArray:
     with member.open() as stream:
         shape, is_fortran, dtype = read_npy_header(stream)
@@ -143,6 +159,9 @@ def _open_idx(member: Member, name: str) -> list[StoredArray]:
     with opened() as stream:
         zeros, code, axes = struct.unpack(">HBB", stream.read(4).ljust(4, b"\xff"))
         if zeros or code not in _IDX_TYPES or not axes:
+            # Other programs call their indexes .idx too.
+            if "ubyte" in posixpath.basename(name):
+                raise ValueError("it does not start as an IDX file does")
             return []
         shape = tuple(np.frombuffer(stream.read(4 * axes), ">u4", axes).tolist())
     dtype = np.dtype(_IDX_TYPES[code])

@@ -2,13 +2,9 @@
 
 import hashlib
 import io
-import struct
-import zipfile
-import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import product
-from tokenize import TokenError
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +12,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from datakit.errors import InputError
+from datakit.media.array_files import ARRAY_DAMAGE, load_numpy
 from datakit.media.members import Member
 from datakit.media.stores import Store
 from datakit.runtime.libraries import require_extra
@@ -49,11 +46,6 @@ _COLUMNS = pl.Schema(
 _KEYS = ("keypoints", "landmarks", "pose", "poses", "data")
 _COMPONENTS = ("POSE_LANDMARKS", "LEFT_HAND_LANDMARKS", "RIGHT_HAND_LANDMARKS")
 _BODY_WRISTS = (15, 16)
-# NumPy parses an array's header as Python source, and allocates whatever size it names.
-_UNREADABLE = (
-    *(ValueError, TypeError, LookupError, EOFError, OSError, NotImplementedError, MemoryError),
-    *(SyntaxError, TokenError, struct.error, zipfile.BadZipFile, zlib.error),
-)
 
 
 @dataclass(frozen=True)
@@ -106,7 +98,7 @@ def read_pose(data: bytes, name: str) -> Pose:
     """Read a `.pose`, `.npy` or `.npz` file of MediaPipe Holistic points. Pickles are refused."""
     try:
         return _pose_file(data, name) if name.lower().endswith(".pose") else _array_file(data, name)
-    except _UNREADABLE as error:
+    except (*ARRAY_DAMAGE, MemoryError) as error:
         remedy = "Save the keypoints again, as one array of numbers."
         raise InputError(f"It cannot be read ({error}).", remedy=remedy, file=name) from error
 
@@ -133,7 +125,7 @@ def _pose_file(data: bytes, name: str) -> Pose:
 
 
 def _array_file(data: bytes, name: str) -> Pose:
-    array, fps = np.load(io.BytesIO(data), allow_pickle=False), None
+    array, fps = load_numpy(io.BytesIO(data), size=len(data), name=name), None
     if not isinstance(array, np.ndarray):
         fps = _rate(array["fps"].item()) if "fps" in array else None
         keys = [key for key in _KEYS if key in array] or [key for key in array if key != "fps"]

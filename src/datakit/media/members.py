@@ -43,7 +43,7 @@ def damaged(error: BaseException, *, file: str | None = None) -> UnreadableMedia
         raise error
     if isinstance(error, OSError) and error.strerror:
         return UnreadableMedia(error.strerror.lower(), file=file)
-    return UnreadableMedia(f"corrupt or truncated ({error})", file=file)
+    return UnreadableMedia(f"corrupt or truncated ({str(error).strip()})", file=file)
 
 
 def changed(file: str) -> Unreachable:

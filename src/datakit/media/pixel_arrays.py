@@ -20,6 +20,9 @@ _SPLIT = re.compile(r"(?<![a-z])[xy]?(train(?:ing)?|val(?:id|idation)?|dev|test(
 IMAGE_ROLES = ("x", "image", "images", "img", "imgs", "data", "pixels", "volumes", "arr_0", "")
 LABEL_ROLES = ("y", "label", "labels", "target", "targets", "class", "classes", "arr_1")
 _CLASS_NAMES = ("label_names", "class_names", "list_classes", "classes")
+_MAX_CLASSES = 1_000_000
+# Beyond these, a file with more pictures than bytes has a damaged header or was never filled.
+_FREE_ROWS = 100_000
 _NOT_PICTURES = re.compile(r"mask|seg|depth|label|pose|keypoint|landmark|embed|feature")
 
 
@@ -82,7 +85,9 @@ def _is_plain(array: StoredArray) -> bool:
 def _column(array: StoredArray, *, is_label: bool) -> pl.Series | None:
     if math.prod(array.shape[1:]) == 1:
         return _as_text(array.load().ravel()).alias("label" if is_label else _role(array))
-    if not is_label or len(array.shape) > 2 or not np.isin(marks := array.load(), (0, 1)).all():
+    if not is_label or len(array.shape) > 2 or array.shape[1] > _MAX_CLASSES:
+        return None
+    if not np.isin(marks := array.load(), (0, 1)).all():
         return None
     if (marks.sum(axis=1) == 1).all():
         return _as_text(marks.argmax(axis=1)).alias("label")
@@ -90,16 +95,23 @@ def _column(array: StoredArray, *, is_label: bool) -> pl.Series | None:
     return pl.Series("labels", lists, pl.List(pl.String))
 
 
-def label_column(arrays: Sequence[StoredArray]) -> pl.Series | None:
-    """The `label` or `labels` in a file of labels: its only array, or the one that is named so."""
+def label_array(arrays: Sequence[StoredArray]) -> StoredArray | None:
+    """The labels in a file of labels: its only array, or the one that is named so."""
     named = (a for a in arrays if _is_plain(a) and (len(arrays) == 1 or _role(a) in LABEL_ROLES))
-    return next((_column(array, is_label=True) for array in named), None)
+    return next((array for array in named if math.prod(array.shape[2:]) == 1), None)
+
+
+def label_column(array: StoredArray) -> pl.Series | None:
+    """The `label` or `labels` that an array gives, if it has one value or is one-hot."""
+    return _column(array, is_label=True)
 
 
 def class_names(arrays: Sequence[StoredArray]) -> list[str]:
     """The names of the classes 0, 1 and so on, if one of the arrays lists them."""
     for array in filter(_is_plain, arrays):
         if _role(array) in _CLASS_NAMES and array.dtype.kind in "SU":
+            if math.prod(array.shape) > _MAX_CLASSES:
+                raise ValueError(f"{array.name} claims over {_MAX_CLASSES:,} classes")
             return _as_text(array.load().ravel()).to_list()
     return []
 
@@ -156,6 +168,9 @@ class ArrayPixels:
             chunks = pictures.chunks()
             if math.prod(_sides(pictures)) > MAX_PIXELS:
                 raise ValueError(f"a row of {pictures.name} has over {MAX_PIXELS:,} pixels")
+            if (rows := pictures.shape[0]) > max(pictures.stored_bytes, _FREE_ROWS):
+                size = pictures.stored_bytes
+                raise ValueError(f"{pictures.name} claims {rows:,} pictures in {size:,} bytes")
             fields, start = self._fields(pictures), 0
             unflatten = Unflattener(square_shape(pictures.shape[1]) or ())
             for chunk in map(_channels_last, chunks):

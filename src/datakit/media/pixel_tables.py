@@ -6,23 +6,18 @@ from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from tokenize import TokenError
 from typing import Protocol
 
 import numpy as np
 import polars as pl
 
 from datakit.errors import InputError
-from datakit.media.array_files import HDF5, array_format, open_array_file, open_npy
+from datakit.media.array_files import ARRAY_DAMAGE, HDF5, array_format, open_array_file, open_npy
 from datakit.media.members import Member, damaged
 from datakit.media.pixels import Pixels, Values
 from datakit.media.scans import MIN_SIDE
 from datakit.media.stores import Store
 from datakit.tables.reading import table_suffix
-from datakit.tables.streams import DAMAGE
-
-# Arrow reports a damaged file as a ValueError. NumPy parses its headers as Python source.
-_BAD_TABLE: tuple[type[Exception], ...] = (*DAMAGE, ValueError, SyntaxError, TokenError)
 
 
 @dataclass(frozen=True)
@@ -89,7 +84,8 @@ def _roughness(pictures: Values) -> int:
 def naming_damage(name: str) -> Iterator[None]:
     try:
         yield
-    except _BAD_TABLE as error:
+    # Arrow too reports a damaged file as a ValueError.
+    except ARRAY_DAMAGE as error:
         raise damaged(error, file=name) from error
 
 

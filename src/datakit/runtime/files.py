@@ -6,15 +6,16 @@ import json
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 from datakit.errors import DatakitError, InputError
 from datakit.runtime.paths import LOCAL_FOLDER
 
+SCRATCH_PREFIX = ".partial-"
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
@@ -90,7 +91,7 @@ class Scratch:
     @property
     def folder(self) -> Path:
         digest = hashlib.sha256(os.fsencode(self.target.name)).hexdigest()
-        return self.target.absolute().with_name(f".partial-{digest[:12]}")
+        return self.target.absolute().with_name(SCRATCH_PREFIX + digest[:12])
 
     @property
     def draft(self) -> Path:
@@ -132,6 +133,20 @@ def scratch_for(target: Path) -> Iterator[Scratch]:
         if isinstance(error, OSError) and str(scratch.folder) in str(error.filename):
             raise OSError(error.errno, error.strerror, str(target)) from error
         raise
+
+
+def abandoned_files(scratch: Path) -> list[Path] | None:
+    """What a killed run left in a scratch folder for the next to delete. None while one is running.
+
+    A folder that was moved aside, and that no draft has yet replaced, is not among them.
+    """
+    work, lock = scratch / "work", scratch / "lock"
+    try:
+        with FileLock(lock, blocking=False) if lock.exists() else nullcontext():
+            left = list(work.glob("draft*")) or [work / "replaced"]
+            return [file for top in left for file in (top, *top.rglob("*")) if file.is_file()]
+    except Timeout:
+        return None
 
 
 @contextmanager

@@ -153,6 +153,16 @@ def _pooled(function: Callable[[Batch], Result], batches: Iterator[Batch]) -> It
             yield from pool(joblib.delayed(function)(batch) for batch in window)
 
 
+def in_own_process(function: Callable[[Batch], Result], argument: Batch) -> Result:
+    """Call a function that may crash the interpreter. If it does, `BrokenExecutor` is raised."""
+    from joblib.externals.loky import ProcessPoolExecutor
+
+    # An empty variable keeps Python's dump of the crash off the terminal.
+    with ProcessPoolExecutor(1, env={"PYTHONFAULTHANDLER": ""}) as pool:
+        result: Result = pool.submit(function, argument).result()
+    return result
+
+
 def stop_pool() -> None:
     """End the pool's processes, which would hold their memory until they are needed again."""
     if _pool_started.is_set():

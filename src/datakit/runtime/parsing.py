@@ -20,6 +20,9 @@ MAX_DEPTH = 48
 MAX_ALIASED_VALUES = 1_000_000
 
 _SPACE = re.compile(r"\s*")
+_HALF_CHARACTER = re.compile(
+    r"\\u[dD](?:[89abAB]..(?!\\u[dD][c-fC-F])|[c-fC-F](?<!\\u[dD][89abAB].{6}))"
+)
 _AS_BRACKETS = bytes.maketrans(b"{}", b"[]")
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
 
@@ -30,8 +33,14 @@ def too_deep(file: Path | str, start: str = "It is") -> InputError:
 
 
 def parse_json(text: str | bytes, *, file: Path | str) -> Any:
-    """The value of a JSON text, or the list of the values of JSON Lines."""
+    """The value of a JSON text, or the list of the values of JSON Lines.
+
+    JSON can spell half a character, as where an emoji was cut. That becomes U+FFFD.
+    """
     values = parse_json_values(text, file=file)
+    if _HALF_CHARACTER.search(text if isinstance(text, str) else text.decode()):
+        units = json.dumps(values, ensure_ascii=False).encode("utf-16", "surrogatepass")
+        values = json.loads(units.decode("utf-16", "replace"))
     return values[0] if len(values) == 1 else values
 
 
@@ -49,7 +58,8 @@ def parse_json_values(
         raise too_deep(file, "It is not valid JSON, or is") from error
     except ValueError as error:
         cause = f"It is not valid JSON: {error}."
-        raise InputError(cause, remedy="Correct it there.", file=file) from error
+        remedy = "Correct it there, or download it again if it was cut short."
+        raise InputError(cause, remedy=remedy, file=file) from error
     if _json_depth(text) > MAX_DEPTH:
         raise too_deep(file)
     return values

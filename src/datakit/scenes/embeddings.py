@@ -1,7 +1,6 @@
 """Embeddings of samples, for scenes and the linear probe: from a timm network, or from a file."""
 
 import hashlib
-import zipfile
 from collections.abc import Iterator, Sequence
 from importlib.metadata import version
 from pathlib import Path, PurePosixPath
@@ -14,6 +13,7 @@ from PIL import Image
 
 from datakit.errors import InputError, concerning
 from datakit.manifest import Manifest
+from datakit.media.array_files import ARRAY_DAMAGE, load_numpy
 from datakit.media.loading import map_images
 from datakit.runtime.cache import open_cache
 from datakit.runtime.libraries import require_extra
@@ -140,7 +140,7 @@ def read_embeddings(file: Path, manifest: Manifest, wanted: NDArray[np.int64]) -
             things = counted(len(manifest), "sample") if names is None else "other names"
             raise InputError(f"It has {counted(len(values), 'row')} for {things}.", remedy=_FORMS)
         chosen = values[wanted if names is None else _places(names, manifest.samples[wanted])]
-        if not np.isfinite(chosen).all():
+        if not (np.abs(chosen) <= np.finfo(np.float32).max).all():
             raise InputError("It has empty or infinite values.", remedy="Compute them again.")
     return chosen.astype(np.float32)
 
@@ -162,9 +162,11 @@ def _open(file: Path) -> tuple[list[str] | None, np.ndarray]:
         return table[key].cast(str).to_list(), values
     try:
         with file.open("rb") as stream:
-            loaded = np.load(stream, allow_pickle=False)
-            arrays = [loaded] if isinstance(loaded, np.ndarray) else list(loaded.values())
-    except (OSError, ValueError, EOFError, MemoryError, zipfile.BadZipFile) as error:
+            loaded = load_numpy(stream, size=file.stat().st_size, name=str(file))
+            parts = [loaded] if isinstance(loaded, np.ndarray) else loaded.values()
+            # Any other file in an .npz comes as bytes.
+            arrays = [part for part in parts if isinstance(part, np.ndarray)]
+    except (*ARRAY_DAMAGE, MemoryError) as error:
         raise InputError(f"It cannot be read: {error}", remedy=_FORMS) from error
     texts = [array.astype(str).ravel().tolist() for array in arrays if array.dtype.kind in "US"]
     return next(iter(texts), None), next((a for a in arrays if a.ndim == 2), np.empty(0))

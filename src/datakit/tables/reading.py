@@ -65,7 +65,8 @@ def _decode(data: bytes, name: str) -> str:
     with open_text(io.BytesIO(data), name=name) as stream:
         text = stream.read()
     if "\0" in text:
-        raise InputError("It is not text.", remedy="Save it as CSV, or copy it again.", file=name)
+        remedy = "Download or copy it again, or save it as CSV or plain text."
+        raise InputError("It is not text.", remedy=remedy, file=name)
     return text
 
 

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
+from textwrap import shorten
 from typing import Any
 from xml.etree import ElementTree
 
@@ -110,10 +111,11 @@ class Annotations:
     def reading(self, name: str, format: str) -> Iterator[None]:
         """Turn a fault in a file that describes many images into an `InputError`."""
         try:
-            yield
+            with np.errstate(all="ignore"):
+                yield
         except MALFORMED as error:
             raise InputError(
-                f"It is not valid {format}: {type(error).__name__} at {error}.",
+                f"It is not valid {format}: {_in_words(error)}.",
                 remedy="Export it again, or leave it out with --exclude.",
                 file=self.inventory.where(name),
             ) from error
@@ -122,9 +124,10 @@ class Annotations:
     def reading_one(self, name: str, format: str) -> Iterator[None]:
         """List one image's annotation file as damaged if it has a fault, and go on."""
         try:
-            yield
+            with np.errstate(all="ignore"):
+                yield
         except (*MALFORMED, InputError) as error:
-            cause = error.cause if isinstance(error, InputError) else error
+            cause = error.cause if isinstance(error, InputError) else _in_words(error)
             self.inventory.skip([name], f"not a {format} annotation: {cause}", damaged=True)
 
     def labels(self, *, are_fractions: bool = False) -> Labels | None:
@@ -156,16 +159,26 @@ class Annotations:
         )
 
 
+def _in_words(error: Exception) -> str:
+    """Say what a parser's error means to the file's owner."""
+    if isinstance(error, KeyError):
+        return f"an entry lacks {error}"
+    detail = shorten(str(error), 120, placeholder=" ...")
+    if isinstance(error, ElementTree.ParseError):
+        return f"its XML is damaged or cut short ({detail})"
+    return f"a value is missing or of the wrong kind ({detail})"
+
+
 def box(label: object, numbers: Iterable[Any], **extra: Any) -> Object:
     """Make an object from its x, y, width and height. Empty values of `extra` are dropped."""
-    x, y, width, height = (round(float(number), 6) for number in numbers)
-    if not math.isfinite(x + y + width + height):
-        raise ValueError(f"the box {[x, y, width, height]}")
+    place = [round(float(number), 6) for number in numbers]
+    if len(place) != 4 or not math.isfinite(sum(place)):
+        raise ValueError(f"the box {place}")
     extra = {key: value for key, value in extra.items() if value not in (None, "", {}, [])}
     return Object(
         label=("" if label is None else str(label).strip()) or "object",
         class_id=0,
-        box=[x, y, width, height],
+        box=place,
         extra=json.dumps(extra, ensure_ascii=False) if extra else None,
     )
 

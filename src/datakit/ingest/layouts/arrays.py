@@ -1,12 +1,13 @@
 """Files of arrays, such as MNIST's and CIFAR's: which to read, and the labels that lie apart."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import polars as pl
 
 from datakit.errors import InputError
 from datakit.ingest.inventory import Inventory
 from datakit.ingest.paths.names import folder_of, name_of, without_suffix, words
+from datakit.ingest.record import is_document
 from datakit.ingest.tables.lists import read_names
 from datakit.media.array_files import (
     CIFAR,
@@ -16,7 +17,14 @@ from datakit.media.array_files import (
     open_cifar,
     why_closed,
 )
-from datakit.media.pixel_arrays import IMAGE_ROLES, LABEL_ROLES, class_names, label_column
+from datakit.media.members import UnreadableMedia
+from datakit.media.pixel_arrays import (
+    IMAGE_ROLES,
+    LABEL_ROLES,
+    class_names,
+    label_array,
+    label_column,
+)
 from datakit.media.pixel_tables import naming_damage
 
 _CLASS_FILES = ("batches.meta", "meta", "batches.meta.txt", "fine_label_names.txt")
@@ -29,6 +37,20 @@ def skip_unusable_arrays(inventory: Inventory) -> None:
             inventory.skip([name], reason)
         elif name.endswith(".gz") and name.removesuffix(".gz") in inventory.store:
             inventory.skip([name], "the packed copy of a file beside it", harmless=True)
+
+
+def skip_damaged_arrays(inventory: Inventory, names: Iterable[str]) -> None:
+    """List the empty batches and damaged HDF5 among files in which no pictures were found."""
+    for name in names:
+        member, kind = inventory.store.member(name), array_format(name)
+        try:
+            if kind == CIFAR and not member.size:
+                raise UnreadableMedia("an empty file")
+            with naming_damage(name):
+                if kind == HDF5 and not is_document(name):
+                    open_array_file(member, name)
+        except UnreadableMedia as problem:
+            inventory.skip([name], problem.reason, damaged=True)
 
 
 def _subject(path: str) -> tuple[str, ...]:
@@ -49,17 +71,20 @@ def with_array_labels(inventory: Inventory, name: str, rows: pl.DataFrame) -> pl
     ]
     for other in sorted(partners, key=lambda other: array_format(other) != array_format(name)):
         with naming_damage(inventory.where(other)):
-            labels = label_column(open_array_file(inventory.store.member(other), other))
-        if labels is None:
-            continue
-        if len(labels) != rows.height:
-            raise InputError(
-                f"It has {len(labels):,} labels, and {name_of(name)} has {rows.height:,} pictures.",
-                remedy="Download both files again, or move this one away.",
-                file=inventory.where(other),
-            )
-        inventory.take_table(other)
-        return rows.with_columns(labels)
+            if (
+                array := label_array(open_array_file(inventory.store.member(other), other))
+            ) is None:
+                continue
+            if (count := array.shape[0]) != rows.height:
+                raise InputError(
+                    f"It has {count:,} labels, and {name_of(name)} has {rows.height:,} pictures.",
+                    remedy="Download both files again, or move this one away.",
+                    file=inventory.where(other),
+                )
+            labels = label_column(array)
+        if labels is not None:
+            inventory.take_table(other)
+            return rows.with_columns(labels)
     return rows
 
 

@@ -41,6 +41,7 @@ def _find_tables(inventory: Inventory, files: MediaFiles) -> list[str]:
     names = inventory.others(lambda name: is_data_file(name) or array_format(name))
     names = list(filter(inventory.allows_table, names))
     tables = [name for name in names if is_pixel_table(store, name)]
+    arrays.skip_damaged_arrays(inventory, sorted({*names} - {*tables}))
     is_chosen = any(n in inventory.given_tables or n in inventory.given_splits for n in tables)
     if is_chosen or not tables or (images <= MAX_ILLUSTRATIONS and files.images_share_a_folder):
         return tables

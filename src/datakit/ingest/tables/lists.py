@@ -1,6 +1,5 @@
 """Turn lists of files into tables: lines of text, and splits in JSON, YAML or MATLAB."""
 
-import io
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -23,6 +22,7 @@ from datakit.ingest.paths.names import (
 from datakit.ingest.splits import as_folds, first_way
 from datakit.runtime.parsing import parse_yaml
 from datakit.runtime.text import counted
+from datakit.tables.matlab import read_vectors
 from datakit.tables.reading import read_json, read_table, read_text
 
 _SUFFIX = r"\.[A-Za-z]\w{2,3}"
@@ -132,6 +132,11 @@ def _splits_by_id(inventory: Inventory, listing: str, flags: str) -> pl.DataFram
     return pl.DataFrame({"path": [*paths.values()], "split": splits} if any(splits) else {})
 
 
+def has_split_keys(data: bytes) -> bool:
+    """Tell whether JSON, which may be damaged, lists something under a key such as `train`."""
+    return _SPLIT_KEY.search(data) is not None
+
+
 def read_document(inventory: Inventory, name: str, data: bytes) -> pl.DataFrame | None:
     """Read a document that lists samples under each split, or files under each class."""
     where, suffix = inventory.where(name), suffix_of(name)
@@ -139,7 +144,7 @@ def read_document(inventory: Inventory, name: str, data: bytes) -> pl.DataFrame 
         document = _read_matlab(data, where)
     elif suffix in (".yaml", ".yml"):
         document = parse_yaml(read_text(data, name=where), file=where, as_text=True)
-    elif suffix == ".json" and (_LISTS_UNDER_KEYS.match(data) or _SPLIT_KEY.search(data)):
+    elif suffix == ".json" and (_LISTS_UNDER_KEYS.match(data) or has_split_keys(data)):
         document = read_json(data, name=where)
     else:
         return None
@@ -162,20 +167,11 @@ def read_document(inventory: Inventory, name: str, data: bytes) -> pl.DataFrame 
 
 def _read_matlab(data: bytes, where: str) -> Any:
     """Read MATLAB's vectors as lists. Numbered sets of them become one mapping each."""
-    from scipy.io import loadmat
-
-    try:
-        arrays = loadmat(io.BytesIO(data), simplify_cells=True)
-    # SciPy raises errors of many types for damaged files, and for those of version 7.3.
-    except Exception as error:
-        raise InputError(f"It cannot be read: {error}", file=where) from error
     divisions: dict[str, dict[str, Any]] = {}
-    for key, array in arrays.items():
-        if getattr(array, "ndim", 0) == 1:
-            short = _SHORT_KEY.fullmatch(key)
-            number, split = (short[2].strip("id"), _SHORT_SPLITS[short[1]]) if short else ("", key)
-            entries = [str(entry).strip().removesuffix(".0") for entry in array.tolist()]
-            divisions.setdefault(number, {})[split] = entries
+    for key, entries in read_vectors(data, name=where).items():
+        short = _SHORT_KEY.fullmatch(key)
+        number, split = (short[2].strip("id"), _SHORT_SPLITS[short[1]]) if short else ("", key)
+        divisions.setdefault(number, {})[split] = entries
     return list(divisions.values())
 
 

@@ -136,7 +136,10 @@ def open_sheets(inventory: Inventory) -> tuple[list[Sheet], dict[str, InputError
         except InputError as error:
             if is_chosen or name in inventory.given_splits:
                 raise
-            failures |= {} if is_guess else {name: error}
+            if not is_guess:
+                failures[name] = error
+            elif not is_text:
+                inventory.skip([name], f"not a list of the files: {error.cause}")
     is_asked = inventory.settings.tiers or inventory.settings.prefix
     if elan and (is_asked or all(sheet.is_guess for sheet in sheets)):
         return [_elan_sheet(inventory, elan)], {}

@@ -9,7 +9,7 @@ from datakit.errors import InputError
 from datakit.ingest.hints import group_named_by
 from datakit.ingest.inventory import Inventory
 from datakit.ingest.paths.matching import FileIndex, Mention, file_columns, named_files
-from datakit.ingest.paths.names import folder_of, split_in_path, suffix_of
+from datakit.ingest.paths.names import folder_of, name_of, split_in_path, suffix_of
 from datakit.ingest.tables.fields import (
     BOX,
     MEASURED,
@@ -19,6 +19,7 @@ from datakit.ingest.tables.fields import (
     to_fields,
 )
 from datakit.ingest.tables.groups import with_a_row_for_each_file
+from datakit.ingest.tables.lists import has_split_keys
 from datakit.ingest.tables.sheets import Sheet, open_sheets, without_header
 from datakit.ingest.tables.sidecars import sidecar_sheets
 from datakit.manifest.schema import FIXED_COLUMNS
@@ -28,6 +29,7 @@ from datakit.tables.columns import find_column
 from datakit.tables.headers import plain_header
 
 _MASK = "\0mask"
+_FILES_TRIED = 20
 
 
 @dataclass(frozen=True)
@@ -223,8 +225,9 @@ def find_side_tables(
     sheets += sidecar_sheets(inventory, files)
     tables = read_side_tables(inventory, sheets, FileIndex(files, masks=masks), labelled=labelled)
     for name, error in failures.items():
-        # A broken table that may hold the labels or the people must not pass for a stray file.
-        signs = (_mentions_a_file(inventory, name, files), not labelled)
+        # A broken table that may hold labels, people or parts must not pass for a stray file.
+        data = inventory.store.read(name)
+        signs = (_mentions_a_file(data, files), not labelled or _lists_parts(data, files))
         if all(signs) if suffix_of(name) in (".json", ".txt") else any(signs):
             raise error
         inventory.skip([name], f"not a readable table: {error.cause}")
@@ -240,7 +243,13 @@ def find_side_tables(
     return tables
 
 
-def _mentions_a_file(inventory: Inventory, table: str, files: Sequence[str]) -> bool:
-    data = inventory.store.read(table).lower()
+def _lists_parts(data: bytes, files: Sequence[str]) -> bool:
+    """Tell a broken list of each part's files from settings, which have keys like `train` too."""
+    some = files[:: 1 + len(files) // _FILES_TRIED]
+    return has_split_keys(data) and any(name_of(name).encode() in data for name in some)
+
+
+def _mentions_a_file(data: bytes, files: Sequence[str]) -> bool:
+    data = data.lower()
     suffixes = {suffix_of(name) for name in files} - {""}
     return any(suffix.encode() in data for suffix in suffixes)

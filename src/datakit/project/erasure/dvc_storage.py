@@ -38,11 +38,11 @@ class Store:
     def delete(self, digests: Iterable[str]) -> None:
         from dvc_data.hashfile.db import get_index
 
+        if self.is_remote:
+            # Or `dvc push` would take them to be there still. First, as the run may be killed.
+            get_index(self.database).clear()
         for digest in digests:
             self.database.delete(digest)
-        if self.is_remote:
-            # As `dvc gc` does. Otherwise `dvc push` would take them to be there still.
-            get_index(self.database).clear()
 
 
 @dataclass(frozen=True)

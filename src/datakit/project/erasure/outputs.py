@@ -26,6 +26,7 @@ from datakit.manifest.storage import is_manifest, read_manifest
 from datakit.project.erasure.traces import Traces
 from datakit.publish.export.record import RECORD_FILE, read_record
 from datakit.runtime.cache import cached_files
+from datakit.runtime.files import SCRATCH_PREFIX, abandoned_files
 from datakit.runtime.outputs import files_in
 from datakit.runtime.paths import LOCAL_FOLDER, project_root
 from datakit.splits.versions.record import VersionRecord
@@ -220,7 +221,10 @@ def _links(folder: Path, traces: Traces) -> Found:
 
 
 def _audits(folder: Path, traces: Traces) -> Found:
-    manifest = folder / audits.MANIFEST
+    manifest, kept = folder / audits.MANIFEST, audits.kept_folder(folder)
+    if (kept / audits.MANIFEST).is_file():
+        holds = traces.withdrawals.matches(read_manifest(kept / audits.MANIFEST)).any()
+        yield [kept / name for name in audits.KEPT], holds
     if manifest.is_file() and audits.holds_an_audit(folder):
         holds = traces.withdrawals.matches(read_manifest(manifest)).any()
         # The report of an audit --against shows the other dataset's pictures too.
@@ -283,8 +287,10 @@ def _caches(folder: Path, traces: Traces) -> Found:
 
 
 def _drafts(folder: Path, traces: Traces) -> Found:
-    """What a killed run left. It may be the only copy of the folder that it was replacing."""
-    yield list(folder.glob(".partial-*/work")), None
+    """What a killed run left. Nothing says whom it shows, and nothing needs it."""
+    for scratch in folder.glob(f"{SCRATCH_PREFIX}*/"):
+        files = abandoned_files(scratch)
+        yield ([scratch], None) if files is None else (files, True)
 
 
 _FINDERS: dict[str, Callable[[Path, Traces], Found]] = {

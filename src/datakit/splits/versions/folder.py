@@ -17,7 +17,7 @@ from pydantic import Field, ValidationError, model_validator
 from datakit.errors import CheckFailed, InputError, NewerFormat
 from datakit.manifest import Manifest, write_manifest
 from datakit.manifest.storage import is_manifest, read_info, read_manifest
-from datakit.runtime.files import local_folder, write_json
+from datakit.runtime.files import SCRATCH_PREFIX, local_folder, write_json
 from datakit.runtime.formats import FORMAT, refuse_newer
 from datakit.runtime.outputs import CURRENT, LISTING
 from datakit.runtime.settings import Settings, describe_invalid
@@ -244,7 +244,7 @@ def recover(directory: Path) -> tuple[Entry, ...]:
             (directory / entry.pending_name).replace(directory / entry.file_name)
     for pending in directory.glob(".v*.pending"):
         pending.unlink()
-    for scratch in directory.glob(".partial-*"):
+    for scratch in directory.glob(f"{SCRATCH_PREFIX}*"):
         shutil.rmtree(scratch, ignore_errors=True)
     if entries:
         _point_at(directory, entries[-1])
