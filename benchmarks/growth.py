@@ -78,11 +78,12 @@ def compare(
             command.split()[0],
             *(f"{timing.seconds:.2f}" for timing in (a, b)),
             f"{b.seconds / a.seconds:.1f}×",
+            f"{b.cpu_seconds / a.cpu_seconds:.1f}× of {a.cpu_seconds:.1f}",
             f"{b.peak_megabytes:.0f}",
         ]
         for command, a, b in zip(commands, small, large, strict=True)
     ]
-    header = ["Command", f"{size:,}, s", f"{10 * size:,}, s", "Ratio", "Peak MB"]
+    header = ["Command", f"{size:,}, s", f"{10 * size:,}, s", "Ratio", "CPU s", "Peak MB"]
     print_table(f"Ten times the {unit}", header, rows)
 
 

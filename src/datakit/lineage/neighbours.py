@@ -1,4 +1,4 @@
-"""Nearest neighbours among vectors of bytes, at a cost for each query that hardly grows."""
+"""Nearest neighbours among vectors of bytes, without comparing all pairs."""
 
 import math
 import tempfile
