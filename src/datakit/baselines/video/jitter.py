@@ -63,6 +63,6 @@ def jittered(clip: SampledClip, random: np.random.Generator) -> Pixels:
     """Draw a frame from each stretch of a clip. A plain array of frames has no others to give."""
     if not isinstance(clip, _JitteredClip):
         return np.asarray(clip)
-    frames = np.asarray(clip.choices.rows[clip.row])
+    frames: Pixels = np.asarray(clip.choices.rows[clip.row])
     starts = np.arange(0, len(frames), _CHOICES)
     return frames[starts + random.integers(_CHOICES, size=len(starts))]

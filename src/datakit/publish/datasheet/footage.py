@@ -61,8 +61,8 @@ def describe_clips(page: Page, evidence: Evidence) -> None:
 def _summary(clips: pl.DataFrame) -> list[str]:
     figures = (
         figure
-        for values in (clips["length"], clips["brightness"])
-        for figure in (values.min(), values.median(), values.max())
+        for values in (pl.col("length"), pl.col("brightness"))
+        for figure in clips.select(low=values.min(), mid=values.median(), high=values.max()).row(0)
     )
     cells = ("unknown" if f is None else f"{f:,.1f}".removesuffix(".0") for f in figures)
     return [f"{len(clips):,}", *cells]
