@@ -130,7 +130,8 @@ class Audit:
         folder = Path(out)
         settings, comparison = self.subject.settings, self.subject.comparison
         files.require_audit_folder(folder, *self.manifest.inputs, *settings.other_inputs)
-        page = self.html()
+        with progress("Drawing the report"):
+            page = self.html()
         summary = json.dumps(self.summary.model_dump(mode="json"), indent=2, ensure_ascii=False)
         # The summary goes first and comes back last, so a folder that has one is whole. Its
         # draft stays open meanwhile, so that audits into one folder take turns.
@@ -218,7 +219,8 @@ def audit(
     with cached, extracting(*_extracts_for(settings)):
         dataset = read_for_verdict(str(path), settings, on_overview)
         stop_pool()
-        subject = _examine(str(path), dataset, settings, folder)
+        with progress("Looking for leaks"):
+            subject = _examine(str(path), dataset, settings, folder)
         findings = _measure(subject)
     result = Audit(str(path), subject, findings, summarise(subject, findings))
     return result if folder is None else result.write(folder)
@@ -238,13 +240,14 @@ def _measure(subject: Subject) -> tuple[Finding, ...]:
     def measure(*kinds: type[Finding]) -> dict[type[Finding], Finding]:
         return {kind: kind.measure(subject) for kind in kinds}
 
-    # Both threads read these, so they are computed first.
-    _ = subject.pictures, subject.embeddings
     tasks = [partial(measure, *(kind for kind in FINDINGS if not kind.runs_aside))]
     tasks += [partial(measure, kind) for kind in FINDINGS if kind.runs_aside]
-    # These settings are the whole process's, so neither thread may be the one to restore them.
-    with threadpool_limits(1, "blas"), decoding_many(), progress("Measuring"):
-        found = ChainMap(*side_by_side(tasks))
+    with progress("Measuring"):
+        # Both threads read these, so they are computed first.
+        _ = subject.pictures, subject.embeddings
+        # These settings are the whole process's, so neither thread may be the one to restore them.
+        with threadpool_limits(1, "blas"), decoding_many():
+            found = ChainMap(*side_by_side(tasks))
     return tuple(found[kind] for kind in FINDINGS)
 
 

@@ -5,6 +5,7 @@ from functools import cache
 from itertools import pairwise
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from datakit.baselines.model import (
     Array,
@@ -15,6 +16,7 @@ from datakit.baselines.model import (
     flattened,
     row_slices,
 )
+from datakit.runtime.parallel import map_slices
 
 # Up to this many pixels, every sum of products of centred 8-bit values is exact in float32.
 _EXACT_IN_FLOAT32 = 2**24 // 128**2
@@ -48,19 +50,26 @@ class NearestNeighbour(StorableModel):
         return probabilities
 
     def _nearest(self, pixels: Pixels) -> Indices:
+        if len(pixels) <= _TILE:
+            return self._search(pixels)
+        # Threads of its own also share the work between the products, which BLAS's would not.
+        with threadpool_limits(1, "blas"):
+            found = map_slices(lambda rows: self._search(pixels[rows]), len(pixels), size=_TILE)
+        return np.concatenate(found)
+
+    def _search(self, pixels: Pixels) -> Indices:
         queries = _centred(pixels)
         nearest = np.zeros(len(queries), np.intp)
         best = np.full(len(queries), -np.inf)
         for known in row_slices(len(self._pixels), per_row=1, elements=_TILE):
             images = _centred(self._pixels[known])
             half_norms = np.einsum("ij,ij->i", images, images) / 2
-            for rows in row_slices(len(queries), per_row=1, elements=_TILE):
-                closeness = queries[rows] @ images.T
-                closeness -= half_norms
-                closest = closeness.argmax(axis=1)
-                scores = closeness[np.arange(len(closest)), closest]
-                nearest[rows] = np.where(scores > best[rows], closest + known.start, nearest[rows])
-                best[rows] = np.maximum(scores, best[rows])
+            closeness = queries @ images.T
+            closeness -= half_norms
+            closest = closeness.argmax(axis=1)
+            scores = closeness[np.arange(len(closest)), closest]
+            nearest = np.where(scores > best, closest + known.start, nearest)
+            best = np.maximum(scores, best)
         return nearest
 
     def arrays(self) -> dict[str, Array]:

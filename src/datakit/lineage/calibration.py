@@ -157,7 +157,7 @@ def _made_image_groups(
 
     def greys() -> Iterator[Bytes]:
         for hashes, batch in map_images(
-            originals, derive, description="Making derivatives", max_side=READ_SIDE
+            originals, derive, description="Making derivatives", max_side=READ_SIDE, threads=True
         ):
             described.append(hashes)
             yield from batch

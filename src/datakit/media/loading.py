@@ -1,7 +1,7 @@
 """Loading a manifest's media in row order, streamed, and checked against the recorded SHA-256."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, nullcontext
 from functools import partial
 from itertools import islice
 from typing import TypeVar
@@ -19,13 +19,17 @@ from datakit.media.members import MAX_FILE_BYTES
 from datakit.media.pixels import Pixels, resize_grey, to_grey
 from datakit.media.remote import fetched
 from datakit.media.video.clip import Clip
-from datakit.runtime.parallel import map_batches
+from datakit.runtime.parallel import MAX_THREADS, job_count, map_batches
 
 Result = TypeVar("Result")
 Picture = Pixels | Image.Image
 
 _BATCH_SAMPLES = 512
 _BATCH_PIXELS = 8 << 20
+# Threads start at once, so they can share even a few images.
+_THREADED_BATCH_PIXELS = 1 << 20
+# From this size on, nearly all the time goes to the decoder, which lets other threads run.
+_THREADED_PIXELS = 1 << 17
 # A photograph decoded at this size or more shrinks to nearly the square that the whole would.
 _DETAIL_SIDE = 500
 _PIXELS_IF_UNKNOWN = 1 << 20
@@ -33,11 +37,11 @@ _PIXELS_IF_UNKNOWN = 1 << 20
 _STRIP = 8
 
 
-def _batch_sizes(manifest: Manifest) -> list[int]:
+def _batch_sizes(manifest: Manifest, most: int = _BATCH_PIXELS) -> list[int]:
     """Runs of samples that are few enough, and small enough, to decode at once."""
     pixels = (pl.col("width").cast(pl.Int64) * pl.col("height")).fill_null(_PIXELS_IF_UNKNOWN)
     cost = pixels.clip(lower_bound=_BATCH_PIXELS // _BATCH_SAMPLES)
-    batch = (cost.cum_sum() - cost) // _BATCH_PIXELS
+    batch = (cost.cum_sum() - cost) // most
     return manifest.samples.select(batch.rle().struct.field("len")).to_series().to_list()
 
 
@@ -127,11 +131,23 @@ def read_encoded(manifest: Manifest) -> Iterator[bytes]:
 
 
 def _map_samples(
-    manifest: Manifest, function: Callable[[list[Sample]], Result], description: str
+    manifest: Manifest,
+    function: Callable[[list[Sample]], Result],
+    description: str,
+    *,
+    threads: bool = False,
 ) -> Iterator[Result]:
-    sizes = _batch_sizes(manifest)
+    sizes = _batch_sizes(manifest, _THREADED_BATCH_PIXELS if threads else _BATCH_PIXELS)
     batches = _batches(manifest, sizes)
-    return map_batches(function, batches, description=description, total=len(sizes))
+    with decoding_many() if threads else nullcontext():
+        yield from map_batches(
+            function, batches, description=description, total=len(sizes), threads=threads
+        )
+
+
+def _suits_threads(manifest: Manifest) -> bool:
+    pixels = (pl.col("width").cast(pl.Int64) * pl.col("height")).median().fill_null(0)
+    return job_count() <= MAX_THREADS and manifest.samples.select(pixels).item() >= _THREADED_PIXELS
 
 
 def _apply(
@@ -146,9 +162,14 @@ def map_images(
     *,
     description: str,
     max_side: int | None = None,
+    threads: bool = False,
 ) -> Iterator[Result]:
-    """Yield `function(images)` for consecutive batches. It must pickle, to run in the pool."""
-    return _map_samples(manifest, partial(_apply, function, max_side), description)
+    """Yield `function(images)` for consecutive batches. It must pickle, to run in the pool.
+
+    `threads` suits a few hundred images, which would not repay the start of a pool.
+    """
+    apply = partial(_apply, function, max_side)
+    return _map_samples(manifest, apply, description, threads=threads)
 
 
 def _side_for(picture: Picture, max_side: int) -> int:
@@ -194,7 +215,8 @@ def map_pictures(
 
     What was decoded as a small array stays one, which is much faster.
     """
-    return _map_samples(manifest, partial(_apply_to_pictures, function, max_side), description)
+    apply = partial(_apply_to_pictures, function, max_side)
+    return _map_samples(manifest, apply, description, threads=_suits_threads(manifest))
 
 
 def grey_squares(images: Sequence[Picture], size: int) -> Pixels:

@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import partial
+from itertools import accumulate
 from typing import Any
 
 import cv2
@@ -17,8 +19,10 @@ from datakit.manifest import Manifest
 from datakit.media.extracts import Extract
 from datakit.media.video.clip import CLIP_COLUMNS, is_clip
 from datakit.runtime.cache import Cache, open_cache
+from datakit.runtime.compiling import compiled
 
 Bytes = NDArray[np.uint8]
+Sums = NDArray[np.float64]
 
 SIDE = 64
 CLIP_FRAMES = 3
@@ -43,11 +47,9 @@ _SCHEMA = pl.Schema(
     }
 )
 
-_Y, _X = np.mgrid[:SIDE, :SIDE]
 # Dithering shares a value between its two nearest bins, at the cost of one addition.
 _DITHER = np.random.default_rng(0).integers(0, 256, (3, SIDE, SIDE), np.int16)
 _LEVELS = np.arange(256)
-_RING = ((0, 0), (0, 1), (0, 2), (1, 2), (2, 2), (2, 1), (2, 0), (1, 0))
 
 
 def _scale(positions: NDArray[Any], bins: int) -> NDArray[np.int16]:
@@ -62,15 +64,44 @@ _ENERGY = _scale(np.log1p(2 * np.arange(1024)) / 5.6, _ENERGIES)
 _DX, _DY = np.mgrid[-255:256, -255:256]
 _ANGLE = np.rint(np.arctan2(_DY, _DX) % np.pi / np.pi * _ANGLES * 256).astype(np.int16).ravel()
 _STRENGTH = np.rint(16 * np.hypot(_DX, _DY) ** 0.5).ravel()
-_QUARTER = (2 * _Y // SIDE * 2 + 2 * _X // SIDE) * _TONES
-_CELL = (_GRID * _Y // SIDE * _GRID + _GRID * _X // SIDE) * _ANGLES
+# Where each view starts in a descriptor.
+_COLOUR, _TINT, _QUARTERS, _GRAIN, _SHARPNESS, _SHAPE, _LENGTH = accumulate(
+    VIEWS.values(), initial=0
+)
 
 
-def _histograms(bins: NDArray[Any], length: int, weights: NDArray[Any] | None = None) -> Any:
-    """A histogram for each picture of a stack."""
-    shifted = bins + length * np.arange(len(bins))[:, None, None]
-    flat = None if weights is None else weights.ravel()
-    return np.bincount(shifted.ravel(), flat, len(bins) * length).reshape(len(bins), length)
+@partial(compiled, nogil=True)
+def _count(lab: Bytes, angles: NDArray[np.int16], strengths: Sums, sums: Sums) -> None:
+    """Add up each picture's histograms. The two tables are by gradient, and too large to embed."""
+    for picture in range(len(lab)):
+        pixels, out = lab[picture], sums[picture]
+        for y in range(SIDE):
+            up, down = max(y - 1, 0), min(y + 1, SIDE - 1)
+            for x in range(SIDE):
+                back, on = max(x - 1, 0), min(x + 1, SIDE - 1)
+                level, a, b = np.int64(pixels[y, x, 0]), pixels[y, x, 1], pixels[y, x, 2]
+                first, second, third = _DITHER[0, y, x], _DITHER[1, y, x], _DITHER[2, y, x]
+                light, tone = (_LIGHT[level] + first) >> 8, (_TONE[level] + first) >> 8
+                hue = ((_HUE[a] + second) >> 8) * _HUES + ((_HUE[b] + third) >> 8)
+                out[_COLOUR + light * _HUES * _HUES + hue] += 1
+                out[_TINT + tone] += a - 128.0
+                out[_TINT + _TONES + tone] += b - 128.0
+                out[_QUARTERS + (2 * y // SIDE * 2 + 2 * x // SIDE) * _TONES + tone] += 1
+
+                above, below = np.int64(pixels[up, x, 0]), np.int64(pixels[down, x, 0])
+                left, right = np.int64(pixels[y, back, 0]), np.int64(pixels[y, on, 0])
+                bar = level + 1
+                pattern = (pixels[up, back, 0] > bar) + 2 * (above > bar)
+                pattern += 4 * (pixels[up, on, 0] > bar) + 8 * (right > bar)
+                pattern += 16 * (pixels[down, on, 0] > bar) + 32 * (below > bar)
+                pattern += 64 * (pixels[down, back, 0] > bar) + 128 * (left > bar)
+                out[_GRAIN + pattern] += 1
+                energy = (_ENERGY[abs(4 * level - above - right - below - left)] + second) >> 8
+                out[_SHARPNESS + light * _ENERGIES + energy] += 1
+                gradient = (right - left + 255) * 511 + below - above + 255
+                angle = ((angles[gradient] + third) >> 8) % _ANGLES
+                cell = _GRID * y // SIDE * _GRID + _GRID * x // SIDE
+                out[_SHAPE + cell * _ANGLES + angle] += strengths[gradient]
 
 
 def _roots(histograms: NDArray[Any]) -> Any:
@@ -81,27 +112,17 @@ def describe(squares: Bytes) -> Bytes:
     """The descriptor of each RGB square. Whole numbers make it the same on every processor."""
     stacked = cv2.cvtColor(squares.reshape(-1, SIDE, 3), cv2.COLOR_RGB2Lab)
     lab = np.asarray(stacked, np.uint8).reshape(squares.shape)
-    lightness, a, b = (np.ascontiguousarray(lab[..., channel]) for channel in range(3))
-    light, tone = ((scale.take(lightness) + _DITHER[0]) >> 8 for scale in (_LIGHT, _TONE))
-    hue = ((_HUE.take(a) + _DITHER[1]) >> 8) * _HUES + ((_HUE.take(b) + _DITHER[2]) >> 8)
-    quarters = _histograms(tone + _QUARTER, VIEWS["light"])
+    sums = np.zeros((len(lab), _LENGTH))
+    _count(lab, _ANGLE, _STRENGTH, sums)
+    colour, tint, quarters, grain, sharpness, shape = np.hsplit(
+        sums, [_TINT, _QUARTERS, _GRAIN, _SHARPNESS, _SHAPE]
+    )
     tones = quarters.reshape(-1, 4, _TONES).sum(axis=1) + 16
-    tints = [_histograms(tone, _TONES, channel - 128.0) / tones for channel in (a, b)]
-
-    padded = np.pad(lightness.astype(np.int16), ((0, 0), (1, 1), (1, 1)), mode="edge")
-    centre, ring = padded[:, 1:-1, 1:-1], [padded[:, y : y + SIDE, x : x + SIDE] for y, x in _RING]
-    above, right, below, left = ring[1::2]
-    patterns = sum((other > centre + 1) * np.uint8(1 << bit) for bit, other in enumerate(ring))
-    energy = (_ENERGY.take(np.abs(4 * centre - above - right - below - left)) + _DITHER[1]) >> 8
-    gradient = (right - left + 255).astype(np.int32) * 511 + (below - above + 255)
-    angle = ((_ANGLE.take(gradient) + _DITHER[2]) >> 8) % _ANGLES
     parts = [
-        _roots(_histograms(light * _HUES**2 + hue, VIEWS["colour"])),
-        128 + 3 * np.hstack(tints),
-        _roots(quarters),
-        _roots(_histograms(np.asarray(patterns), VIEWS["grain"])),
-        _roots(_histograms(light * _ENERGIES + energy, VIEWS["sharpness"])),
-        2 * np.sqrt(_histograms(_CELL + angle, VIEWS["shape"], _STRENGTH.take(gradient))),
+        _roots(colour),
+        128 + 3 * (tint / np.tile(tones, 2)),
+        *map(_roots, (quarters, grain, sharpness)),
+        2 * np.sqrt(shape),
     ]
     return np.asarray(np.rint(np.hstack(parts)).clip(0, 255), np.uint8)
 
@@ -126,10 +147,7 @@ def _camera_and_time(picture: Image.Image | Bytes) -> tuple[str | None, int | No
 
 def _describe_images(pictures: Sequence[Image.Image | Bytes]) -> pl.DataFrame:
     squares = np.stack([square(picture) for picture in pictures])
-    # In small stacks, which stay in the processor's cache.
-    descriptors = np.concatenate(
-        [describe(squares[at : at + 8]) for at in range(0, len(squares), 8)]
-    )
+    descriptors = describe(squares)
     cameras, times = zip(*map(_camera_and_time, pictures), strict=True)
     rows = pl.DataFrame({"descriptor": descriptors, "camera": cameras, "time": times}, _SCHEMA)
     return rows.hstack(measure_pictures(pictures, squares))

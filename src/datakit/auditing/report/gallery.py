@@ -4,6 +4,7 @@ import base64
 import io
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 
 import numpy as np
 import polars as pl
@@ -14,6 +15,7 @@ from datakit.ingest.layouts.dicom import BURNED_IN
 from datakit.manifest import Manifest
 from datakit.manifest.ids import key_codes, known_ids
 from datakit.media.decoding import shrink
+from datakit.media.loading import map_images
 from datakit.media.video.clip import is_clip
 
 _MIN_PAIRS, _MAX_PAIRS = 6, 24
@@ -151,8 +153,9 @@ class Gallery:
         rows = self.manifest.samples.filter(wanted).sort("path", "row")
         if rows.is_empty():
             return
-        decoded = media.read_images(self.manifest.with_samples(rows), max_side=_THUMBNAIL_SIDE)
-        images = dict(zip(rows["sample_id"], decoded, strict=True))
+        shown, doing = self.manifest.with_samples(rows), "Reading the report's pictures"
+        decoded = map_images(shown, list, description=doing, max_side=_THUMBNAIL_SIDE, threads=True)
+        images = dict(zip(rows["sample_id"], chain.from_iterable(decoded), strict=True))
         captioned = rows.filter(BURNED_IN)["sample_id"] if BURNED_IN in rows else ()
         sides = dict.fromkeys(images, _THUMBNAIL_SIDE) | dict.fromkeys(captioned, _ILLEGIBLE_SIDE)
         for sample_id, image in images.items():
