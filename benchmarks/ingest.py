@@ -15,7 +15,7 @@ from PIL import Image
 from benchmarks.harness import DATAKIT, data_folder, peer, race, report, sized
 from datakit import ingest, media
 
-PHOTOS = sized(60)
+PNGS, PHOTOS = sized(100_800), sized(60)
 
 
 def write_small_pngs(folder: Path, pixels: np.ndarray, count: int) -> Path:
@@ -51,9 +51,8 @@ def main() -> None:
     loops = {"ImageHash, two processes": "hash", "Pillow decoding only, two processes": "decode"}
     with tempfile.TemporaryDirectory() as name:
         scratch, out = Path(name), Path(name, "out")
-        for count in (sized(10_080), sized(100_800)):
-            folder = write_small_pngs(scratch / str(count), pixels, count)
-            compare(f"Ingest {count:,} PNGs of 28 × 28", folder, loops, out)
+        folder = write_small_pngs(scratch / "small", pixels, PNGS)
+        compare(f"Ingest {PNGS:,} PNGs of 28 × 28", folder, loops, out)
         folder = write_phone_jpegs(scratch / "phone", photos)
         compare(f"Ingest {PHOTOS} JPEGs of 12 megapixels", folder, loops, out)
         compare("Ingest the Sign Language MNIST CSVs", tables, {"pandas and ImageHash": "csv"}, out)

@@ -249,16 +249,16 @@ def test_link_aligns_and_describes_on_the_workers(scheduler, draw, tmp_path, mon
 def test_a_worker_that_is_killed_midway_changes_nothing(dataset, scheduler, tmp_path, monkeypatch):
     address, workers = scheduler
     local = ingest.read_dataset(dataset)
-    describe, marker = describing._describe_with_keys, tmp_path / "killed"
+    describe, marker = describing._describe_members, tmp_path / "killed"
 
-    def dying(members):
+    def dying(extracts, members):
         if members[0].path.endswith("/b/15.png") and not marker.exists():
             marker.write_text(str(os.getpid()))
             os.kill(os.getpid(), 9)
-        return describe(members)
+        return describe(extracts, members)
 
     monkeypatch.setenv("DATAKIT_SCHEDULER", address)
     monkeypatch.setattr(describing, "_BATCH_FILES", 1)
-    monkeypatch.setattr(describing, "_describe_with_keys", dying)
+    monkeypatch.setattr(describing, "_describe_members", dying)
     assert same(ingest.read_dataset("s3://bucket/signs"), local)
     assert workers[int(marker.read_text())].wait() == -9

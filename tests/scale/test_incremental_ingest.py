@@ -19,9 +19,9 @@ def decoded(monkeypatch):
     """The names of the files that are decoded."""
     names, describe = [], describing._describe_members
 
-    def spy(members):
+    def spy(extracts, members):
         names.extend(os.path.basename(member.path) for member in members)  # noqa: PTH119
-        return describe(members)
+        return describe(extracts, members)
 
     monkeypatch.setattr(describing, "_describe_members", spy)
     return names
@@ -65,12 +65,12 @@ def test_an_interrupted_run_resumes(tmp_path, draw, ingested, decoded, monkeypat
     monkeypatch.setattr(cache, "_SECONDS_BETWEEN_WRITES", -1)
     describe = describing._describe_members
 
-    def stopping(members):
+    def stopping(extracts, members):
         if len(decoded) == 12:
             # All that a killed process would leave.
             shutil.copytree(out.parent, tmp_path / "killed")
             raise KeyboardInterrupt
-        return describe(members)
+        return describe(extracts, members)
 
     with monkeypatch.context() as patch, pytest.raises(AssertionError):
         patch.setattr(describing, "_describe_members", stopping)
