@@ -121,3 +121,39 @@ def test_embeddings_with_any_damaged_byte_are_read_or_refused(photos, tmp_path):
         except InputError:
             refused += 1
     assert refused > len(whole) / 2
+
+
+def test_row_numbers_beside_embeddings_are_no_feature(photos, tmp_path):
+    rows = (f"{at},{name},0.{at},{at % 2}" for at, name in enumerate(NAMES))
+    (file := tmp_path / "embeddings.csv").write_text("\n".join([",path,0,1", *rows]))
+    found = read_embeddings(file, ingest.read_dataset(photos), np.arange(3))
+    assert np.allclose(found, [[0, 0], [0.1, 1], [0.2, 0]])
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_parts_listed_as_names_and_as_records_may_come_in_any_order(photos, order):
+    parts = [("test", NAMES[:1]), ("training", [{"image": n, "label": n[:3]} for n in NAMES[1:]])]
+    (photos / "dataset.json").write_text(json.dumps(dict(parts[::order])))
+    samples = ingest.read_dataset(photos).samples.sort("path")
+    assert samples["split"].to_list() == ["test", "train", "train"]
+
+
+@pytest.mark.parametrize("legend", ["class,c1,c2,c3\nsky,1,2,3", "id,B,G,R,Name\n0,3.0,2,1,sky"])
+def test_the_colours_of_masks_are_found_by_their_headers(tmp_path, legend):
+    for at, pixels in enumerate(PIXELS):
+        for folder, image in ("images", Image.fromarray(pixels)), ("masks", Image.new("L", (8, 8))):
+            (tmp_path / folder).mkdir(exist_ok=True)
+            image.save(tmp_path / folder / f"{at}.png")
+    (tmp_path / "class_dict.csv").write_text(legend)
+    record = ingest.read_dataset(tmp_path).record(ingest.IngestRecord)
+    assert record.mask_names == {"#010203": "sky"}
+
+
+def test_hdf5_whose_text_ends_in_zeros_does_not_hang(tmp_path):
+    with h5py.File(file := tmp_path / "data.h5", "w") as arrays:
+        arrays.update(images=PIXELS, labels=["cat", "cat", "dog" * 3000])
+    assert ingest.read_dataset(tmp_path).label_map.names == ("cat", "dog" * 3000)
+    whole = file.read_bytes()
+    file.write_bytes(whole[: whole.index(b"GCOL") + 40].ljust(len(whole), b"\0"))
+    with pytest.raises(InputError, match=r"data\.h5.*its text is damaged"):
+        ingest.read_dataset(tmp_path)

@@ -16,6 +16,7 @@ from datakit.media.kinds import is_image
 from datakit.media.masks import colour_name, describe_masks
 from datakit.runtime.parsing import parse_json
 from datakit.runtime.text import counted, listed
+from datakit.tables.headers import plain_header
 from datakit.tables.reading import read_table
 
 _NOT_MASKS = frozenset({"depth", "depths", "disparity"})
@@ -131,7 +132,9 @@ def skip_other_forms(inventory: Inventory, pairs: Mapping[str, str]) -> None:
 def read_class_names(inventory: Inventory) -> dict[str, str]:
     """Find the name of each mask value, in the order that the dataset gives them."""
     for name in sorted(inventory.others(lambda name: name_of(name) in _LEGENDS), key=len):
-        with suppress(InputError, LookupError, ValueError, TypeError, AttributeError):
+        with suppress(
+            InputError, LookupError, ValueError, TypeError, AttributeError, OverflowError
+        ):
             return _LEGENDS[name_of(name)](inventory, name)
     return {}
 
@@ -153,8 +156,13 @@ def _from_lines(inventory: Inventory, name: str) -> dict[str, str]:
 
 
 def _from_colours(inventory: Inventory, name: str) -> dict[str, str]:
-    rows = read_table(inventory.store.read(name), name=name).rows()
-    names = {colour_name(*map(int, colour)): str(text) for text, *colour in rows}
+    table = read_table(inventory.store.read(name), name=name)
+    headers = {plain_header(header): header for header in table.columns}
+    named = [headers.get(band) or headers.get(band[0]) for band in ("red", "green", "blue")]
+    bands = [*filter(None, named)] if all(named) else table.columns[1:]
+    labels = table[headers.get("name") or table.drop(bands).columns[0]]
+    colours = ([round(float(level)) for level in row] for row in table.select(bands).rows())
+    names = {colour_name(*colour): str(text) for colour, text in zip(colours, labels, strict=True)}
     inventory.take_label_file(name)
     return names
 

@@ -15,11 +15,12 @@ import numpy as np
 from numpy.lib import format as npy
 
 from datakit.errors import InputError
+from datakit.media.hdf5 import open_hdf5
 from datakit.media.listing import list_archive
 from datakit.media.members import Member, Spool, UnreadableMedia
 from datakit.media.pickles import read_arrays
 from datakit.media.pixels import Values
-from datakit.media.scans import why_missing
+from datakit.media.scans import NUMPY_SIGNATURE, why_missing
 from datakit.tables.streams import DAMAGE, check_expansion, decompressed
 
 NUMPY, IDX, HDF5, CIFAR = "NumPy arrays", "IDX files", "HDF5 arrays", "CIFAR batches"
@@ -118,6 +119,10 @@ def read_npy_header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[
 
 def load_numpy(stream: IO[bytes], *, size: int, name: str) -> Any:
     """`np.load` for a file of `size` bytes from outside. It refuses pickles and runaway sizes."""
+    # NumPy takes anything else for a pickle, and advises loading it unsafely.
+    if not stream.read(len(NUMPY_SIGNATURE)).startswith((NUMPY_SIGNATURE, b"PK\3\4", b"PK\5\6")):
+        raise ValueError("it is damaged, or no .npy or .npz file")
+    stream.seek(0)
     loaded = np.load(stream, allow_pickle=False)
     if not isinstance(loaded, np.ndarray):
         check_expansion(size, sum(part.file_size for part in loaded.zip.infolist()), name=name)
@@ -182,16 +187,8 @@ def _open_hdf5(member: Member, name: str) -> list[StoredArray]:
 
     member, arrays = Spool().seekable(member), []
 
-    @contextmanager
-    def opened() -> Iterator[Any]:
-        try:
-            with member.open() as stream, h5py.File(stream, "r") as file:
-                yield file
-        except (RuntimeError, KeyError, TypeError, OverflowError) as error:
-            raise ValueError(error) from error
-
     def read(path: str, step: int) -> Iterator[Values]:
-        with opened() as file:
+        with open_hdf5(member) as file:
             stored = file[path]
             # HDF5 unpacks a whole chunk to read any part of it.
             chunk = stored.chunks or (1,)
@@ -206,7 +203,7 @@ def _open_hdf5(member: Member, name: str) -> list[StoredArray]:
             rows = partial(read, path)
             arrays.append(StoredArray(str(path), item.shape, dtype, rows, member.size, True))
 
-    with opened() as file:
+    with open_hdf5(member) as file:
         file.visititems(note)
     # With `image` in the singular and no value for each row, the file holds one patient's scan.
     scans = [array for array in arrays if array.name in _ONE_SCAN and len(array.shape) in (2, 3)]

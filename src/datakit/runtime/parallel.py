@@ -157,8 +157,8 @@ def in_own_process(function: Callable[[Batch], Result], argument: Batch) -> Resu
     """Call a function that may crash the interpreter. If it does, `BrokenExecutor` is raised."""
     from joblib.externals.loky import ProcessPoolExecutor
 
-    # An empty variable keeps Python's dump of the crash off the terminal.
-    with ProcessPoolExecutor(1, env={"PYTHONFAULTHANDLER": ""}) as pool:
+    # The variable keeps a dump of the crash off the terminal. The timeout ends an orphaned worker.
+    with ProcessPoolExecutor(1, timeout=30, env={"PYTHONFAULTHANDLER": ""}) as pool:
         result: Result = pool.submit(function, argument).result()
     return result
 

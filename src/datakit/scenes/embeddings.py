@@ -140,8 +140,11 @@ def read_embeddings(file: Path, manifest: Manifest, wanted: NDArray[np.int64]) -
             things = counted(len(manifest), "sample") if names is None else "other names"
             raise InputError(f"It has {counted(len(values), 'row')} for {things}.", remedy=_FORMS)
         chosen = values[wanted if names is None else _places(names, manifest.samples[wanted])]
-        if not (np.abs(chosen) <= np.finfo(np.float32).max).all():
-            raise InputError("It has empty or infinite values.", remedy="Compute them again.")
+        if not (is_whole := (np.abs(chosen) <= np.finfo(np.float32).max).all(axis=1)).all():
+            sample = manifest.samples.row(int(wanted[is_whole.argmin()]), named=True)
+            first = sample["path"] if sample["row"] is None else sample["sample_id"]
+            cause = f"It has empty or infinite values, or ones that are no number, as for {first}."
+            raise InputError(cause, remedy="Compute them again.")
     return chosen.astype(np.float32)
 
 
@@ -158,7 +161,7 @@ def _open(file: Path) -> tuple[list[str] | None, np.ndarray]:
             return table[key].cast(str).to_list(), np.array(rows.to_list(), np.float32)
         numbers = table.drop(key, find_field(table, "label") or key)
         numbers = numbers.select(pl.all().cast(pl.Float32, strict=False))
-        values = numbers.select(c.name for c in numbers if c.count()).to_numpy()
+        values = numbers.select(c.name for c in numbers if _is_feature(c)).to_numpy()
         return table[key].cast(str).to_list(), values
     try:
         with file.open("rb") as stream:
@@ -170,6 +173,14 @@ def _open(file: Path) -> tuple[list[str] | None, np.ndarray]:
         raise InputError(f"It cannot be read: {error}", remedy=_FORMS) from error
     texts = [array.astype(str).ravel().tolist() for array in arrays if array.dtype.kind in "US"]
     return next(iter(texts), None), next((a for a in arrays if a.ndim == 2), np.empty(0))
+
+
+def _is_feature(column: pl.Series) -> bool:
+    """Tell numbers from text, and from the row numbers that pandas and R write first."""
+    counts_rows = (
+        len(column) > 2 and column[0] in (0, 1) and (column.diff()[1:].eq_missing(1)).all()
+    )
+    return column.count() > 0 and not counts_rows
 
 
 def _places(names: Sequence[str], samples: pl.DataFrame) -> list[int]:

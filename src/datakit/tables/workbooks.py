@@ -53,6 +53,9 @@ def _check_ods_sheets(xml: bytes) -> None:
 def _check_xls(data: bytes) -> None:
     """Measure the sheets of an Excel 97 workbook, a stream of records inside a compound file."""
     with olefile.OleFileIO(io.BytesIO(data)) as book:
+        # olefile follows a stream for as long as it claims to be, even round a loop.
+        if any(entry.size > len(data) for entry in book.direntries if entry):
+            raise ValueError("it is cut short")
         stream = b"".join(book.openstream(n).read() for n in ("Workbook", "Book") if book.exists(n))
     at = spanned = height = width = filled = 0
     while at < len(stream):

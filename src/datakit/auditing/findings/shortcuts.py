@@ -149,10 +149,10 @@ def _concern(cues: list[CueScores], scores: ShortcutScores, subject: Subject) ->
     else:
         detail = first.detail or f"{first.clean.estimate:.0%} over all labels, {chance}"
         message = f"{name} alone tells {first.label!r} from the other labels ({detail})"
+        if len(cues) > 1:
+            message += f", and so can {listed([each.cue for each in cues[1:]])}"
         ending = "a bias that no split removes"
         advice = "Make that alike for all labels, or test on data that was collected elsewhere."
-    if others := [each.cue for each in cues[1:]]:
-        message += f", and so can {listed(others)}" if first.cause == "bias" else ""
     return Concern(
         kind="shortcut",
         severity="warning",

@@ -19,7 +19,7 @@ from datakit.runtime.paths import project_root
 from datakit.splits import open_manifest
 from datakit.splits.reasons import WITHDRAWN
 from datakit.splits.versions.record import VersionRecord
-from datakit.tables.reading import read_json
+from datakit.tables.reading import read_json, read_table
 
 _LINKS_SUFFIX = ".links.parquet"
 
@@ -108,7 +108,7 @@ class Dataset:
             return LINKS.to_frame()
         ids, rows = self.samples["sample_id"], pl.int_range(len(self.samples), eager=True)
         ends = pl.col("first", "second").replace_strict(ids, rows, default=None)
-        links = pl.read_parquet(file, columns=LINKS.names()).with_columns(ends)
+        links = read_table(file).select(LINKS.names()).with_columns(ends)
         return links.drop_nulls(["first", "second"]).cast(LINKS)
 
 

@@ -88,7 +88,7 @@ class Session:
         # Absolute, since auditing again changes the working directory.
         media, decisions = (each and each.absolute() for each in (media, settings.decisions))
         self._open = partial(Dataset.open, path.absolute(), media=media, decisions=decisions)
-        self.templates = open_manifest(settings.templates) if settings.templates else None
+        self._templates = settings.templates and settings.templates.absolute()
         self.person = settings.name or getpass.getuser()
         self._path, self._withdrawals = path.absolute(), find_withdrawals(path).entries
         dataset = self._open()
@@ -107,16 +107,18 @@ class Session:
 
     def _load(self, dataset: Dataset) -> None:
         groups = Groups(dataset)
+        templates = open_manifest(self._templates) if self._templates else None
         found = {
             queues.CROSSING: queues.crossing_links(groups),
             queues.NEAR: None,
             queues.SCENES: queues.shared_scenes(groups),
             queues.IDS: queues.suspect_ids(dataset),
             queues.LABELS: queues.suspect_labels(dataset),
-            queues.TAKES: queues.takes(dataset, self.templates),
+            queues.TAKES: queues.takes(dataset, templates),
         }
         with self.lock:
             self.dataset, self.groups, self.queues = dataset, groups, found
+            self.templates = templates
             self._read: tuple[str, Standing] | None = None
             self._has_sought = False
             self.standing()

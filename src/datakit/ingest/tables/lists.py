@@ -228,7 +228,8 @@ def _record(entry: Any) -> dict[str, Any]:
 
 def _table(records: Sequence[Mapping[str, Any]], where: str) -> pl.DataFrame:
     """Make a table with the files first. One split may list names where another has records."""
-    key = next((key for key in _FILE_KEYS if key in records[0]), next(iter(records[0])))
+    first = next((r for r in records if r.keys() != {"path", "split"}), records[0])
+    key = next((key for key in _FILE_KEYS if key in first), next(iter(first)))
     rows = [
         {key: r["path"], "split": r["split"]} if len(r) == 2 and "path" in r else r for r in records
     ]

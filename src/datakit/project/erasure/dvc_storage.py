@@ -36,12 +36,13 @@ class Store:
         return self.database.fs.open(self.database.oid_to_path(digest), "rb")
 
     def delete(self, digests: Iterable[str]) -> None:
+        """Delete in order, but folders' lists last: a stopped run needs them to find the rest."""
         from dvc_data.hashfile.db import get_index
 
         if self.is_remote:
             # Or `dvc push` would take them to be there still. First, as the run may be killed.
             get_index(self.database).clear()
-        for digest in digests:
+        for digest in sorted(digests, key=lambda digest: digest.endswith(_LISTING)):
             self.database.delete(digest)
 
 

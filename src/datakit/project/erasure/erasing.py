@@ -216,17 +216,18 @@ class _Project:
             grouped.setdefault((item.path, item.kind), []).extend(item.objects)
         # The cache goes last: until then, it can show what a remote's objects hold.
         for store in reversed(storage.stores):
-            left = set(store.objects)
+            left, doomed = set(store.objects), list[str]()
             for (path, kind), objects in grouped.items():
                 if present := [digest for digest in dict.fromkeys(objects) if digest in left]:
                     left.difference_update(present)
                     found.remaining.append(Copy(store.name, path, kind, len(present)))
-                    try:
-                        if erase:
-                            store.delete(present)
-                    # Each kind of remote has a client with errors of its own.
-                    except Exception as error:
-                        found.failures.append(f"Could not erase {path} in {store.name}: {error}")
+                    doomed += present
+            try:
+                if erase and doomed:
+                    store.delete(doomed)
+            # Each kind of remote has a client with errors of its own.
+            except Exception as error:
+                found.failures.append(f"Could not erase everything in {store.name}: {error}")
             if unnamed := store.objects.difference(*map(storage.objects, storage.versions)):
                 count = counted(len(unnamed), "object")
                 found.undecided.append(f"{count} in {store.name}: no commit here names them")

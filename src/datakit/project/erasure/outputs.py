@@ -231,7 +231,7 @@ def _audits(folder: Path, traces: Traces) -> Found:
         if (table := folder / audits.CONTAMINATION).is_file():
             others = pl.read_csv(table, infer_schema=False, glob=False)["other_path"]
             holds |= not traces.paths.isdisjoint(others)
-        names = (audits.REPORT, audits.CHANGES, audits.CONTAMINATION, audits.SUMMARY)
+        names = (audits.REPORT, audits.CHANGES, audits.SUMMARY, audits.CONTAMINATION)
         yield [*audits.index_files(folder), *(folder / name for name in names)], holds
     elif audits.holds_an_audit(folder):
         # Without its manifest the index is of no use, and nothing says whom it shows.
