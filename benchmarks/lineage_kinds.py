@@ -23,8 +23,8 @@ from benchmarks.harness import print_table
 from datakit import lineage
 from datakit.lineage.calibration import pairs_sharing
 
-# The limits were chosen with seeds 0, 5, 11 and 23 in view.
-SEED = 41
+# The limits were chosen with seeds 0, 5, 11, 23 and 41 in view.
+SEED = 57
 _STYLES, _EACH, _PHOTOS = 3, 20, 40
 _DRAWN = (drawings.text_lines, drawings.forms, drawings.screens, drawings.products, drawings.scans)
 

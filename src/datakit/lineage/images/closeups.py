@@ -32,8 +32,9 @@ CLOSE_SIDE = 384
 _FLAT = 0.35
 # A picture is in a crowd if, of its nearest look-alikes, this many align within this mismatch.
 _NEAREST, _CROWD, _ALIKE = 10, 5, 0.3
-# A pair with less than this share of their usual mismatch is beyond doubt.
-_OUTSTANDING = 0.1
+# A pair with less than this share of their usual mismatch is beyond doubt, if masking left
+# this share of both.
+_OUTSTANDING, _SHOWN = 0.1, 0.8
 # How many of those witnesses are compared closely.
 _HEARD = 7
 # A patch contradicts a pair if its correlation falls this far short of 1. Beside a template's bold
@@ -173,11 +174,25 @@ class SecondLook:
         if len(new := rows[~self._asked[rows]]):
             self._asked[new] = True
             pairs = self._look_alikes.filter(pl.Series(np.isin(asking, new)))
-            alike = verification.verify(self._pictures.bare, pairs)
-            alike = alike.filter(pl.col("mismatch") <= _ALIKE).select(self._witnesses.columns)
+            alike = self._aligned(pairs).filter(pl.col("mismatch") <= _ALIKE)
             alike = alike.filter(pl.len().over("child") >= _CROWD)
             self._witnesses = pl.concat([self._witnesses, alike])
         return np.asarray(are_plain & np.isin(ends, self._witnesses["child"]).any(axis=1))
+
+    def _aligned(self, pairs: pl.DataFrame) -> pl.DataFrame:
+        """Align whole images. The mismatch is that of the masked pictures, where it is lower.
+
+        A dark panel may be taken for paint with the text on it, and only the template is left.
+        """
+        pictures, columns = self._pictures, self._witnesses.columns
+        ends = pairs.select("child", "parent").to_numpy()
+        are_masked = (pictures.layout[ends, 0] != pictures.bare.layout[ends, 0]).any(axis=1)
+        masked = verification.verify(pictures, pictures.framed(pairs.filter(are_masked)))
+        between = masked.rename({"child": "first", "parent": "second"})
+        masked = masked.with_columns(pictures.between_images(between))
+        both = pl.concat([verification.verify(pictures.bare, pairs), masked]).select(columns)
+        best = both.group_by("child", "parent", maintain_order=True)
+        return best.agg(pl.col("pose").first(), pl.col("mismatch").min())
 
     def _stand_out(self, links: pl.DataFrame) -> Flags:
         """Whether each pair agrees so much better than the crowd that a JPEG explains the rest."""
@@ -185,7 +200,14 @@ class SecondLook:
         rows, medians = self._witnesses.group_by("child").agg(pl.col("mismatch").median())
         usual[rows.to_numpy()] = medians.to_numpy()
         ends = links.select("child", "parent").to_numpy()
-        return np.asarray(links["mismatch"].to_numpy() < _OUTSTANDING * usual[ends].min(axis=1))
+        found = links["mismatch"].to_numpy() < _OUTSTANDING * usual[ends].min(axis=1)
+        asked = found & np.isfinite(usual[ends].min(axis=1))
+        found[asked] = [all(map(self._is_shown, pair)) for pair in ends[asked].tolist()]
+        return np.asarray(found)
+
+    def _is_shown(self, row: int) -> bool:
+        shown = np.count_nonzero(self._pictures[row] != HIDDEN)
+        return bool(shown >= _SHOWN * self._pictures.bare[row].size)
 
     def _hear_witnesses(self, rows: Integers) -> None:
         rows = np.intersect1d(rows, self._witnesses["child"])
