@@ -105,3 +105,9 @@ def test_misuse_is_explained_and_writes_nothing(name, out, cause, tmp_path):
     with pytest.raises(InputError, match=cause):
         export_onnx(load_model(FORMAT_1 / f"{name}.safetensors"), tmp_path / out)
     assert not list(tmp_path.iterdir())
+
+
+def test_without_torch_the_command_asks_for_the_extra_that_is_enough(datakit, monkeypatch):
+    monkeypatch.setattr("datakit.runtime.libraries.find_spec", lambda module: None)
+    outcome = datakit("onnx", FORMAT_1 / "cnn.safetensors", "--out", "cnn.onnx")
+    assert outcome.exit_code == 2 and "'.[onnx]'" in outcome.stderr

@@ -172,8 +172,9 @@ def test_a_damaged_file_is_named_with_its_cause(files, cause, pack):
 
 def test_hdf5_names_its_extra(pack, monkeypatch):
     monkeypatch.setattr(scans, "find_spec", lambda name: None)
-    with pytest.raises(InputError, match=r"pip install '\.\[hdf5\]'"):
+    with pytest.raises(InputError, match="needs the `hdf5` extra") as raised:
         ingest.read_dataset(pack("data", each_split(camelyon)))
+    assert raised.value.remedy == "In a clone of datakit, run: pip install '.[hdf5]'"
 
 
 def test_an_hdf5_file_of_one_scan_is_one_sample(pack, noise):

@@ -21,6 +21,11 @@ from datakit.runtime.libraries import require_extra
 _OPSET = 20
 
 
+def require_exporter() -> None:
+    for module in ("torch", "onnxscript"):
+        require_extra(module, extra="onnx", needed_by="Exporting to ONNX")
+
+
 def export_onnx(saved: SavedModel, path: Path | str) -> None:
     """Write a saved network as one ONNX file that gives the probabilities of `predict_proba`.
 
@@ -41,8 +46,7 @@ def export_onnx(saved: SavedModel, path: Path | str) -> None:
     if path.suffix.lower() != ".onnx" or path.is_dir():
         cause = "This is a folder." if path.is_dir() else "This is not the name of an ONNX file."
         raise InputError(cause, remedy="Name a file that ends in .onnx.", file=path)
-    for module in ("torch", "onnxscript"):
-        require_extra(module, extra="onnx", needed_by="Exporting to ONNX")
+    require_exporter()
     import torch
     from onnx_ir.passes.common import ClearMetadataAndDocStringPass
 

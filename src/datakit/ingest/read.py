@@ -44,6 +44,7 @@ from datakit.ingest.unread_leaks import with_unread_leaks
 from datakit.manifest import Manifest
 from datakit.manifest.model import ManifestInfo
 from datakit.manifest.schema import FIXED_COLUMNS, conform
+from datakit.runtime.libraries import extras_named, install_remedy
 from datakit.runtime.paths import as_path, may_exist
 from datakit.runtime.text import counted, listed
 from datakit.tables.columns import find_column
@@ -117,7 +118,7 @@ def _read(path: Path | str, inventory: Inventory) -> Manifest:
         reasons = (f"{entry.name} ({entry.reason})" for entry in inventory.not_read)
         raise InputError(
             f"No sample could be read. {listed(reasons, most=3)}".strip(),
-            remedy="Install the extra that is named, if any, or check the download.",
+            remedy=_install_missing(inventory) or "Check the download.",
             file=location,
         )
     samples = tidied(as_words(reading.samples) if inventory.has_letters else reading.samples)
@@ -257,6 +258,13 @@ def _nothing_to_read(inventory: Inventory) -> InputError:
     held += [f"{entry.name} ({entry.reason})" for entry in inventory.not_read]
     return InputError(
         f"It holds no images, no videos and no table. It has {listed(held) or 'no files'}.",
-        remedy="Give a folder or archive of images or videos, or a table of pixels or annotations.",
+        remedy=_install_missing(inventory)
+        or "Give a folder or archive of images or videos, or a table of pixels or annotations.",
         file=inventory.store.path,
     )
+
+
+def _install_missing(inventory: Inventory) -> str | None:
+    """The remedy, where files went unread for lack of an extra."""
+    extras = extras_named({entry.reason for entry in inventory.not_read})
+    return install_remedy(extras) if extras else None

@@ -3,7 +3,9 @@
 import hashlib
 import importlib
 import pkgutil
+import re
 import sys
+from collections.abc import Iterable
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -38,10 +40,19 @@ def install_command(extra: str) -> str:
     return f"pip install '.[{extra}]'"
 
 
+def install_remedy(extra: str) -> str:
+    return f"In a clone of datakit, run: {install_command(extra)}"
+
+
+def extras_named(reasons: Iterable[str]) -> str:
+    """The extras that the reasons' install commands name, as pip takes them: `heic,medical`."""
+    return ",".join(sorted(set(re.findall(r"pip install '\.\[(\w+)\]'", " ".join(reasons)))))
+
+
 def require_extra(module: str, *, extra: str, needed_by: str) -> None:
     """Say what to install when `module`, which the extra brings, is absent."""
     if find_spec(module) is None:
         raise InputError(
             f"{needed_by} needs {module}, which is not installed.",
-            remedy=f"In a clone of datakit, run: {install_command(extra)}",
+            remedy=install_remedy(extra),
         )

@@ -93,7 +93,11 @@ def run_onnx(
     as_json: options.AsJson = False,
 ) -> None:
     """Export a saved network to ONNX, so that it runs without datakit or torch."""
+    from datakit.baselines.exporting import require_exporter
+
     refuse_overwrite(out, model)
+    # Loading a network would ask for the torch extra, which is not enough.
+    require_exporter()
     saved = baselines.load_model(model)
     baselines.export_onnx(saved, out)
     if as_json:
