@@ -2,6 +2,7 @@
 
 import math
 import tempfile
+from itertools import repeat
 
 import numpy as np
 
@@ -93,6 +94,7 @@ def _centres(vectors: Bytes) -> Bytes:
 def _empty_blocks(count: int, size: int) -> tuple[Bytes, Words, Words]:
     """Blocks in a temporary file, as they may outgrow memory, and each lane's norm and row."""
     with tempfile.TemporaryFile() as file:
-        file.seek(count * LANES * size)
+        # Written out, since a full disk would kill a process that fills a hole through the map.
+        file.writelines(repeat(bytes(LANES * size), count))
         blocks = mapped(file).reshape(count, size // 2, 2 * LANES)
     return blocks, np.full(count * LANES, NO_VECTOR, np.int32), np.empty(count * LANES, np.int32)

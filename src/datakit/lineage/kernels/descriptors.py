@@ -83,7 +83,7 @@ def _describe(cells: Floats, out: Bytes) -> None:
             sums[i, view] = np.sqrt(sums[i, view] / (mass[view] + np.float32(1e-6)))
     for view in range(len(out)):
         for i in range(DESCRIPTOR_SIZE):
-            out[view, i] = min(np.int32(np.float32(512) * sums[i, view] + HALF), 255)
+            out[view, i] = min(int(np.float32(512) * sums[i, view] + HALF), 255)
 
 
 @kernel

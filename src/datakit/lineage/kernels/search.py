@@ -136,9 +136,9 @@ def search_cells(
                     for k in range(queries.shape[1]):
                         tile[seat, k] = queries[query, k]
             for block in range(starts[cell], starts[cell + 1]):
-                near = _within_reach(block, arrays)  # type: ignore[call-arg]
+                near: int = _within_reach(block, arrays)  # type: ignore[call-arg]
                 while near:
-                    bit = trailing_zeros(near)  # type: ignore[call-arg]
+                    bit = trailing_zeros(near)
                     near &= near - 1
                     seat, query = bit // LANES, asking[bit // LANES]
                     hit = np.int64(gaps[bit]) << 32 | rows[block * LANES + bit % LANES]
