@@ -152,6 +152,14 @@ def test_a_clean_published_split_is_adopted_and_followed(takes, edited, refreeze
     assert (found["3"], found["0"]) == ({"test"}, {"train"})
 
 
+def test_parts_that_were_swapped_after_adopting_stay_and_are_named(takes, edited, refreeze):
+    trained = takes(3).with_columns(split=pl.lit("train"))
+    first = refreeze(edited(trained, "2", key="signer_id", split="test"), adopt=True)
+    swapped = refreeze(edited(trained, "1", key="signer_id", split="test"))
+    assert not first.notes and not swapped.written
+    assert f"{2 * trained.height // 3} samples in another part" in swapped.notes[0]
+
+
 @pytest.mark.parametrize(
     ("settings", "message"),
     [

@@ -15,6 +15,7 @@ from datakit.manifest.schema import RAW, SCENE
 from datakit.manifest.storage import read_manifest
 from datakit.runtime.outputs import refuse_overwrite
 from datakit.runtime.paths import LOCAL_FOLDER
+from datakit.runtime.text import counted
 from datakit.splits import reasons, scenes
 from datakit.splits.assignment import Assignment, assign_afresh, make_pool, published_only
 from datakit.splits.held_out import contradictory_rows, without_contradictions
@@ -41,8 +42,8 @@ from datakit.splits.versions.withdrawals import Withdrawals, find_withdrawals
 class FreezeResult:
     """The folder's newest version. `written` is false if the input had not changed.
 
-    `changes` compares a new version with the one before, if there is one. `notes` are about the
-    input's inferred scenes, which a version stores only if it promises them.
+    `changes` compares a new version with the one before, if there is one. `notes` are about what
+    the input has and the version lacks: inferred scenes, or other parts.
     """
 
     path: Path
@@ -132,6 +133,7 @@ def freeze_next(
             latest = verify_version(directory) if entries else None
             version = first if first is not None and not entries else step.after(latest, entries)
             notes = _scene_notes(manifest, version)
+            notes += _unfollowed_parts(manifest, version) if settings.adopt else ()
             if version is latest:
                 return FreezeResult(
                     directory / entries[-1].file_name, version, written=False, notes=notes
@@ -148,6 +150,18 @@ def _scene_notes(manifest: Manifest, version: Manifest) -> tuple[str, ...]:
     if record.blocks:
         return (scenes.IN_BLOCKS,)
     return () if record.leaky else tuple(scenes.scene_notes(manifest, version.samples, record.keys))
+
+
+def _unfollowed_parts(manifest: Manifest, version: Manifest) -> tuple[str, ...]:
+    """Say where the input's own parts differ from the frozen ones, which never move."""
+    frozen = matched(version.samples["split"], match_samples(version.samples, manifest.samples))
+    if not (count := int((manifest.samples["split"] != frozen).sum())):
+        return ()
+    return (
+        f"The input puts {counted(count, 'sample')} in another part than this version does. A"
+        " frozen sample never moves, so train and score from the version. To adopt the input's"
+        " parts, add --major with the next number.",
+    )
 
 
 @dataclass(frozen=True)
