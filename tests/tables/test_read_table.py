@@ -366,6 +366,7 @@ def binary_workbook():
 
 
 RUNAWAYS = {
+    "damaged.xls": (excel_97((0, 0), (1, 65_535)), "beyond the last column"),
     "stray.xls": (excel_97((0, 0), (65_535, 255)), "65,536 rows and 256 columns"),
     "unmeasured.xlsb": (binary_workbook(), "binary workbook"),
     "deep.parquet": (deep_parquet(), "deep"),

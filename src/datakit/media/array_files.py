@@ -30,13 +30,15 @@ _NAMES = {
     HDF5: re.compile(r"(?i).*\.(h5|hdf5|hdf)"),
     CIFAR: re.compile(r"((train_)?data_batch_\d+|test_batch|train|test|val_data)(\.bin)?"),
 }
-# NumPy parses an array's header as Python source, and allocates whatever size it names.
+# NumPy parses an array's header as Python source.
 ARRAY_DAMAGE: tuple[type[Exception], ...] = (
     *DAMAGE,
     *(ValueError, TypeError, LookupError, OverflowError, SyntaxError, TokenError, struct.error),
     # The zip module's, for a password or an unknown compression.
     RuntimeError,
 )
+# `load_numpy` also allocates whatever size a header names.
+UNLOADABLE: tuple[type[Exception], ...] = (*ARRAY_DAMAGE, MemoryError)
 _IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 _CIFAR_PICTURE = (3, 32, 32)
 _CIFAR_KEYS = ("data", "labels", "fine_labels", "coarse_labels", "label_names", "fine_label_names")

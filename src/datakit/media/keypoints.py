@@ -12,7 +12,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from datakit.errors import InputError
-from datakit.media.array_files import ARRAY_DAMAGE, load_numpy
+from datakit.media.array_files import UNLOADABLE, load_numpy
 from datakit.media.members import Member
 from datakit.media.stores import Store
 from datakit.runtime.libraries import require_extra
@@ -98,7 +98,7 @@ def read_pose(data: bytes, name: str) -> Pose:
     """Read a `.pose`, `.npy` or `.npz` file of MediaPipe Holistic points. Pickles are refused."""
     try:
         return _pose_file(data, name) if name.lower().endswith(".pose") else _array_file(data, name)
-    except (*ARRAY_DAMAGE, MemoryError) as error:
+    except UNLOADABLE as error:
         remedy = "Save the keypoints again, as one array of numbers."
         raise InputError(f"It cannot be read ({error}).", remedy=remedy, file=name) from error
 

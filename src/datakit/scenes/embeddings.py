@@ -13,7 +13,7 @@ from PIL import Image
 
 from datakit.errors import InputError, concerning
 from datakit.manifest import Manifest
-from datakit.media.array_files import ARRAY_DAMAGE, load_numpy
+from datakit.media.array_files import UNLOADABLE, load_numpy
 from datakit.media.loading import map_images
 from datakit.runtime.cache import open_cache
 from datakit.runtime.libraries import require_extra
@@ -169,7 +169,7 @@ def _open(file: Path) -> tuple[list[str] | None, np.ndarray]:
             parts = [loaded] if isinstance(loaded, np.ndarray) else loaded.values()
             # Any other file in an .npz comes as bytes.
             arrays = [part for part in parts if isinstance(part, np.ndarray)]
-    except (*ARRAY_DAMAGE, MemoryError) as error:
+    except UNLOADABLE as error:
         raise InputError(f"It cannot be read: {error}", remedy=_FORMS) from error
     texts = [array.astype(str).ravel().tolist() for array in arrays if array.dtype.kind in "US"]
     return next(iter(texts), None), next((a for a in arrays if a.ndim == 2), np.empty(0))

@@ -20,6 +20,7 @@ _ADDRESS = r"""\br\s*=\s*["']([A-Za-z]{1,7})(\d{1,18})"""
 _ODS = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 # Record types of [MS-XLS]: FilePass, EOF, MulRk, and the others that give a cell its value.
 _XLS_PASSWORD, _XLS_END, _XLS_NUMBERS = 0x2F, 0x0A, 0xBD
+_XLS_COLUMNS = 256
 _XLS_CELLS = (_XLS_NUMBERS, 0x06, 0xD6, 0xFD, 0x203, 0x204, 0x205, 0x27E)
 
 
@@ -66,6 +67,8 @@ def _check_xls(data: bytes) -> None:
             # A run of numbers has six bytes for each, and six more for its place.
             count = max(size // 6 - 1, 1) if kind == _XLS_NUMBERS else 1
             height, width, filled = max(height, row + 1), max(width, column + count), filled + count
+            if width > _XLS_COLUMNS:
+                raise ValueError("a cell lies beyond the last column, so it is damaged")
         elif kind == _XLS_END:
             # fastexcel holds all of these sheets at once, so they are measured together.
             spanned += height * width
