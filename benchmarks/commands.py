@@ -72,7 +72,7 @@ def main() -> None:
             command, _, called = race(contenders, rounds=1, before_each=clear).values()
             shown = line.partition(" --out")[0].replace(sample, "ID")
             memory = f"{command.peak_megabytes:,.0f}"
-            rows.append([f"`{shown}`", f"{command.seconds:.1f}", memory, f"{called.seconds:.2f}"])
+            rows.append([shown, f"{command.seconds:.1f}", memory, f"{called.seconds:.2f}"])
     header = ["Command", "Seconds", "MB", "From Python, s"]
     print_table(f"Other commands, on {IMAGES:,} small images", header, rows)
 
