@@ -27,12 +27,12 @@ class _Notice(event.Listener):
     def __init__(self) -> None:
         self._depth, self._shown = 0, ExitStack()
 
-    def on_start(self, event: event.Event) -> None:
+    def on_start(self, event: Any) -> None:
         self._depth += 1
         if self._depth == 1 and event.data["dispatcher"] in _ours:
             self._shown.enter_context(progress(_WAITING))
 
-    def on_end(self, event: event.Event) -> None:
+    def on_end(self, event: Any) -> None:
         self._depth -= 1
         if self._depth == 0:
             self._shown.close()
@@ -46,7 +46,8 @@ def compiled(function: Function, **options: Any) -> Function:
     # Numba's cache sees a change to a function's own file, but not to those that it calls into.
     # It does go by the name, so the name carries a digest of the whole package.
     function.__qualname__ += f"_{code_version(function.__module__.rpartition('.')[0])}"
-    dispatcher = numba.njit(no_cfunc_wrapper=True, **options)(function)
+    options |= {"no_cfunc_wrapper": True}  # Nothing calls it from C.
+    dispatcher = numba.njit(**options)(function)
     # Raised where neither place can be written, as for a container's user without a home.
     with suppress(RuntimeError):
         dispatcher.enable_caching()
