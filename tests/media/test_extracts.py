@@ -1,4 +1,5 @@
 import io
+import tempfile
 from contextlib import nullcontext
 
 import numpy as np
@@ -86,6 +87,20 @@ def test_a_picture_that_no_step_used_leaves_the_cache(folder, tmp_path):
         file for file in cached_files(cache_folder(tmp_path)) if file.parent.name == GREYS.name
     ]
     assert sum(len(pl.read_ipc(file)) for file in files) == 2
+
+
+def test_an_extract_that_no_step_read_leaves_the_cache(folder, tmp_path):
+    with caching(tmp_path, "set"), extracting(GREYS, SQUARES):
+        GREYS.table(ingest.read_dataset(folder))
+    names = {file.parent.name for file in cached_files(cache_folder(tmp_path))}
+    assert names == {"images", GREYS.name}
+
+
+def test_without_a_cache_a_killed_run_would_leave_no_pictures(folder, tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    with extracting(*EXTRACTS):
+        GREYS.table(ingest.read_dataset(folder))
+        assert not list(tmp_path.iterdir())
 
 
 def test_the_squares_of_small_images_are_those_that_models_load(table):

@@ -6,11 +6,10 @@ step first decodes a sample computes every extract, and the later steps find the
 
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -18,7 +17,7 @@ import polars as pl
 from datakit.manifest import Manifest
 from datakit.media.loading import Picture, grey_squares, map_pictures, shrink_picture
 from datakit.media.pixels import Pixels
-from datakit.runtime.cache import Cache, Positions, in_order, open_cache
+from datakit.runtime.cache import Cache, Positions, TemporaryCache, in_order, open_cache
 
 # Pictures are decoded no larger than this, which for a JPEG is much faster.
 READ_SIDE = 256
@@ -74,11 +73,7 @@ class Extract:
 
     def _cache(self) -> Cache:
         known, shared = open_cache(self.name, depends_on=_CODE + self.depends_on), _shared.get()
-        if known.is_kept or shared is None:
-            return known
-        if self not in shared.caches:
-            shared.caches[self] = Cache(shared.folder / self.name, "0" * 16)
-        return shared.caches[self]
+        return known if known.is_kept or shared is None else shared.caches.get(self, known)
 
 
 @dataclass
@@ -86,8 +81,7 @@ class _Shared:
     """The extracts that no step has asked for yet, and their place where no cache is open."""
 
     unread: list[Extract]
-    folder: Path
-    caches: dict[Extract, Cache] = field(default_factory=dict)
+    caches: dict[Extract, Cache]
 
 
 _shared: ContextVar[_Shared | None] = ContextVar("extracts", default=None)
@@ -96,12 +90,16 @@ _shared: ContextVar[_Shared | None] = ContextVar("extracts", default=None)
 @contextmanager
 def extracting(*extracts: Extract) -> Iterator[None]:
     """Compute these for every picture that this block ingests or reads for an extract."""
-    with tempfile.TemporaryDirectory(prefix="datakit-") as folder:
-        token = _shared.set(_Shared(list(extracts), Path(folder)))
-        try:
-            yield
-        finally:
-            _shared.reset(token)
+    with ExitStack() as stack:
+        caches: dict[Extract, Cache] = {
+            each: TemporaryCache(stack.enter_context(tempfile.TemporaryFile(buffering=0)))
+            for each in extracts
+        }
+        stack.callback(_shared.reset, _shared.set(_Shared(list(extracts), caches)))
+        yield
+        # So that tidying drops them. They include the pictures of withdrawn samples.
+        for each in unread_extracts():
+            each._cache().include_kept()
 
 
 def unread_extracts() -> tuple[Extract, ...]:

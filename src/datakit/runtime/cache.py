@@ -4,11 +4,13 @@ import hashlib
 import io
 import os
 import re
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 import polars as pl
@@ -41,11 +43,12 @@ class Cache:
 
     Rows are stored in segments, each named after the code's version and its own checksum. A
     segment that is missing or damaged only means that its rows are computed again. Without a
-    `folder` nothing is remembered.
+    `folder` nothing is remembered. Any thread may store rows, but only one may recall them.
     """
 
     def __init__(self, folder: Path | None = None, version: str = "") -> None:
         self._folder, self._version = folder, version
+        self._lock = threading.RLock()
         self._waiting: list[pl.DataFrame] = []
         self._waiting_bytes = 0
         self._written: set[Path] = set()
@@ -58,7 +61,7 @@ class Cache:
     def _include(self, files: Iterable[Path]) -> None:
         parts = [] if self.is_empty else [self._index]
         for file in files:
-            if (keys := _read(file, columns=[KEY])) is not None:
+            if (keys := self._read(file, columns=[KEY])) is not None:
                 segment = pl.lit(len(self._segments), pl.UInt32)
                 parts.append(keys.with_columns(segment=segment).with_row_index("row"))
                 self._segments.append(file)
@@ -67,9 +70,10 @@ class Cache:
 
     def include_kept(self) -> None:
         """Let this run recall what it has stored itself. `tidy` forgets what it then does not."""
-        self.flush()
-        self._include(sorted(self._written - set(self._segments)))
-        self._written.clear()
+        with self._lock:
+            self.flush()
+            self._include(sorted(self._written - set(self._segments)))
+            self._written.clear()
 
     @property
     def is_kept(self) -> bool:
@@ -87,7 +91,7 @@ class Cache:
         found = asked.join(self._index, on=KEY, maintain_order="left").drop(KEY)
         found = found.filter(pl.col("position").is_first_distinct())
         for (segment,), some in found.group_by("segment"):
-            if (rows := _read(self._segments[segment])) is not None:
+            if (rows := self._read(self._segments[segment])) is not None:
                 self._used[segment][some["row"].to_numpy()] = True
                 yield some["position"].cast(pl.Int64).to_numpy(), rows.drop(KEY)[some["row"]]
 
@@ -119,27 +123,29 @@ class Cache:
 
     def keep(self, keys: pl.Series, rows: pl.DataFrame) -> None:
         """Store each row under its key, for later runs."""
-        if self._folder is None or keys.is_empty():
+        if not self.is_kept or keys.is_empty():
             return
-        self._waiting.append(pl.DataFrame([keys.alias(KEY), *rows]))
-        self._waiting_bytes += int(self._waiting[-1].estimated_size())
-        is_due = time.monotonic() - self._written_at > _SECONDS_BETWEEN_WRITES
-        if is_due or self._waiting_bytes > _SEGMENT_BYTES:
-            self.flush()
+        with self._lock:
+            self._waiting.append(pl.DataFrame([keys.alias(KEY), *rows]))
+            self._waiting_bytes += int(self._waiting[-1].estimated_size())
+            is_due = time.monotonic() - self._written_at > _SECONDS_BETWEEN_WRITES
+            if is_due or self._waiting_bytes > _SEGMENT_BYTES:
+                self.flush()
 
     def flush(self) -> None:
-        if self._folder is None or not self._waiting:
-            return
-        stream = io.BytesIO()
-        pl.concat(self._waiting, rechunk=True).write_ipc(stream)
-        self._waiting, self._waiting_bytes, self._written_at = [], 0, time.monotonic()
-        data = stream.getbuffer()
-        file = self._folder / f"{self._version}-{xxhash.xxh3_128_hexdigest(data)}.arrow"
-        # A full or read-only disk may cost the next run its head start, but must not stop this one.
-        with suppress(OSError):
-            self._folder.mkdir(parents=True, exist_ok=True)
-            file.write_bytes(data)
-        self._written.add(file)
+        with self._lock:
+            if not self._waiting:
+                return
+            stream = io.BytesIO()
+            pl.concat(self._waiting, rechunk=True).write_ipc(stream)
+            self._waiting, self._waiting_bytes, self._written_at = [], 0, time.monotonic()
+            data = stream.getbuffer()
+            name = f"{self._version}-{xxhash.xxh3_128_hexdigest(data)}.arrow"
+            file = Path(self._folder or "", name)
+            # A full or read-only disk may cost a head start, but must not stop this run.
+            with suppress(OSError):
+                self._store(file, data)
+            self._written.add(file)
 
     def tidy(self) -> None:
         """Forget all that this run neither recalled nor stored."""
@@ -148,7 +154,7 @@ class Cache:
             with suppress(OSError):
                 if used.all() and file.stat().st_size > _SMALL_SEGMENT_BYTES:
                     whole.add(file)
-                elif used.any() and (rows := _read(file)) is not None:
+                elif used.any() and (rows := self._read(file)) is not None:
                     rows = rows.filter(used)
                     self.keep(rows[KEY], rows.drop(KEY))
         self.flush()
@@ -160,6 +166,46 @@ class Cache:
         files = self._folder.glob("*.arrow") if self._folder else ()
         return sorted(file for file in files if _SEGMENT_NAME.fullmatch(file.name))
 
+    def _read(self, file: Path, *, columns: list[str] | None = None) -> pl.DataFrame | None:
+        with suppress(OSError):
+            data = self._stored(file)
+            if file.stem.endswith(xxhash.xxh3_128_hexdigest(data)):
+                return pl.read_ipc(data, columns=columns).rechunk()
+        return None
+
+    def _store(self, file: Path, data: memoryview) -> None:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(data)
+
+    def _stored(self, file: Path) -> bytes:
+        return file.read_bytes()
+
+
+class TemporaryCache(Cache):
+    """A cache for one run, with its segments end to end in an open, unbuffered `spool`.
+
+    In a `tempfile.TemporaryFile`, nothing is left of it even when the run is killed.
+    """
+
+    def __init__(self, spool: IO[bytes]) -> None:
+        super().__init__()
+        self._spool = spool
+        self._places: dict[Path, tuple[int, int]] = {}
+
+    @property
+    def is_kept(self) -> bool:
+        return True
+
+    def _store(self, file: Path, data: memoryview) -> None:
+        self._places[file] = self._spool.seek(0, os.SEEK_END), len(data)
+        self._spool.write(data)
+
+    def _stored(self, file: Path) -> bytes:
+        start, size = self._places[file]
+        with self._lock:
+            self._spool.seek(start)
+            return self._spool.read(size)
+
 
 def in_order(found: Iterable[tuple[Positions, pl.DataFrame]]) -> pl.DataFrame:
     """Join the parts that `get_or_compute` yields, in the order of their positions."""
@@ -167,14 +213,6 @@ def in_order(found: Iterable[tuple[Positions, pl.DataFrame]]) -> pl.DataFrame:
     order = np.concatenate(places)
     rows: pl.DataFrame = pl.concat(parts, rechunk=False)
     return rows.rechunk() if (order[:-1] < order[1:]).all() else rows[order.argsort()]
-
-
-def _read(file: Path, *, columns: list[str] | None = None) -> pl.DataFrame | None:
-    with suppress(OSError):
-        data = file.read_bytes()
-        if file.stem.endswith(xxhash.xxh3_128_hexdigest(data)):
-            return pl.read_ipc(data, columns=columns).rechunk()
-    return None
 
 
 def cache_folder(directory: Path) -> Path | None:
@@ -224,5 +262,6 @@ def open_cache(name: str, *, depends_on: tuple[str, ...]) -> Cache:
         if (local := folder.parent.parent).name == LOCAL_FOLDER:
             with suppress(OSError, DatakitError):
                 local_folder(local.parent)
-        caches[name] = Cache(folder / name, code_version(*depends_on))
+        # Two threads may open it at once, and must get the same one.
+        caches.setdefault(name, Cache(folder / name, code_version(*depends_on)))
     return caches[name]
