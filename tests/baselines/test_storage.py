@@ -96,6 +96,12 @@ def test_a_later_format_is_refused_before_its_unknown_parts_are_taken_for_damage
         load_model(path)
 
 
+def test_a_model_says_that_it_needs_this_release(saved):
+    """A release that reads only format 1 would call its newer settings invalid."""
+    with safe_open(saved("knn"), "numpy") as file:
+        assert json.loads(file.metadata()["datakit.model"])["format"] == 2
+
+
 # `format-1/` holds models of random noise as the first release saved them. Never write it anew.
 @pytest.mark.parametrize(
     ("name", "said"),

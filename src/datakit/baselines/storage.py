@@ -5,7 +5,6 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 from pydantic import Field, ValidationError
@@ -17,7 +16,7 @@ from datakit.baselines.registry import MODEL_NAMES, built_in_model, built_in_nam
 from datakit.baselines.settings import ModelSettings
 from datakit.errors import InputError
 from datakit.runtime.files import atomic_path
-from datakit.runtime.formats import refuse_newer
+from datakit.runtime.formats import FORMAT, refuse_newer
 from datakit.runtime.settings import Settings, describe_invalid
 
 _HEADER_KEY = "datakit.model"
@@ -25,7 +24,7 @@ _REMEDY = "Give a model that `datakit evaluate --save-models` wrote."
 
 
 class _Header(Settings):
-    format: Literal[1] = 1
+    format: int = FORMAT
     name: str
     settings: ModelSettings
     classes: tuple[int, ...] | tuple[str, ...] = Field(min_length=2)
