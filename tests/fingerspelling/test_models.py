@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pympi.Elan import Eaf
 
-from datakit import baselines, evaluation, fingerspelling, ingest, media, slices, splits
+from datakit import baselines, curation, evaluation, fingerspelling, ingest, media, slices, splits
 from datakit.baselines.spelling.hands import HandSegments, hand_features
 from datakit.baselines.spelling.recognisers import beam_search
 from datakit.baselines.spelling.segments import joined_stretches, with_stretches
@@ -19,6 +19,7 @@ from datakit.errors import InputError
 from datakit.evaluation.analyses.evaluate import read_evaluation, write_evaluation
 from datakit.evaluation.analyses.ladder import ladder_table
 from datakit.manifest import Manifest, write_manifest
+from datakit.poses.samples import attach_poses
 from datakit.project.params import read_params
 from datakit.project.stages import run_stage
 from datakit.project.template import init
@@ -94,6 +95,50 @@ def test_spans_in_seconds_need_a_frame_rate(tmp_path):
         ingest.read_dataset(tmp_path)
     table.with_columns(fps=10).write_csv(tmp_path / "words.csv")
     assert ingest.read_dataset(tmp_path).samples["span_end"].to_list() == [15, 15]
+
+
+@pytest.fixture
+def filmed(tmp_path):
+    """A video of 20 frames and two words, with a folder for its keypoints."""
+    frames = np.random.default_rng(0).integers(256, size=(20, 16, 16), dtype=np.uint8)
+    media.write_clip(tmp_path / "data/story.mp4", frames, fps=10)
+    (tmp_path / "data/words.csv").write_text(
+        "video,letters,start_frame,end_frame\nstory.mp4,ab,0,6\nstory.mp4,ca,12,20\n"
+    )
+    (tmp_path / "poses").mkdir()
+    return ingest.read_dataset(tmp_path / "data"), tmp_path / "poses"
+
+
+def test_words_that_were_converted_to_another_rate_keep_their_own_keypoints(filmed, tmp_path):
+    videos, folder = filmed
+    np.save(folder / "story.npy", np.random.default_rng(0).normal(100, 20, (20, 42, 2)))
+    posed = attach_poses(videos, folder)
+    rules = curation.CurateSettings(
+        fps=30, min_side=0, min_frames=0, min_fps=0, duplicates=False, one_per_signer=False
+    )
+    converted = curation.curate(posed, tmp_path / "c.parquet", rules).manifest
+    before, after = HandSegments().load(posed), HandSegments().load(converted)
+    for old, new in zip(before, after, strict=True):
+        # The first frame of a cut has no movement.
+        np.testing.assert_array_equal(new.frames[1:], old.frames[1:])
+    assert [each.recording.fps for each in after] == pytest.approx([10, 10])
+
+
+def test_keypoints_of_one_word_are_no_recording_even_if_it_opens_the_video(filmed):
+    videos, folder = filmed
+    for name, frames in videos.samples.select("sha256", "frames").rows():
+        np.save(folder / f"{name}.npy", np.random.default_rng(0).normal(100, 20, (frames, 42, 2)))
+    segments = HandSegments().load(attach_poses(videos, folder))
+    assert {(each.span, each.stretch) for each in segments} == {(None, range(6)), (None, range(8))}
+
+
+def test_clips_that_are_one_word_each_get_no_detector_by_default(tmp_path):
+    for seed, name in enumerate("abcd"):
+        np.save(tmp_path / f"{name}.npy", np.random.default_rng(seed).normal(100, 20, (9, 42, 2)))
+    table = {"video": [*"abcd"], "letters": "ab", "start_frame": 0, "end_frame": 9}
+    pl.DataFrame(table | {"split": ["train", "test"] * 2}).write_csv(tmp_path / "words.csv")
+    quick = evaluation.EvaluateSettings(model=SMALL | {"steps": 1})
+    assert list(evaluation.evaluate(ingest.read_dataset(tmp_path), quick).scores) == ["ctc"]
 
 
 def test_the_models_learn_to_read_and_find_a_new_signers_words(results):

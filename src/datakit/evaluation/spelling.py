@@ -64,7 +64,8 @@ class Spelling(Task):
         return with_stretches(manifest.with_samples(samples))
 
     def suited(self, settings: AnySettings, manifest: Manifest) -> AnySettings:
-        has_spans = "span_start" in manifest.samples and manifest.samples["span_start"].count()
+        # On clips that were cut to one word each, a detector would score well without finding any.
+        has_spans = "span_start" in manifest.samples and (manifest.samples["span_start"] > 0).any()
         own = {"models": ("ctc", "tagger") if has_spans else ("ctc",), "rungs": _RUNGS}
         # By value, since the params.yaml of a new project spells the defaults out.
         fields = type(settings).model_fields

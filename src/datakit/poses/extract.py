@@ -17,7 +17,7 @@ from datakit import media
 from datakit.errors import InputError
 from datakit.manifest import Manifest
 from datakit.media.keypoints import NOSE, Points
-from datakit.media.video.clip import has_clips, is_clip, with_clip_columns
+from datakit.media.video.clip import has_clips, is_clip, whole_videos
 from datakit.media.video.frames import Frame
 from datakit.runtime.files import atomic_path
 from datakit.runtime.parallel import job_count
@@ -67,7 +67,7 @@ def extract_poses(manifest: Manifest, folder: Path, mediapipe: MediaPipe) -> Ext
     todo = manifest.usable().filter(is_clip())
     if manifest.label_map.sequences:
         # A detector of fingerspelling also reads the frames between the words.
-        todo = _whole_videos(todo)
+        todo = todo.with_samples(whole_videos(todo.samples))
     todo = todo.filter(~sha256.is_in(done), sha256.is_first_distinct())
     if not len(todo):
         return Extracted()
@@ -85,15 +85,6 @@ def extract_poses(manifest: Manifest, folder: Path, mediapipe: MediaPipe) -> Ext
         remedy = "Give --task hand_landmarker.task, which finds hands without a body."
         raise InputError("No clip shows a face.", remedy=remedy, file=manifest.file)
     return Extracted(written, len(todo) - written)
-
-
-def _whole_videos(manifest: Manifest) -> Manifest:
-    bounds = "span_start", "span_end", "frames", "sign_start", "sign_end"
-    whole = with_clip_columns(manifest.samples).with_columns(
-        *(pl.lit(None, pl.Int32).alias(name) for name in bounds),
-        sha256=pl.coalesce("file_sha256", "sha256"),
-    )
-    return manifest.with_samples(whole)
 
 
 def _task_files(mediapipe: MediaPipe) -> dict[str, Path]:

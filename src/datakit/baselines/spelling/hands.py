@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
+import polars as pl
 
 from datakit import poses
 from datakit.baselines.model import Array, Floats
@@ -13,7 +13,7 @@ from datakit.errors import InputError
 from datakit.manifest import Manifest
 from datakit.media.keypoints import HAND_POINTS, SHOULDERS, Points
 from datakit.poses.keypoints import sheared_and_rotated
-from datakit.poses.samples import POSE_PATH
+from datakit.poses.samples import POSE_PATH, POSE_SPAN
 from datakit.runtime.text import counted, listed
 
 # The points, then the wrist's movement, the way to the other wrist and the way from the chest.
@@ -48,7 +48,9 @@ def hand_features(hands: Points, shoulders: Points) -> Array:
 class HandSegments(SegmentInputs):
     """Segments of the samples' keypoint files."""
 
-    file_column: ClassVar[str] = POSE_PATH
+    def recording_columns(self, samples: pl.DataFrame) -> list[str]:
+        # Spans that became videos of their own still share one file of keypoints.
+        return [POSE_PATH, *(name for name in POSE_SPAN.values() if name in samples)]
 
     def require_files(self, manifest: Manifest) -> None:
         samples = manifest.samples

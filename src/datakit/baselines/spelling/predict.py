@@ -30,7 +30,7 @@ def predict_segments(model: SegmentModel, dataset: Manifest) -> pl.DataFrame:
     assert isinstance(inputs, SegmentInputs)
     inputs.require_files(dataset)
     samples = with_clip_columns(dataset.samples)
-    for own in samples.partition_by(inputs.file_column) if len(samples) else ():
+    for own in samples.partition_by(inputs.recording_columns(samples)) if len(samples) else ():
         # Without its file, so that nothing is cached for a video that is read once.
         segments = list(inputs.load(replace(dataset.with_samples(own), file=None)))
         if model.finds_spans:

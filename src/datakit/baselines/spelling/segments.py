@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from datakit.baselines.model import Array, Floats, Inputs, Prediction, Span, StorableModel, per_row
 from datakit.errors import InputError
 from datakit.manifest import Manifest
-from datakit.media.video.clip import with_clip_columns
+from datakit.media.video.clip import whole_videos, with_clip_columns
 
 STRETCH = ("stretch_start", "stretch_end")
 
@@ -66,7 +66,9 @@ def as_rows(segments: Iterable[Segment]) -> Array:
 class SegmentInputs(Inputs):
     """Inputs with a `Segment` for each sample. The samples of one file share its `Recording`."""
 
-    file_column: ClassVar[str] = "path"
+    def recording_columns(self, samples: pl.DataFrame) -> list[str]:
+        """Name the columns in which the samples of one recording agree. The first is its file."""
+        return ["path"]
 
     @abstractmethod
     def recordings(self, files: Manifest) -> Iterator[Recording]:
@@ -92,15 +94,13 @@ class SegmentInputs(Inputs):
     def load(self, manifest: Manifest) -> Array:
         self.require_files(manifest)
         samples = with_stretches(manifest).samples
-        files = samples.filter(pl.col(self.file_column).is_first_distinct()).with_columns(
-            pl.lit(None, pl.Int32).alias(name)
-            for name in ("span_start", "span_end", "sign_start", "sign_end", "frames")
-        )
-        wholes = files.with_columns(sha256=pl.coalesce("file_sha256", "sha256"), file_sha256=None)
+        key = self.recording_columns(samples)
+        wholes = whole_videos(samples.unique(key, keep="first", maintain_order=True))
         found = self.recordings(manifest.with_samples(wholes))
-        recordings = dict(zip(files[self.file_column], found, strict=True))
-        rows = samples.select(self.file_column, "span_start", "span_end", *STRETCH).iter_rows()
-        return as_rows(_segment(recordings[file], file, *bounds) for file, *bounds in rows)
+        recordings = dict(zip(wholes.select(key).rows(), found, strict=True))
+        bounds = samples.select("span_start", "span_end", *STRETCH).rows()
+        rows = zip(samples.select(key).rows(), bounds, strict=True)
+        return as_rows(_segment(recordings[own], own[0], *frames) for own, frames in rows)
 
     def blank(self) -> Array:
         return as_rows([Segment(Recording(self.blank_frame()), None, range(1))])
@@ -122,8 +122,8 @@ def _segment(
     length = len(recording.frames)
     if start is None or end is None:
         return Segment(recording, None, range(length))
-    if start and length == end - start:
-        # The file was made from the span alone.
+    if length == end - start and (start or (last or 0) >= length):
+        # The file was made from the span alone, as the video has frames before it or after it.
         return Segment(recording, None, range(length))
     if length < end:
         raise InputError(

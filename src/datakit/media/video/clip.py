@@ -53,6 +53,16 @@ def with_clip_columns(samples: pl.DataFrame) -> pl.DataFrame:
     )
 
 
+def whole_videos(samples: pl.DataFrame) -> pl.DataFrame:
+    """Make each row stand for its whole file. Where it was a span, `frames` becomes unknown."""
+    bounds = "span_start", "span_end", "sign_start", "sign_end", "file_sha256"
+    return with_clip_columns(samples).with_columns(
+        *(pl.lit(None, CLIP_COLUMNS[name]).alias(name) for name in bounds),
+        frames=pl.when(pl.col("span_end").is_null()).then("frames"),
+        sha256=pl.coalesce("file_sha256", "sha256"),
+    )
+
+
 def span_paths() -> pl.Expr:
     """Give each sample its `path`, followed by any span. Its id is made from this."""
     return pl.coalesce(pl.format("{}#{}-{}", "path", "span_start", "span_end"), "path")
