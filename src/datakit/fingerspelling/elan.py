@@ -31,8 +31,8 @@ def write_elan(
     """Write an ELAN file for each recording, with a tier of predictions and one of their scores.
 
     Args:
-        predictions: Rows as `predict_files` gives them: `path`, `span_start` and `span_end` in
-            frames, `fps`, and any of `prediction`, `score` and `probability`.
+        predictions: Rows as `predict_files` gives them: `input`, `path`, `span_start` and
+            `span_end` in frames, `fps`, and any of `prediction`, `score` and `probability`.
         folder: A folder that holds no ELAN file yet.
         model: The name that the tiers get.
         media: Videos, or their folders, so that each file can link to its own.
