@@ -108,7 +108,7 @@ def unread_extracts() -> tuple[Extract, ...]:
 
 
 def content_keys(samples: pl.DataFrame) -> pl.Series:
-    """A digest of each image, under which what is read from it is cached."""
+    """A digest of each image or clip, under which what is read from it is cached."""
     # A row of pixels is hashed without its shape.
     keys = samples.select(pl.coalesce("sha256", "pixel_sha256"), "width", "height").hash_rows()
     if "sign_start" not in samples:

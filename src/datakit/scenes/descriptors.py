@@ -16,8 +16,8 @@ from PIL import ExifTags, Image
 from datakit import media
 from datakit.features.pictures import measure_pictures
 from datakit.manifest import Manifest
-from datakit.media.extracts import Extract
-from datakit.media.video.clip import CLIP_COLUMNS, is_clip
+from datakit.media.extracts import Extract, content_keys
+from datakit.media.video.clip import is_clip
 from datakit.runtime.cache import Cache, open_cache
 from datakit.runtime.compiling import compiled
 
@@ -201,14 +201,8 @@ def _read_clips(manifest: Manifest) -> pl.DataFrame:
     known = clip_cache()
     # Linking describes the clips that it decodes.
     known.include_kept()
-    return known.table(content_keys(manifest), compute)
+    return known.table(content_keys(manifest.samples), compute)
 
 
 def clip_cache() -> Cache:
     return open_cache("clip-scenes", depends_on=(*_CODE, "datakit.media", "PIL", "av", "polars"))
-
-
-def content_keys(manifest: Manifest) -> pl.Series:
-    """A key for each sample's picture, under which work on it is cached."""
-    content = ("sha256", "width", "height", *CLIP_COLUMNS)
-    return manifest.samples.select(pl.selectors.by_name(content, require_all=False)).hash_rows()

@@ -14,11 +14,12 @@ from PIL import Image
 from datakit.errors import InputError, concerning
 from datakit.manifest import Manifest
 from datakit.media.array_files import UNLOADABLE, load_numpy
+from datakit.media.extracts import content_keys
 from datakit.media.loading import map_images
 from datakit.runtime.cache import open_cache
 from datakit.runtime.libraries import require_extra
 from datakit.runtime.text import counted, listed
-from datakit.scenes.descriptors import Bytes, content_keys, square
+from datakit.scenes.descriptors import Bytes, square
 from datakit.tables.headers import find_field
 from datakit.tables.reading import read_table
 
@@ -48,7 +49,7 @@ def run_network(model: str, manifest: Manifest) -> pl.DataFrame:
     digest = hashlib.sha256(weights.read_bytes() if weights and weights.is_file() else b"")
     # Not among the cache's libraries, which it imports: a run that recalls all needs no torch.
     identity = f"{name} {bool(weights)} {digest.hexdigest()} {version('timm')} {version('torch')}"
-    keys = pl.select(content_keys(manifest), pl.lit(identity)).hash_rows()
+    keys = pl.select(content_keys(manifest.samples), pl.lit(identity)).hash_rows()
     cache = open_cache(
         "embeddings", depends_on=("datakit.scenes", "datakit.media", "PIL", "polars")
     )

@@ -9,6 +9,7 @@ from datakit import media
 from datakit.lineage.clips.footage import Reel, kept_frames, reel_of_shrunk
 from datakit.lineage.images.pictures import shrunk_size
 from datakit.manifest import Manifest
+from datakit.media.extracts import content_keys
 from datakit.media.video.decoding import Decoded, decoded_frames
 from datakit.media.video.frames import frame_count
 from datakit.media.video.loading import map_clips
@@ -43,7 +44,7 @@ def read_reels(manifest: Manifest) -> Iterator[Reel]:
     if not known.is_kept:
         yield from read(read_reel)
         return
-    keys = scenes.content_keys(manifest)
+    keys = content_keys(manifest.samples)
     for row, (reel, scene) in enumerate(read(_reel_and_scene)):
         known.keep(keys[row : row + 1], scene)
         yield reel

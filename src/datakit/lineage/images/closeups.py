@@ -20,10 +20,11 @@ from datakit.lineage.affine import poses_of
 from datakit.lineage.arrays import Bytes, Doubles, Flags, Integers, keys_of, linking_cache, mapped
 from datakit.lineage.images import verification
 from datakit.lineage.images.candidates import AS_IT_IS, look_alikes
-from datakit.lineage.images.pictures import MIN_SIDE, SMALL_AREA, Pictures, content_keys, grown
+from datakit.lineage.images.pictures import MIN_SIDE, SMALL_AREA, Pictures, grown
 from datakit.lineage.kernels.grids import HIDDEN
 from datakit.lineage.kernels.patches import patch_agreement
 from datakit.manifest import Manifest
+from datakit.media.extracts import content_keys
 from datakit.media.loading import map_pictures
 from datakit.runtime.parallel import map_slices, slices
 
@@ -83,7 +84,7 @@ class Closeups:
             return zip(rows.tolist(), chain.from_iterable(batches), strict=True)
 
         return cls(
-            lambda: content_keys(images).to_numpy()[places],
+            lambda: content_keys(images.samples).to_numpy()[places],
             partial(read, "L"),
             partial(read, "YCbCr"),
         )

@@ -195,11 +195,6 @@ class Pictures:
         return np.asarray(self.layout[:, 1:].prod(axis=1))
 
 
-def content_keys(manifest: Manifest) -> pl.Series:
-    """A digest of each image, under which what is read from it is cached."""
-    return extracts.content_keys(manifest.samples)
-
-
 def read_shrunk(manifest: Manifest) -> Iterable[Bytes]:
     batches = map_pictures(manifest, shrink_all, description="Reading images", max_side=READ_SIDE)
     return chain.from_iterable(batches)
