@@ -67,6 +67,21 @@ def test_a_person_who_withdraws_is_no_longer_shown(own_project, datakit):
     assert outcome.exit_code == 0, outcome
     assert signers[first] not in {signers[each] for each in templates()}
     assert client.get(f"/api/example?letter=two&id={first}").status_code == 404
+    # The floors are calibrated again too, as they would be at a restart.
+    restarted = Recogniser(open_course(own_project / MODEL, PracticeSettings()))
+    assert client.get("/api/course").json["calibration"] == restarted.summary()
+
+
+def test_a_model_that_was_erased_reads_no_more_frames(own_project, datakit, sign):
+    course = open_course(own_project / MODEL, PracticeSettings())
+    client, signer = client_of(Recogniser(course)), course.taught.samples["signer_id"][0]
+    rgba = np.pad(sign("two"), ((0, 0), (0, 0), (0, 1))).tobytes()
+    assert client.post("/api/frames?stream=a&times=[0]", data=rgba).status_code == 200
+    assert datakit("withdraw", own_project / "demo.parquet", "--signer", signer).exit_code == 0
+    (own_project / MODEL).unlink()
+    client.application.testing = True
+    with pytest.raises(InputError, match="no such file"):
+        client.post("/api/frames?stream=a&times=[1]", data=rgba)
 
 
 def test_frames_are_checked_and_never_stored(project, recogniser, sign):

@@ -19,6 +19,7 @@ from datakit.browser.practice.settings import PracticeSettings
 from datakit.browser.practice.watching import Steadiness, Watcher
 from datakit.media import Frame
 from datakit.project.demo import Signer
+from datakit.splits.versions.withdrawals import Withdrawals
 
 
 def test_it_reads_a_new_signer_and_not_their_empty_room(recogniser):
@@ -73,7 +74,7 @@ def test_it_takes_models_of_the_first_format(name, recogniser):
     samples = recogniser.course.held_out
     said = saved.model.predict_proba(saved.model.inputs.load(samples)).argmax(axis=1)
     named = samples.with_samples(samples.samples.with_columns(label=pl.Series(saved.labels)[said]))
-    old = Recogniser(Course(saved, Path(), named, named, saved.labels, True))
+    old = Recogniser(Course(saved, Path(), named, named, saved.labels, True, Withdrawals(), None))
     assert old.right > 0.8
     assert old.read([np.zeros((32, 32, 3), np.uint8)]).letter is None
 
@@ -95,7 +96,9 @@ def test_a_model_of_clips_needs_the_movement(tmp_path):
     model.fit(model.inputs.load(clips), clips.samples["label"].to_numpy())
     saved = SavedModel("frozen", model, ("g", "r"))
     write_manifest(clips, path := tmp_path / "clips.parquet")
-    recogniser = Recogniser(Course(saved, path, clips, clips, saved.labels, False))
+    recogniser = Recogniser(
+        Course(saved, path, clips, clips, saved.labels, False, Withdrawals(), None)
+    )
 
     def accepted(pictures):
         watcher = Watcher(recogniser)

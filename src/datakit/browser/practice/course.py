@@ -1,6 +1,8 @@
 """A course: a model, the samples that it learnt from, and those of signers whom it never saw."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -29,6 +31,7 @@ from datakit.runtime.paths import project_root
 from datakit.runtime.text import listed
 from datakit.splits.versions.folder import is_split_folder, listed_versions
 from datakit.splits.versions.record import VersionRecord
+from datakit.splits.versions.withdrawals import Withdrawals, find_withdrawals
 
 _QUICK_MODEL = "hog-svm"
 _QUICK_ROWS = 10_000
@@ -49,6 +52,9 @@ class Course:
     """The model's labels, without those that mean no sign."""
     has_new_signers: bool
     """Whether `held_out` is known to share no signer with training."""
+    withdrawals: Withdrawals
+    """Those that were in force when it was opened."""
+    reopen: Callable[[], "Course"]
 
 
 def open_course(
@@ -61,11 +67,14 @@ def open_course(
             frame_inputs(saved)
     design = _design_of(model) if model else None
     path = settings.manifest or (_trained_on(model, design) if model else _signer_split())
+    withdrawals, opened = find_withdrawals(path), splits.open_manifest(path, media=media)
     choice = SplitChoice(test=settings.test)
     if design and not settings.test:
         are_folds = set(design.test) <= set(design.train)
-        choice = SplitChoice(train=design.train, test=None if are_folds else design.test[0])
-    plan = plan_splits(splits.open_manifest(path, media=media), choice)
+        # A withdrawal may have emptied a fold.
+        left = tuple(name for name in design.train if name in opened.samples["split"])
+        choice = SplitChoice(train=left or design.train, test=None if are_folds else design.test[0])
+    plan = plan_splits(opened, choice)
     manifest, fit = plan.manifest, _round_of(model, plan.rounds)
     label_notes(manifest, [fit])
     saved = saved or _fitted(manifest, fit)
@@ -81,7 +90,10 @@ def open_course(
     if not (taught.samples["label"].is_in(letters).any() and len(held_out)):
         cause = f"It has no samples of the model's labels: {listed(saved.labels)}."
         raise InputError(cause, remedy=_NAME_IT, file=path)
-    return Course(saved, path, taught, held_out, letters, bool(is_new.any()))
+    reopen = partial(
+        open_course, model, settings.model_copy(update={"manifest": path}), media=media
+    )
+    return Course(saved, path, taught, held_out, letters, bool(is_new.any()), withdrawals, reopen)
 
 
 def _design_of(model: Path) -> Design | None:
@@ -132,7 +144,7 @@ def _round_of(model: Path | None, rounds: list[Round]) -> Round:
         if model.stem.endswith(f"-{each.name}"):
             return each
     raise InputError(
-        "Its name does not say which fold was held out of training.",
+        "Its name does not say which fold was held out of training, or that fold was withdrawn.",
         remedy=f"Give one of {listed(each.name for each in rounds)} with --test.",
         file=model,
     )

@@ -1,6 +1,7 @@
 """What the practice page asks its server."""
 
 import threading
+from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any
@@ -26,6 +27,7 @@ from datakit.media.video.clip import has_clips
 from datakit.runtime.files import local_folder
 from datakit.runtime.paths import project_root
 from datakit.runtime.settings import Settings
+from datakit.splits.versions.withdrawals import find_withdrawals
 
 PAGE = "practice.html"
 _RGBA = 4
@@ -56,10 +58,27 @@ class _Choice(Settings):
 def practice_routes(recogniser: Recogniser, settings: PracticeSettings) -> Blueprint:
     """Make the page's routes. Fails at once if the file of progress cannot be read."""
     routes = Blueprint("practice", __name__)
-    _add_course(routes, recogniser)
-    _add_camera(routes, recogniser, settings.hold)
+    current = _heeding_withdrawals(recogniser)
+    size = frame_size(recogniser)
+    _add_course(routes, current, size)
+    _add_camera(routes, current, size, settings.hold)
     _add_progress(routes, recogniser.course.letters, settings.progress or _own_file(recogniser))
     return routes
+
+
+def _heeding_withdrawals(recogniser: Recogniser) -> Callable[[], Recogniser]:
+    """Give the recogniser, made anew as at a start if someone has withdrawn since."""
+    lock = threading.Lock()
+
+    def current() -> Recogniser:
+        nonlocal recogniser
+        with lock:
+            course = recogniser.course
+            if find_withdrawals(course.manifest_path) != course.withdrawals:
+                recogniser = Recogniser(course.reopen())
+            return recogniser
+
+    return current
 
 
 def frame_size(recogniser: Recogniser) -> tuple[int, int]:
@@ -71,37 +90,42 @@ def frame_size(recogniser: Recogniser) -> tuple[int, int]:
     return max(round(side * min(aspect, 1)), 1), max(round(side / max(aspect, 1)), 1)
 
 
-def _add_course(routes: Blueprint, recogniser: Recogniser) -> None:
-    course, examples = recogniser.course, Examples(recogniser)
-    kinds = {"templates": examples.templates, "attempts": examples.attempts}
+def _add_course(
+    routes: Blueprint, current: Callable[[], Recogniser], size: tuple[int, int]
+) -> None:
+    examples_of = lru_cache(1)(Examples)
+
+    def chosen() -> dict[str, Manifest]:
+        examples, letter = examples_of(current()), request.args["letter"]
+        return {"templates": examples.templates(letter), "attempts": examples.attempts(letter)}
 
     @routes.get("/api/course")
     def describe() -> dict[str, Any]:
+        recogniser = current()
+        course = recogniser.course
         return {
             "dataset": course.taught.info.name,
             "model": course.saved.name,
             "letters": course.letters,
             "reads_clips": recogniser.reads_clips,
-            "frame_size": frame_size(recogniser),
+            "frame_size": size,
             "calibration": recogniser.summary(),
         }
 
     @routes.get("/api/examples")
     def list_examples() -> dict[str, Any]:
-        found = {kind: choose(request.args["letter"]).samples for kind, choose in kinds.items()}
         return {
             kind: [
                 {"id": sample["sample_id"].item(), "is_clip": has_clips(sample)}
-                for sample in samples.iter_slices(1)
+                for sample in examples.samples.iter_slices(1)
             ]
-            for kind, samples in found.items()
+            for kind, examples in chosen().items()
         }
 
     @routes.get("/api/example")
     def show_example() -> Response:
-        for choose in kinds.values():
-            chosen = choose(request.args["letter"])
-            if len(sample := chosen.filter(pl.col("sample_id") == request.args["id"])):
+        for examples in chosen().values():
+            if len(sample := examples.filter(pl.col("sample_id") == request.args["id"])):
                 return _as_file(sample)
         raise NotFound("This sample is not an example of the letter.")
 
@@ -115,9 +139,11 @@ def _as_file(sample: Manifest) -> Response:
     return Response(playable(sign, fps, side=_SHOWN_SIDE), mimetype="video/mp4")
 
 
-def _add_camera(routes: Blueprint, recogniser: Recogniser, hold: float | None) -> None:
-    (width, height), lock = frame_size(recogniser), threading.Lock()
-    watcher_of = lru_cache(_MOST_STREAMS)(lambda stream: Watcher(recogniser, hold=hold))
+def _add_camera(
+    routes: Blueprint, current: Callable[[], Recogniser], size: tuple[int, int], hold: float | None
+) -> None:
+    (width, height), lock = size, threading.Lock()
+    watcher_of = lru_cache(_MOST_STREAMS)(lambda recogniser, stream: Watcher(recogniser, hold=hold))
 
     @routes.post("/api/frames")
     def read_frames() -> dict[str, Any]:
@@ -128,7 +154,7 @@ def _add_camera(routes: Blueprint, recogniser: Recogniser, hold: float | None) -
         pixels = data.reshape(count, height, width, _RGBA)[..., :3]
         frames = [Frame(n, time, pixels[n]) for n, time in enumerate(arrival.times)]
         with lock:
-            watcher = watcher_of(arrival.stream)
+            watcher = watcher_of(current(), arrival.stream)
             reading, accepted = watcher.see(
                 frames, left_handed=arrival.left_handed, forgiving=arrival.forgiving
             )
