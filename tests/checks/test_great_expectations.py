@@ -47,7 +47,7 @@ def test_an_own_expectation_decides_the_verdict_and_names_rows(clean):
         (expecting("column_to_exist", column="gone"), "Not met"),
         (expecting("column_values_to_be_between", column="label", min_value=1), "could not run"),
         (expecting("column_values_to_be_in_set", column="phash", value_set=["0"]), "No row has"),
-        (expecting("column_values_to_not_be_null", splits=["dev"], column="label"), "splits are"),
+        (expecting("column_values_to_not_be_null", splits=["dev"], column="label"), "parts are"),
     ],
 )
 def test_an_own_expectation_never_passes_without_looking(clean, settings, message):

@@ -119,6 +119,10 @@ def write_embeddings(_):
     ids.with_columns(embedding=values).write_parquet("mine.parquet")
 
 
+def write_brief_training(_):
+    Path("brief.yaml").write_text("{max_folds: 1, model: {epochs: 1, seeds: [0]}}")
+
+
 def write_two_datasets(_):
     shutil.copytree("theirs", "big-dataset")
     shutil.copytree("photos", "new-images")
@@ -170,7 +174,7 @@ PREPARATIONS = {
     "contamination": (write_two_datasets,),
     "curation": (remove_splits, write_uploads),
     "ingest": (write_patients,),
-    "models": (write_embeddings,),
+    "models": (write_embeddings, write_brief_training),
     "scale": (lambda _: shutil.copytree("theirs", "data/signs"),),
     "scans": (write_scans,),
     "segmentation": (write_masks,),

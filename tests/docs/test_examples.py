@@ -31,8 +31,12 @@ NOT_RUN = {
     "downloads a model": r"--embed ",
     "needs MediaPipe": r"--mediapipe",
 }
-# Added to a command, so that it downloads nothing and trains no network.
-QUICKER = {"--model frozen": ["--params", "small.yaml"], "datakit mitigate": ["--model", "knn"]}
+# Added to a command, so that it downloads nothing and trains no network at length.
+QUICKER = {
+    "--model frozen": ["--params", "small.yaml"],
+    "--model cnn --save-models": ["--params", "brief.yaml"],
+    "datakit mitigate": ["--model", "knn"],
+}
 WALKTHROUGHS = ("audit-a-download.md", "maintain-a-dataset.md", "gate-a-pull-request.md")
 # Practice starts a server. The other pages have tests of their own.
 ELSEWHERE = ("fingerspelling.md", "practice.md", *WALKTHROUGHS)

@@ -139,5 +139,5 @@ def test_a_renamed_dataset_is_not_dealt_afresh_unasked(datakit, project):
     for stage in ("ingest", "link", "freeze signer"):
         assert datakit("stage", *stage.split()).exit_code == 0
     project.set(dataset="renamed")
-    assert "dealt afresh" in datakit("stage", "ingest").stderr
+    assert "made afresh" in datakit("stage", "ingest").stderr
     assert datakit("init").exit_code == datakit("stage", "ingest").exit_code == 0

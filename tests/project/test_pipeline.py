@@ -80,7 +80,7 @@ def test_a_clone_pulls_what_is_large_and_has_the_versions_from_git(project, tmp_
     clone = project.clone(tmp_path / "clone")
     assert (clone.folder / VERSION).read_bytes() == (project.folder / VERSION).read_bytes()
     assert not (clone.folder / "data").exists()
-    assert stages_run(clone.run("dvc pull && dvc repro")) == {"augment"}
+    assert stages_run(clone.run("dvc pull && dvc repro")) == {"curate", "augment"}
     assert clone.run("git status --porcelain") == ""
     clone.run("datakit evaluate data/augmented/signer/samples.parquet --model knn")
 
