@@ -231,3 +231,15 @@ def test_an_old_version_is_exported_after_its_files_were_renamed(datakit, projec
     assert export("exports/after") == before
     Path("data/raw", second).unlink()
     assert f"lacks 1 file of the manifest: {second}" in export("exports/never")
+
+
+def test_data_that_a_pipeline_in_a_subfolder_writes_may_be_absent(datakit, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("photos").mkdir()
+    assert datakit("init", "mine", "--data", "photos").exit_code == 0
+    monkeypatch.chdir("mine")
+    Path("data/raw").unlink()
+    assert "data is missing" in datakit("stage", "watch").stderr
+    Path("fetch").mkdir()
+    Path("fetch/dvc.yaml").write_text("stages: {get: {cmd: sh get.sh, outs: [../data/raw]}}")
+    assert datakit("stage", "watch").exit_code == 0

@@ -190,8 +190,9 @@ def explain_missing_data(params: Params) -> Iterator[str]:
         "instead, run `datakit init --track` where it is.",
         file=params.raw,
     )
-    pipeline: Any = read_yaml(Path("dvc.yaml"))
-    stages = pipeline["stages"].values()
+    # DVC also runs the pipelines of subfolders, where a stage depends on what they write.
+    pipelines: Any = map(read_yaml, (Path("dvc.yaml"), *Path().glob("*/dvc.yaml")))
+    stages = (stage for each in pipelines for stage in each.get("stages", {}).values())
     if all(str(stage.get("do", stage).get("cmd")).startswith("datakit ") for stage in stages):
         raise missing
     yield f"Unless a stage of yours writes {params.raw}, it is missing. {missing.remedy}"
