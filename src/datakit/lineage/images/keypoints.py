@@ -1,6 +1,5 @@
 """Candidates from keypoints, for photographs that were cropped or turned beyond the views."""
 
-import math
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -23,15 +22,13 @@ from datakit.lineage.arrays import (
     mapped,
 )
 from datakit.lineage.images.candidates import mutually_nearest, one_blas_thread
-from datakit.lineage.images.pictures import SIDE, SMALL_AREA, Pictures
+from datakit.lineage.images.pictures import SMALL_AREA, Pictures
 from datakit.lineage.images.workers import spread
 from datakit.lineage.kernels.grids import HIDDEN
 from datakit.lineage.neighbours import Neighbours
 from datakit.runtime.parallel import map_slices, slices
 
 _POINTS = 120
-# SIFT doubles a picture's side, so a larger one is first shrunk to the area of this square.
-_SIFT_SIDE = 96
 _PARTNERS = 4
 _PICTURES_AT_ONCE = 1024
 _MAX_MATCHES = 24
@@ -69,20 +66,12 @@ def _filled(picture: Bytes, shown: Bytes) -> Bytes:
 def _keypoints(picture: Bytes) -> _Keypoints:
     shown = (picture != HIDDEN).astype(np.uint8)
     filled = picture if shown.all() else _filled(picture, shown)
-    scale = min(_SIFT_SIDE / min(math.sqrt(picture.size), SIDE), 1)
-    size = round(picture.shape[1] * scale), round(picture.shape[0] * scale)
-    # Less blur on the smaller picture keeps most of the fine keypoints.
-    sift = cv2.SIFT.create(
-        _POINTS, contrastThreshold=0.015, sigma=1.6 * math.sqrt(scale), enable_precise_upscale=True
-    )
-    points, described = sift.detectAndCompute(
-        cv2.resize(filled, size, interpolation=cv2.INTER_LINEAR_EXACT),
-        cv2.resize(shown, size, interpolation=cv2.INTER_NEAREST_EXACT),
-    )
+    sift = cv2.SIFT.create(_POINTS, contrastThreshold=0.015, enable_precise_upscale=True)
+    points, described = sift.detectAndCompute(filled, shown)
     found = np.empty(len(points), _KEYPOINT)
     if points:
         places = np.array([point.pt for point in points])
-        found["place"] = (2 * places + 1) / size - 1
+        found["place"] = (2 * places + 1) / picture.shape[::-1] - 1
         found["angle"] = [point.angle for point in points]
         rooted = 512 * np.sqrt(described / np.maximum(described.sum(axis=1, keepdims=True), 1))
         found["descriptor"] = rooted.clip(0, 255)
