@@ -139,7 +139,9 @@ def _class(kind: type) -> Iterator[str]:
 
 
 def _attribute(name: str, annotation: ast.expr, meaning: str) -> str:
-    return f"{name}: {ast.unparse(annotation)}" + (f"  # {meaning}" if meaning else "")
+    """Write it as ruff would, since ruff checks the code in Markdown too."""
+    declared = f"{name}: {ast.unparse(annotation)}".replace("'", '"')
+    return f"# {meaning}\n{declared}" if meaning else declared
 
 
 def _docstring(text: str | None) -> Iterator[str]:
