@@ -65,4 +65,4 @@ def jittered(clip: SampledClip, random: np.random.Generator) -> Pixels:
         return np.asarray(clip)
     frames: Pixels = np.asarray(clip.choices.rows[clip.row])
     starts = np.arange(0, len(frames), _CHOICES)
-    return frames[starts + random.integers(_CHOICES, size=len(starts))]
+    return frames.take(starts + random.integers(_CHOICES, size=len(starts)), axis=0)
