@@ -47,6 +47,9 @@ _Keypoints = NDArray[np.void]
 @contextmanager
 def _without_ipp() -> Iterator[None]:
     """Turn off Intel's routines in this thread: they round differently under AVX2 and AVX-512."""
+    # OpenCV's own threads would keep them on. Pictures are spread over the cores anyway.
+    if cv2.getNumThreads() > 1:
+        cv2.setNumThreads(1)
     was_on = cv2.ipp.useIPP()
     cv2.ipp.setUseIPP(False)
     try:
