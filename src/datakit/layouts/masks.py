@@ -59,10 +59,9 @@ def write_masks(
     folder: Path, manifest: Manifest, targets: pl.Series, classes: MaskClasses
 ) -> list[str]:
     """Write each mask as a PNG of its image's size, with class_names.txt. Return notes."""
-    wanted = targets.is_not_null()
-    sizes = manifest.samples.filter(wanted).select("width", "height").iter_rows()
-    masks = read_masks(manifest.filter(wanted))
-    for target, size, pixels in zip(targets.drop_nulls(), sizes, masks, strict=True):
+    wanted = manifest.filter(targets.is_not_null())
+    sizes = wanted.samples.select("width", "height").iter_rows()
+    for target, size, pixels in zip(targets.drop_nulls(), sizes, read_masks(wanted), strict=True):
         if pixels is not None:
             fitted = np.asarray(Image.fromarray(pixels).resize(size, Image.Resampling.NEAREST))
             (folder / target).parent.mkdir(parents=True, exist_ok=True)

@@ -203,9 +203,4 @@ def _joined(*parts: Pictures) -> Pictures:
         for part in parts:
             for start, height, width in part.layout.tolist():
                 file.write(part.pixels[start : start + height * width].data)
-        pixels = mapped(file)
-    names = ("layout", "windows", "backdrops")
-    rest = {name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
-    areas = rest["layout"][:, 1:].prod(axis=1)
-    rest["layout"][:, 0] = areas.cumsum() - areas
-    return Pictures(pixels, **rest)
+        return Pictures.packed_in(mapped(file), parts)

@@ -141,6 +141,11 @@ class Pictures:
     def joined(cls, *parts: "Pictures") -> "Pictures":
         """A few pictures from several files, copied into memory one after another."""
         pixels = np.concatenate([part[row].ravel() for part in parts for row in range(len(part))])
+        return cls.packed_in(pixels, parts)
+
+    @classmethod
+    def packed_in(cls, pixels: Bytes, parts: Sequence["Pictures"]) -> "Pictures":
+        """The pictures of `parts`, once `pixels` holds them one after another."""
         layout = np.concatenate([part.layout for part in parts])
         areas = layout[:, 1:].prod(axis=1)
         layout[:, 0] = areas.cumsum() - areas
