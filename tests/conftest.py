@@ -3,8 +3,10 @@ import json
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -74,6 +76,30 @@ def demo_folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("drawn") / "demo"
     draw_demo(folder, DemoSettings(signers=5, letters=4))
     return folder
+
+
+@pytest.fixture(scope="session")
+def chromium():
+    """Launch headless Chromium with further flags. It makes no requests of its own."""
+    from playwright.sync_api import expect, sync_playwright
+
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+    # A page may take long on a busy machine, and only a failing test waits to the end.
+    expect.set_options(timeout=60_000)
+
+    @contextmanager
+    def launch(*flags):
+        with sync_playwright() as playwright:
+            path = shutil.which("chromium")
+            yield playwright.chromium.launch(executable_path=path, args=[*quiet, *flags])
+
+    return launch
+
+
+@pytest.fixture(scope="module")
+def browser(chromium):
+    with chromium() as browser:
+        yield browser
 
 
 class Reader:

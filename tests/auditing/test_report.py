@@ -1,20 +1,11 @@
 """The report, in headless Chromium."""
 
-import shutil
-
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect
 
 import datakit as api
 
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
 MARKUP = "<img src=x onerror=alert(1)> [bold]{{7*7}}"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
 
 
 @pytest.fixture
@@ -37,14 +28,19 @@ def test_it_shows_its_pictures_and_requests_nothing(page, demo_audit):
 
 
 def test_it_works_by_keyboard(page, demo_audit):
-    page.goto((demo_audit[0] / "report.html").as_uri())
+    address = (demo_audit[0] / "report.html").as_uri()
+    page.goto(address)
+    # A key returns before the browser has acted on it, so each step waits for its effect.
+    page.keyboard.press("Tab")
+    first = page.locator("#findings a").first
+    expect(first).to_be_focused()
+    page.keyboard.press("Enter")
+    expect(page).to_have_url(address + first.get_attribute("href"))
+    page.press("nav a[href='#pairs']", "Enter")
+    expect(page).to_have_url(address + "#pairs")
     for key in ("Tab", "Enter"):
         page.keyboard.press(key)
-    assert page.url.endswith(page.locator("#findings a").first.get_attribute("href"))
-    page.focus("nav a[href='#pairs']")
-    for key in ("Enter", "Tab", "Enter"):
-        page.keyboard.press(key)
-    assert page.locator("#pairs details[open]").count() == 1
+    expect(page.locator("#pairs details[open]")).to_have_count(1)
 
 
 @pytest.mark.parametrize(("width", "height"), [(360, 640), (1280, 720)])
@@ -94,4 +90,4 @@ def test_names_stay_text_and_pictures_can_be_left_out(page, datakit, draw_photos
 def test_a_notebook_shows_the_report(page, draw_photos, tmp_path):
     folder = draw_photos(tmp_path, {f"{'ab'[n % 2]}/{n}.png": n for n in range(12)})
     page.set_content(api.audit(folder)._repr_html_())
-    assert page.frame_locator("iframe").locator("h1").inner_text() == "No published split"
+    expect(page.frame_locator("iframe").locator("h1")).to_have_text("No published split")

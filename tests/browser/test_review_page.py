@@ -1,6 +1,5 @@
 """The review page, driven in headless Chromium against the real server."""
 
-import shutil
 from contextlib import contextmanager
 
 import cv2
@@ -8,7 +7,7 @@ import numpy as np
 import polars as pl
 import pytest
 from PIL import Image
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 import datakit as api
 from datakit import curation, media
@@ -17,20 +16,12 @@ from datakit.browser.review.session import Session
 from datakit.browser.server import serving
 from datakit.browser.settings import ReviewSettings
 
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
 MARKUP = "<img src=x onerror=alert(1)>"
 BY_HAND = "# Checked on Monday.\nnot same  train/a/2.png train/a/4.png   # mine\n"
 PIXELS = """canvas => {
     const {data} = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
     return Array.from({length: 500}, (_, n) => data[4 * Math.floor(n * data.length / 2003)]);
 }"""
-
-
-@pytest.fixture(scope="module")
-def browser():
-    expect.set_options(timeout=60_000)
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
 
 
 @contextmanager

@@ -1,11 +1,10 @@
 """The practice page in headless Chromium, against the real server and a fake camera."""
 
 import re
-import shutil
 
 import numpy as np
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from datakit import media
 from datakit.browser.practice.progress import Progress
@@ -13,21 +12,17 @@ from datakit.browser.practice.routes import PAGE, practice_routes
 from datakit.browser.practice.settings import PracticeSettings
 from datakit.browser.server import serving
 
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
-
 
 @pytest.fixture(scope="module")
-def browser(sign, tmp_path_factory):
+def browser(chromium, sign, tmp_path_factory):
     """Its camera shows "two" for ever, where the guide starts."""
     grey = np.pad(sign("two").mean(axis=2).astype(np.uint8), 24, "edge")
     camera = tmp_path_factory.mktemp("camera") / "two.y4m"
     header = b"YUV4MPEG2 W160 H160 F10:1 Ip A1:1 C420jpeg\nFRAME\n"
     camera.write_bytes(header + grey.tobytes() + b"\x80" * (grey.size // 2))
     fake = ["--use-fake-device-for-media-stream", f"--use-file-for-fake-video-capture={camera}"]
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(
-            executable_path=shutil.which("chromium"), args=QUIET + fake
-        )
+    with chromium(*fake) as browser:
+        yield browser
 
 
 @pytest.fixture
@@ -45,7 +40,7 @@ def page(browser, recogniser, tmp_path):
 
 
 def wait_for(page, selector, text):
-    expect(page.locator(selector)).to_contain_text(text, timeout=30_000)
+    expect(page.locator(selector)).to_contain_text(text)
 
 
 def choose(page, letter):
