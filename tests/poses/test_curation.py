@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from datakit import curation, ingest, media, poses
+from datakit import curation, ingest, media, poses, splits
 from datakit.errors import InputError
 from datakit.poses.samples import attach_poses
 
@@ -63,3 +63,36 @@ def test_a_trimmed_and_converted_clip_keeps_the_poses_of_its_sign(posed, tmp_pat
     (pose,) = poses.read_poses(curated)
     assert pose.hands[:, 0, 0, 0].tolist() == list(range(5, 15))
     assert (curated.samples["frames"][0], pose.fps) == (30, pytest.approx(10))
+
+
+def test_converting_again_keeps_the_poses_and_cutting_a_converted_clip_drops_them(posed, tmp_path):
+    manifest = posed("clips", sign=(5, 15), one=hands(*range(20)))
+
+    def twice(**first):
+        curated = manifest
+        for name, rules in (("a", {"fps": 5, **first}), ("b", {"fps": 20})):
+            settings = curation.CurateSettings(**rules, **LAX)
+            result = curation.curate(curated, tmp_path / f"{name}.parquet", settings)
+            curated = result.manifest
+        return *poses.read_poses(curated), result.record.notes
+
+    pose, _ = twice()
+    assert pose.hands[:, 0, 0, 0].tolist() == list(range(5, 15))
+    pose, notes = twice(trim=False)
+    assert pose is None and "`datakit poses`" in notes[-1]
+
+
+def test_each_merged_dataset_keeps_its_own_folder_of_poses(posed, tmp_path):
+    first, second = posed("first", one=hands(1)), posed("second", two=hands(2))
+    posed("third", six=hands(6))
+    (tmp_path / "third-poses/six.npy").rename(tmp_path / "third/a/six.npy")
+    third, settings = ingest.read_dataset(tmp_path / "third"), curation.CurateSettings(**LAX)
+    others = curation.curate(second, tmp_path / "o.parquet", settings, merge=[third]).manifest
+    curation.curate(first, tmp_path / "c.parquet", settings, merge=[others])
+    merged = splits.open_manifest(tmp_path / "c.parquet")
+    assert sorted(pose.hands[0, 0, 0, 0] for pose in poses.read_poses(merged)) == [1, 2, 6]
+    (tmp_path / "new").mkdir()
+    for name in merged.samples["sha256"]:
+        np.save(tmp_path / f"new/{name}.npy", hands(9))
+    renewed = poses.read_poses(attach_poses(merged, tmp_path / "new"))
+    assert [pose.hands[0, 0, 0, 0] for pose in renewed] == [9, 9, 9]

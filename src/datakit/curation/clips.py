@@ -15,7 +15,7 @@ from datakit.curation.settings import CurateSettings
 from datakit.manifest.ids import loose_ids, sample_ids
 from datakit.media.stores import open_store
 from datakit.media.video.clip import Video, span_paths, span_recordings
-from datakit.poses.samples import POSE_PATH, POSE_SPAN
+from datakit.poses.samples import POSE_PATH, has_own_keypoints, pose_spans
 from datakit.runtime.text import counted
 
 _START, _END, _FRAMES = pl.col("sign_start"), pl.col("sign_end"), pl.col("frames")
@@ -94,8 +94,22 @@ def _name_recordings(funnel: Funnel) -> None:
 
 
 def _cut(funnel: Funnel, clips: pl.DataFrame, starts: pl.Series, ends: pl.Series) -> pl.DataFrame:
+    if POSE_PATH in clips and "converted_from" in clips:
+        clips = _without_earlier_poses(funnel, clips)
     spans = media.cut_spans(funnel.manifest.with_samples(clips), starts, ends)
     return spans.samples.with_columns(clips["sample_id"])
+
+
+def _without_earlier_poses(funnel: Funnel, clips: pl.DataFrame) -> pl.DataFrame:
+    """Drop the poses from before a clip was converted, as a new span counts other frames."""
+    is_earlier = pl.col("converted_from").is_not_null() & ~has_own_keypoints()
+    if count := clips.select(is_earlier.sum()).item():
+        funnel.notes.append(
+            f"Cut after a conversion, and so left without poses: {counted(count, 'clip')}. "
+            "Extract theirs again with `datakit poses`."
+        )
+    columns = pl.col("^pose_(path|sha256|start|end)$", "hands_found", "shoulders_found")
+    return clips.with_columns(pl.when(~is_earlier).then(columns))
 
 
 def convert(funnel: Funnel, archive: Path, fps: float) -> bool:
@@ -127,7 +141,7 @@ def convert(funnel: Funnel, archive: Path, fps: float) -> bool:
             media_root=pl.lit(root),
             path=pl.Series(names),
             converted_from=clips.select(span_paths()).to_series(),
-            **{own: clips[name] for name, own in POSE_SPAN.items() if POSE_PATH in clips},
+            **(clips.select(pose_spans()).to_dict() if POSE_PATH in clips else {}),
         )
     )
     funnel.manifest = funnel.manifest.with_media(archive, root=root)

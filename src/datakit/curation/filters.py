@@ -12,6 +12,7 @@ from datakit.manifest import Manifest
 from datakit.manifest.ids import copy_ids, known_ids, loose_ids
 from datakit.manifest.schema import RAW
 from datakit.media.video.clip import is_clip, with_clip_columns
+from datakit.poses.samples import POSE_PATH, pose_roots
 from datakit.runtime.text import counted
 
 _IS_KEPT = pl.col("excluded_reason").is_null()
@@ -164,6 +165,8 @@ def merge(funnel: Funnel, other: Manifest, settings: CurateSettings) -> None:
         places = {**manifest.places, new: other.places.get(root, ())}
         manifest = replace(manifest, info=info, places=places)
     added = added.with_columns(pl.col("media_root").fill_null(RAW).replace(roots))
+    if POSE_PATH in added:
+        added = added.with_columns(pose_roots(other).replace(roots))
     samples = pl.concat([manifest.samples, added], how="diagonal_relaxed")
     funnel.manifest = manifest.with_samples(samples)
     funnel.count("merge", f"Merged with {name}", added=len(other.usable()))

@@ -82,7 +82,6 @@ def _apply_filters(
     funnel: Funnel, tables: CrowdTables, settings: CurateSettings, merge: Sequence[Manifest]
 ) -> None:
     """Run every rule that rejects. A merged dataset joins after the crowd's, which never saw it."""
-    datasets = [funnel.manifest, *merge]
     cast = crowd.read_votes(funnel, tables.votes) if tables.votes else None
     exams = crowd.read_exams(tables.exams) if tables.exams else None
     marks = crowd.read_marks(funnel, tables.intervals, settings) if tables.intervals else None
@@ -105,19 +104,11 @@ def _apply_filters(
     if tables.boxes:
         crowd.apply_boxes(funnel, crowd.read_boxes(funnel, tables.boxes), settings)
     if settings.pose_boxes:
-        boxes = _pose_boxes(funnel, datasets)
+        boxes = hand_boxes(funnel.manifest.with_samples(funnel.kept))
+        boxes = boxes.rename(dict(zip(CORNERS, BOX, strict=True)))
         crowd.apply_boxes(funnel, boxes, settings.model_copy(update={"table_fps": None}))
     if settings.one_per_signer:
         filters.keep_one_per_signer(funnel, settings)
-
-
-def _pose_boxes(funnel: Funnel, datasets: Sequence[Manifest]) -> pl.DataFrame:
-    """Box the signing hand of each kept clip. Each dataset knows where its own keypoints lie."""
-    kept, boxes = funnel.kept, []
-    for dataset in (each for each in datasets if POSE_PATH in each.samples):
-        own = kept.join(dataset.samples.select("sha256", POSE_PATH), ["sha256", POSE_PATH], "semi")
-        boxes.append(hand_boxes(dataset.with_samples(own)))
-    return pl.concat(boxes).rename(dict(zip(CORNERS, BOX, strict=True)))
 
 
 def _with_new_classes(manifest: Manifest) -> Manifest:

@@ -23,6 +23,8 @@ from datakit.runtime.text import listed
 POSE_PATH = "pose_path"
 # The media root of keypoints that lie apart from the dataset.
 POSE_ROOT = "poses"
+# The column that names the media root of a merged dataset's keypoints.
+POSE_FOLDER = "pose_root"
 # The frames of its keypoint file that a clip shows, once it has become a video of its own.
 POSE_SPAN = {"span_start": "pose_start", "span_end": "pose_end"}
 
@@ -35,6 +37,22 @@ def pose_columns() -> list[pl.Expr]:
         pl.col("path", "sha256").name.prefix("pose_"),
         pl.col("hands_found", "shoulders_found"),
     ]
+
+
+def pose_roots(manifest: Manifest) -> pl.Expr:
+    """Name the media root that holds each sample's keypoint file."""
+    usual = pl.lit(POSE_ROOT if POSE_ROOT in manifest.info.media else RAW)
+    return pl.coalesce(f"^{POSE_FOLDER}$", usual).alias(POSE_FOLDER)
+
+
+def pose_spans() -> list[pl.Expr]:
+    """Give the frames of its keypoint file that each sample shows, or nulls for all of them."""
+    return [pl.coalesce(f"^{own}$", name).alias(own) for name, own in POSE_SPAN.items()]
+
+
+def has_own_keypoints() -> pl.Expr:
+    """True where the keypoint file is named after the clip's hash, and so was made from it."""
+    return pl.col(POSE_PATH).str.contains(pl.col("sha256"), literal=True)
 
 
 def are_keypoints(samples: pl.DataFrame) -> bool:
@@ -57,20 +75,18 @@ def read_poses(manifest: Manifest) -> Iterator[Pose | None]:
     if POSE_PATH not in manifest.samples:
         remedy = "Run `datakit poses` on it, and use the manifest that this writes."
         raise InputError("It has no poses.", remedy=remedy, file=manifest.file)
-    root = pl.lit(POSE_ROOT if POSE_ROOT in manifest.info.media else RAW)
     files = manifest.samples.drop_nulls(POSE_PATH).select(
-        "sample_id", media_root=root, path=POSE_PATH, sha256="pose_sha256"
+        "sample_id", media_root=pose_roots(manifest), path=POSE_PATH, sha256="pose_sha256"
     )
     contents = media.read_encoded(manifest.with_samples(files))
-    span = (pl.coalesce(f"^{own}$", name).alias(name) for name, own in POSE_SPAN.items())
     columns = POSE_PATH, "fps", "frames", "width", "height"
-    rows = with_clip_columns(manifest.samples).select(*columns, *span).iter_rows(named=True)
+    rows = with_clip_columns(manifest.samples).select(*columns, *pose_spans()).iter_rows(named=True)
     return (_pose(next(contents), row) if row[POSE_PATH] else None for row in rows)
 
 
 def _pose(data: bytes, row: dict[str, Any]) -> Pose:
     pose = read_pose(data, row[POSE_PATH])
-    points, start, end = pose.points, row["span_start"] or 0, row["span_end"]
+    points, start, end = pose.points, row["pose_start"] or 0, row["pose_end"]
     # A file that is as long as the span was made from the span alone.
     if end is not None and len(points) != end - start:
         if len(points) < end:
@@ -102,7 +118,7 @@ def attach_poses(manifest: Manifest, source: Path, *, exclude_missing: bool = Fa
     A sample without a file gets nulls, or with `exclude_missing` is set aside. For a sample that
     had no media, the keypoint file becomes its file.
     """
-    store, samples = open_store(source), manifest.samples
+    store, samples = open_store(source), manifest.samples.drop(POSE_FOLDER, strict=False)
     names = match_poses(samples, store, filter(is_pose_file, store.names))
     if not names.count():
         raise InputError(
@@ -116,10 +132,8 @@ def attach_poses(manifest: Manifest, source: Path, *, exclude_missing: bool = Fa
         raise InputError(problem, remedy="Replace the file, or take it out.", file=source / name)
     found = names.to_frame("path").join(described, on="path", how="left", maintain_order="left")
     samples = _as_own_files(samples.with_columns(found.select(pose_columns())), found)
-    # A file that is named after the clip's own hash was made from the clip as it is now.
-    is_own = pl.col(POSE_PATH).str.contains(pl.col("sha256"), literal=True)
     samples = samples.with_columns(
-        pl.when(~is_own).then(name) for name in POSE_SPAN.values() if name in samples
+        pl.when(~has_own_keypoints()).then(name) for name in POSE_SPAN.values() if name in samples
     )
     reason = pl.col("excluded_reason").replace(_NO_KEYPOINTS, None)
     missing = pl.when(pl.col(POSE_PATH).is_null() & exclude_missing).then(pl.lit(_NO_KEYPOINTS))
