@@ -29,6 +29,7 @@ SMALL = {"steps": 70, "width": 16, "batch_size": 8, "learning_rate": 0.02}
 SHAPES = dict(zip("abc-", np.random.default_rng(0).normal(100, 20, (4, 21, 2)), strict=True))
 WORDS = ["Abc", "cab", "bac", "acb", "ca", "bcab"]
 MODELS = ("ctc", "framewise", "tagger", "tagger+ctc")
+LAX = {"min_side": 0, "min_frames": 0, "min_fps": 0, "duplicates": False, "one_per_signer": False}
 
 
 def compose(folder):
@@ -113,9 +114,7 @@ def test_words_that_were_converted_to_another_rate_keep_their_own_keypoints(film
     videos, folder = filmed
     np.save(folder / "story.npy", np.random.default_rng(0).normal(100, 20, (20, 42, 2)))
     posed = attach_poses(videos, folder)
-    rules = curation.CurateSettings(
-        fps=30, min_side=0, min_frames=0, min_fps=0, duplicates=False, one_per_signer=False
-    )
+    rules = curation.CurateSettings(fps=30, **LAX)
     converted = curation.curate(posed, tmp_path / "c.parquet", rules).manifest
     before, after = HandSegments().load(posed), HandSegments().load(converted)
     for old, new in zip(before, after, strict=True):
@@ -130,6 +129,37 @@ def test_keypoints_of_one_word_are_no_recording_even_if_it_opens_the_video(filme
         np.save(folder / f"{name}.npy", np.random.default_rng(0).normal(100, 20, (frames, 42, 2)))
     segments = HandSegments().load(attach_poses(videos, folder))
     assert {(each.span, each.stretch) for each in segments} == {(None, range(6)), (None, range(8))}
+
+
+@pytest.mark.parametrize("per_word", [False, True])
+def test_a_detector_is_fitted_by_default_only_on_keypoints_of_whole_videos(filmed, per_word):
+    videos, folder = filmed
+    files = videos.samples.select("sha256", "frames").rows() if per_word else [("story", 20)]
+    for name, frames in files:
+        np.save(folder / f"{name}.npy", np.random.default_rng(0).normal(100, 20, (frames, 42, 2)))
+    parts = videos.samples.with_columns(split=pl.Series(["train", "test"]))
+    quick = evaluation.EvaluateSettings(model=SMALL | {"steps": 1})
+    scores = evaluation.evaluate(attach_poses(videos.with_samples(parts), folder), quick).scores
+    assert list(scores) == (["ctc"] if per_word else ["ctc", "tagger", "tagger+ctc"])
+
+
+def test_merged_datasets_may_give_their_recordings_one_name(filmed, tmp_path):
+    videos, folder = filmed
+    datasets = []
+    for seed, own in enumerate([folder, tmp_path / "more"]):
+        own.mkdir(exist_ok=True)
+        np.save(own / "story.npy", np.random.default_rng(seed).normal(100, 20, (20, 42, 2)))
+        datasets.append(attach_poses(videos, own))
+    rules = curation.CurateSettings(fps=None, **LAX)
+    merged = curation.curate(
+        datasets[0], tmp_path / "c.parquet", rules, merge=datasets[1:]
+    ).manifest
+
+    def contents(*manifests):
+        segments = (each for own in manifests for each in HandSegments().load(own))
+        return sorted((each.frames.tobytes(), list(each.stretch)) for each in segments)
+
+    assert contents(merged) == contents(*datasets)
 
 
 def test_clips_that_are_one_word_each_get_no_detector_by_default(tmp_path):
@@ -184,6 +214,20 @@ def test_a_detector_that_finds_nothing_scores_zero(manifest, monkeypatch, tmp_pa
     assert theirs.mean_average_precision == 0
 
 
+@pytest.mark.parametrize("word", [None, "abc"])
+def test_a_row_without_a_span_takes_no_frames_from_the_spans_beside_it(manifest, results, word):
+    model = baselines.load_model(results / "models" / "tagger.safetensors").model
+    story = manifest.samples.filter(path="story2.npz")
+    bare = story.head(1).with_columns(span_start=None, span_end=None, label=pl.lit(word))
+    segments = model.inputs.load(
+        manifest.with_samples(pl.concat([bare, story], how="vertical_relaxed"))
+    )
+    found = [span for own in model.predict_features(segments).spans for span in own]
+    assert sorted(found) == model.find(segments[0].recording) != []
+    assert not joined_stretches(segments[:1])
+    assert len(segments[0].frames) == len(segments[0].recording.frames)
+
+
 def test_a_detector_never_looks_at_the_true_spans(manifest, results):
     model = baselines.load_model(results / "models" / "tagger+ctc.safetensors").model
     segments = model.inputs.load(manifest)
@@ -192,9 +236,10 @@ def test_a_detector_never_looks_at_the_true_spans(manifest, results):
 
 
 @settings(max_examples=25, derandomize=True, deadline=None)
-@given(st.lists(st.tuples(st.integers(0, 40), st.integers(1, 15)), min_size=1, max_size=6))
-def test_stretches_divide_a_recording_even_where_spans_overlap(spans):
-    rows = [{"path": "a", "span_start": start, "span_end": start + size} for start, size in spans]
+@given(st.lists(st.tuples(st.integers(0, 40), st.integers(0, 15)), min_size=1, max_size=6))
+def test_stretches_divide_a_recording_even_where_spans_overlap_or_are_missing(spans):
+    bounds = [(start, start + size) if size else (None, None) for start, size in spans]
+    rows = [{"path": "a", "span_start": start, "span_end": end} for start, end in bounds]
     found = with_stretches(Manifest(pl.DataFrame(rows))).samples
     stretches = found.select(
         pl.col("stretch_start").fill_null(0), pl.col("stretch_end").fill_null(60)

@@ -9,6 +9,7 @@ import polars as pl
 from datakit.baselines import Model
 from datakit.baselines.model import Array, Span
 from datakit.baselines.settings import CHAIN
+from datakit.baselines.spelling.hands import has_words_to_find
 from datakit.baselines.spelling.segments import SegmentModel, with_stretches
 from datakit.evaluation.protocols import NotScorable, Round, not_scorable, tested_rows
 from datakit.evaluation.results import SpellingFold, SpellingScores
@@ -64,12 +65,13 @@ class Spelling(Task):
         return with_stretches(manifest.with_samples(samples))
 
     def suited(self, settings: AnySettings, manifest: Manifest) -> AnySettings:
-        # On clips that were cut to one word each, a detector would score well without finding any.
-        has_spans = "span_start" in manifest.samples and (manifest.samples["span_start"] > 0).any()
-        own = {"models": ("ctc", "tagger") if has_spans else ("ctc",), "rungs": _RUNGS}
+        own = {"models": ("ctc",), "rungs": _RUNGS}
         # By value, since the params.yaml of a new project spells the defaults out.
         fields = type(settings).model_fields
-        usual = (n for n in own if n in fields and getattr(settings, n) == fields[n].default)
+        usual = [n for n in own if n in fields and getattr(settings, n) == fields[n].default]
+        # On clips that were cut to one word each, a detector would score well without finding any.
+        if "models" in usual and has_words_to_find(manifest):
+            own["models"] += ("tagger",)
         return settings.model_copy(update={name: own[name] for name in usual})
 
     def chains(self, models: Sequence[str]) -> dict[str, tuple[str, str]]:

@@ -12,8 +12,9 @@ from datakit.baselines.spelling.segments import Recording, SegmentInputs
 from datakit.errors import InputError
 from datakit.manifest import Manifest
 from datakit.media.keypoints import HAND_POINTS, SHOULDERS, Points
+from datakit.media.video.clip import whole_videos, with_clip_columns
 from datakit.poses.keypoints import sheared_and_rotated
-from datakit.poses.samples import POSE_PATH, POSE_SPAN
+from datakit.poses.samples import POSE_FOLDER, POSE_PATH, POSE_SPAN
 from datakit.runtime.text import counted, listed
 
 # The points, then the wrist's movement, the way to the other wrist and the way from the chest.
@@ -44,13 +45,32 @@ def hand_features(hands: Points, shoulders: Points) -> Array:
     return np.asarray(known.reshape(len(hands), 2, -1), np.float16)
 
 
+def has_words_to_find(manifest: Manifest) -> bool:
+    """Whether any word starts after the first frame of its keypoint file.
+
+    Only a file's length tells whether it is of the whole video or of the word alone.
+    """
+    if POSE_PATH not in manifest.samples:
+        return False
+    later = with_clip_columns(manifest.usable().samples).filter(
+        pl.col("span_start") > 0, pl.col(POSE_PATH).is_not_null()
+    )
+    files = poses.read_poses(manifest.with_samples(whole_videos(later)))
+    return any(
+        pose and len(pose.points) >= end for pose, end in zip(files, later["span_end"], strict=True)
+    )
+
+
 @dataclass(frozen=True)
 class HandSegments(SegmentInputs):
     """Segments of the samples' keypoint files."""
 
     def recording_columns(self, samples: pl.DataFrame) -> list[str]:
         # Spans that became videos of their own still share one file of keypoints.
-        return [POSE_PATH, *(name for name in POSE_SPAN.values() if name in samples)]
+        return [
+            POSE_PATH,
+            *(name for name in (POSE_FOLDER, *POSE_SPAN.values()) if name in samples),
+        ]
 
     def require_files(self, manifest: Manifest) -> None:
         samples = manifest.samples

@@ -53,5 +53,5 @@ def predict_segments(model: SegmentModel, dataset: Manifest) -> pl.DataFrame:
 
 
 def _place(sample: dict[str, Any], segment: Segment) -> tuple[str, int, int, float | None]:
-    start, end = sample["span_start"] or 0, sample["span_end"] or len(segment.stretch)
+    start, end = sample["span_start"] or 0, sample["span_end"] or len(segment.frames)
     return sample["path"], start, end, segment.recording.fps

@@ -16,6 +16,8 @@ from datakit.manifest import Manifest
 from datakit.media.video.clip import whole_videos, with_clip_columns
 
 STRETCH = ("stretch_start", "stretch_end")
+# Merged datasets may each have a file of one name.
+_FILE = ("path", "media_root")
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +36,8 @@ class Segment:
     """One sample: its `span` of a recording, if it has one, and the `stretch` that it stands for.
 
     The stretches of a recording's samples divide all its frames among them. So the signing around
-    a word is trained on or tested on with that word, under any split.
+    a word is trained on or tested on with that word, under any split. A sample without a span
+    has an empty stretch, unless it is the only one of its recording.
     """
 
     recording: Recording
@@ -43,7 +46,7 @@ class Segment:
 
     @property
     def frames(self) -> Array:
-        own = self.span or self.stretch
+        own = self.span or self.stretch or range(len(self.recording.frames))
         return self.recording.frames[own.start : own.stop]
 
 
@@ -53,7 +56,14 @@ def with_stretches(manifest: Manifest) -> Manifest:
         return manifest
     start, end = pl.col("span_start"), pl.col("span_end")
     middle = ((end.cum_max().shift() + start) // 2).cum_max()
-    bounds = (each.over("path", order_by=[start, end]) for each in (middle, middle.shift(-1)))
+    is_spare = start.is_null() & (pl.int_range(pl.len()) > 0)
+    bounds = (
+        pl.when(is_spare)
+        .then(0)
+        .otherwise(each)
+        .over(_FILE, order_by=[start.is_null(), start, end])
+        for each in (middle, middle.shift(-1))
+    )
     samples = with_clip_columns(manifest.samples)
     return manifest.with_samples(samples.with_columns(**dict(zip(STRETCH, bounds, strict=True))))
 
@@ -68,7 +78,7 @@ class SegmentInputs(Inputs):
 
     def recording_columns(self, samples: pl.DataFrame) -> list[str]:
         """Name the columns in which the samples of one recording agree. The first is its file."""
-        return ["path"]
+        return list(_FILE)
 
     @abstractmethod
     def recordings(self, files: Manifest) -> Iterator[Recording]:
@@ -120,8 +130,9 @@ def _segment(
     last: int | None,
 ) -> Segment:
     length = len(recording.frames)
+    stretch = range(first or 0, length if last is None else last)
     if start is None or end is None:
-        return Segment(recording, None, range(length))
+        return Segment(recording, None, stretch)
     if length == end - start and (start or (last or 0) >= length):
         # The file was made from the span alone, as the video has frames before it or after it.
         return Segment(recording, None, range(length))
@@ -131,9 +142,7 @@ def _segment(
             remedy="Correct the span, or give keypoints for every frame of the video.",
             file=file,
         )
-    return Segment(
-        recording, range(start, end), range(first or 0, length if last is None else last)
-    )
+    return Segment(recording, range(start, end), stretch)
 
 
 def joined_stretches(segments: Sequence[Segment]) -> list[tuple[Segment, list[range]]]:
