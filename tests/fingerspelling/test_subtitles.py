@@ -89,6 +89,13 @@ def test_a_term_counts_only_in_the_translation_of_its_own_cue(tmp_path):
     assert "In no cue, and so not scored: 1 term." in score.notes
 
 
+def test_the_end_of_a_videos_name_is_no_language(tmp_path):
+    for name in ("take.one.srt", "take.two.en.srt"):
+        (tmp_path / name).write_text(SRT, encoding="utf-8")
+    truth = TRUTH[:3].with_columns(video=pl.Series(["take.one.mp4", "take.two.mp4", "take.mp4"]))
+    assert score_context(truth, tmp_path).samples["prediction"].to_list() == ["ann", "perth", None]
+
+
 def test_subtitles_of_another_video_are_refused(tmp_path):
     (tmp_path / "other.srt").write_text(SRT, encoding="utf-8")
     with pytest.raises(InputError, match="Name each file after its video"):

@@ -3,7 +3,8 @@
 import html
 import io
 import re
-from pathlib import Path
+from collections.abc import Iterable
+from pathlib import Path, PureWindowsPath
 
 import polars as pl
 
@@ -39,11 +40,12 @@ def _files(path: Path) -> list[Path]:
     ]
 
 
-def read_subtitles(path: Path | str) -> pl.DataFrame:
+def read_subtitles(path: Path | str, *, videos: Iterable[str] = ()) -> pl.DataFrame:
     """Read each cue of SRT or WebVTT subtitles as a sentence.
 
     Args:
         path: A file that is named after its video, or a folder of such files.
+        videos: The videos' names, where one ends as a language does, such as `take.one.mp4`.
 
     Returns:
         `sentence_id`, `video`, `start_time` and `end_time` in seconds, and `text` without markup.
@@ -58,19 +60,27 @@ def read_subtitles(path: Path | str) -> pl.DataFrame:
     names = [
         (f.relative_to(path) if path.is_dir() else Path(f.name)).with_suffix("") for f in files
     ]
-    videos = pl.Series([name.as_posix() for name in names]).str.normalize("NFC")
-    videos = videos.str.replace(_LANGUAGE, "")
-    if len(twice := videos.filter(videos.is_duplicated()).unique().sort()):
+    named = _without_languages(pl.Series([name.as_posix() for name in names]), videos)
+    if len(twice := named.filter(named.is_duplicated()).unique().sort()):
         cause = f"It has several subtitle files for {listed(twice)}."
         raise InputError(cause, remedy="Keep one language and one format.", file=path)
     rows = [
         (f"{video}#{number}", video, *cue)
-        for video, file in zip(videos, files, strict=True)
+        for video, file in zip(named, files, strict=True)
         for number, cue in enumerate(_cues(file), 1)
     ]
     if not rows:
         raise InputError("It holds no cue.", remedy="Check that these are subtitles.", file=path)
     return pl.DataFrame(rows, _COLUMNS, orient="row")
+
+
+def _without_languages(names: pl.Series, videos: Iterable[str]) -> pl.Series:
+    """Take an ending such as `.en` off each name, unless a video's own name has it."""
+    paths = [PureWindowsPath(video) for video in videos]
+    known = pl.Series([name for path in paths for name in (path.name, path.stem)], dtype=pl.String)
+    names = names.str.normalize("NFC")
+    is_whole = names.str.replace(r"^.*/", "").is_in(known.str.normalize("NFC").implode())
+    return names.zip_with(is_whole, names.str.replace(_LANGUAGE, ""))
 
 
 def _cues(file: Path) -> list[tuple[float, float, str]]:
@@ -99,7 +109,8 @@ def _cues(file: Path) -> list[tuple[float, float, str]]:
 
 def sentences_of_terms(truth: Truth, subtitles: Path, settings: ScoreSettings) -> pl.DataFrame:
     """Give each row of the truth the cue that covers most of its span, or nulls if none does."""
-    cues, terms = read_subtitles(subtitles), true_times(truth, settings)
+    terms = true_times(truth, settings)
+    cues = read_subtitles(subtitles, videos=terms["video"].unique())
     table = TypedTable(cues, str(subtitles))
     videos = table.look_up(cues["video"], [terms["video"]], terms["video"])
     if not videos.count():
