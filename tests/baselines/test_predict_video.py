@@ -136,11 +136,21 @@ def test_clips_are_decoded_once_for_each_way_of_sampling(folder, tmp_path):
 def test_jitter_draws_each_frame_from_its_own_half_of_the_clip(folder):
     manifest, random = ingest.read_dataset(folder / "data/test"), np.random.default_rng(0)
     every = np.asarray(ClipFrames(4, 32).load(manifest)[3])
-    clip = JitteredFrames(2, 32, training_side=32).load(manifest)[3]
+    clip = JitteredFrames(2, 32).load(manifest)[3]
     np.testing.assert_array_equal(clip, every[[1, 3]])
-    number = {frame.tobytes(): at for at, frame in enumerate(every)}
-    drawn = {tuple(number[f.tobytes()] for f in jittered(clip, random)) for _ in range(40)}
-    assert drawn == {(0, 2), (0, 3), (1, 2), (1, 3)}
+    drawn = np.array([jittered(clip, random) for _ in range(40)], int)
+    errors = abs(drawn[:, :, None] - every).mean(axis=(3, 4, 5))
+    assert set(map(tuple, errors.argmin(axis=2).tolist())) == {(0, 2), (0, 3), (1, 2), (1, 3)}
+    assert errors.min(axis=2).max() < 2
+
+
+def test_tsm_crops_frames_that_have_the_detail_of_its_square(tmp_path):
+    stripes = np.tile(np.repeat(np.array([0, 255], np.uint8), 2), (4, 72, 32))
+    media.write_clip(tmp_path / "a/wide.mp4", stripes, fps=FPS)
+    model = baselines.make_model("tsm-tiny", ModelSettings(frame_size=56, frames=2))
+    (clip,) = model.inputs.load(ingest.read_dataset(tmp_path))
+    frames = jittered(clip, np.random.default_rng(0))
+    assert frames.shape == (2, 72, 128, 3) and frames.std() > 120
 
 
 def test_the_cache_can_be_off_and_mends_itself(folder, tmp_path, monkeypatch):

@@ -71,7 +71,7 @@ class Tsm(ClipModel):
     @property
     def inputs(self) -> JitteredFrames:
         size, sampling = self.settings.frame_size, self.settings.sampling or "step"
-        return JitteredFrames(self.frames, round(size * _STORED_SIDE), sampling, training_side=size)
+        return JitteredFrames(self.frames, round(size * _STORED_SIDE), sampling)
 
     def build(self, *, pretrained: bool | Path) -> TsmNetwork:
         backbone = Backbone(self.settings.backbone, pretrained=pretrained)
