@@ -145,3 +145,12 @@ def test_any_column_of_group_ids_can_be_a_rung(drawn, edit):
     assert [fold.name for fold in rung.scores["knn"].folds] == ["0", "1", "2"]
     with pytest.raises(InputError, match="no rung called 'ward'"):
         ladder(clinics, LadderSettings(rungs=("ward",)))
+
+
+def test_two_ids_that_were_decided_to_be_one_person_are_held_out_together(by_signer, edit):
+    decided = edit(by_signer, decided_person=pl.col("signer_id").replace({"s5": "s0", "s4": "s1"}))
+    rungs = ladder(decided, LadderSettings(rungs=("signer", "published"), folds=6)).rungs
+    signer = rungs[0].scores["knn"]
+    assert sorted(fold.test_rows for fold in signer.folds) == [36, 36, 72, 72]
+    assert signer.interval.groups == 4
+    assert [rung.design.shared["signer_id"] for rung in rungs] == [0, 1]

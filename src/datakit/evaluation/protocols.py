@@ -18,11 +18,17 @@ from datakit.manifest.ids import (
     connected_groups,
     family_codes,
     join_groups,
-    key_codes,
     keys_with_values,
     known_ids,
 )
-from datakit.manifest.schema import FOLD_NAME, TEST, TRAIN, is_augmented, ordered_splits
+from datakit.manifest.schema import (
+    DECIDED_PERSON,
+    FOLD_NAME,
+    TEST,
+    TRAIN,
+    is_augmented,
+    ordered_splits,
+)
 from datakit.runtime.text import counted, listed
 from datakit.splits.versions.record import VersionRecord
 
@@ -276,6 +282,12 @@ def keys_known(samples: pl.DataFrame, rows: Indices, keys: Iterable[str]) -> dic
     return {key: count for key, count in counts.items() if count}
 
 
+def with_decided_people(samples: pl.DataFrame, keys: Sequence[str]) -> list[str]:
+    """Add the key that joins one person's several ids, wherever signers are kept apart."""
+    is_decided = "signer_id" in keys and DECIDED_PERSON in samples
+    return [*keys, DECIDED_PERSON] if is_decided else list(keys)
+
+
 def shared_groups(
     samples: pl.DataFrame,
     rounds: Sequence[Round],
@@ -288,7 +300,8 @@ def shared_groups(
     keys = keys_known(samples, trained, (*keys_with_values(samples), *also))
     shares = {}
     for key, known in keys_known(samples, tested_rows(rounds), keys).items():
-        codes = key_codes(samples, key, exact=key in exact)
+        joined = with_decided_people(samples, [key])
+        codes = connected_groups(samples, joined, exact=exact, copies=False)
         seen = sum(np.isin(codes[each.test], codes[each.train]).sum() for each in rounds)
         # Zero says that the key is kept apart, so no crossing is rounded down to it.
         shares[key] = max(rounded(seen / known), 10.0**-DECIMALS) if seen else 0.0
@@ -315,7 +328,7 @@ def unit_keys(samples: pl.DataFrame, held_out: Sequence[str]) -> tuple[str, ...]
 
 def unit_codes(samples: pl.DataFrame, keys: Sequence[str]) -> Indices:
     """Number the groups of rows that are linked through `keys`, as copies or as derivatives."""
-    links = [connected_groups(samples, keys), family_codes(samples)]
+    links = [connected_groups(samples, with_decided_people(samples, keys)), family_codes(samples)]
     return join_groups(links).astype(np.intp)
 
 

@@ -18,7 +18,7 @@ from datakit.evaluation import Drop, Interval
 from datakit.evaluation.analyses.evaluate import evaluate_loaded
 from datakit.manifest import Manifest
 from datakit.manifest.ids import GROUP_KEYS, connected_groups, known_ids
-from datakit.manifest.schema import TEST, TRAIN, split_sizes
+from datakit.manifest.schema import DECIDED_PERSON, TEST, TRAIN, split_sizes
 from datakit.media.extracts import read_squares
 from datakit.runtime.progress_bars import progress
 from datakit.runtime.settings import Settings
@@ -345,9 +345,9 @@ def with_people_as_signers(manifest: Manifest, leakage: Leakage) -> Manifest:
         return manifest
     groups = pl.Series(connected_groups(manifest.samples, keys, copies=False)).cast(pl.String)
     known = ~pl.all_horizontal(map(unknown_rows, keys))
-    return manifest.with_samples(
-        manifest.samples.with_columns(signer_id=pl.when(known).then(groups))
-    )
+    samples = manifest.samples.with_columns(signer_id=pl.when(known).then(groups))
+    # It joins the ids of signers, which these no longer are.
+    return manifest.with_samples(samples.drop(DECIDED_PERSON, strict=False))
 
 
 def _slice_baseline(

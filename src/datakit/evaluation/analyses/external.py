@@ -19,7 +19,7 @@ from datakit.evaluation.statistics.metrics import Indices
 from datakit.manifest import Manifest
 from datakit.manifest.ids import key_codes, keys_with_values, known_ids
 from datakit.manifest.labels import LabelMap, natural_order
-from datakit.manifest.schema import is_augmented
+from datakit.manifest.schema import DECIDED_PERSON, is_augmented
 from datakit.media.decoding import decode_depth
 from datakit.media.loading import grey_squares
 from datakit.media.members import UnreadableMedia
@@ -147,7 +147,8 @@ def knows_subjects(samples: pl.DataFrame) -> bool:
 def subject_codes(samples: pl.DataFrame) -> Indices:
     """Number each row's person where all are known, or else its widest known group."""
     if knows_subjects(samples):
-        return key_codes(samples, "signer_id").astype(np.intp)
+        people = DECIDED_PERSON if DECIDED_PERSON in samples else "signer_id"
+        return key_codes(samples, people).astype(np.intp)
     return unit_codes(samples, keys_with_values(samples))
 
 

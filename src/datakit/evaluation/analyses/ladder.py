@@ -41,6 +41,7 @@ from datakit.evaluation.protocols import (
     shared_groups,
     split_rounds,
     unit_keys,
+    with_decided_people,
     with_label_indices,
 )
 from datakit.evaluation.results import Design, Difference, Evaluation, Ladder, LadderReport, Rung
@@ -152,7 +153,8 @@ def _folds(manifest: Manifest, key: str | None, settings: LadderSettings) -> lis
     if 2 * len(rows) <= available:
         cause = f"{key} is known for {len(rows):,} of {available:,} rows."
         raise not_scorable(manifest, cause, _REMEDY)
-    groups = connected_groups(samples[rows], [key]) if key else np.arange(len(rows))
+    keys = with_decided_people(samples, [key] if key else [])
+    groups = connected_groups(samples[rows], keys) if keys else np.arange(len(rows))
     count = len(np.unique(groups))
     if key and count == len(rows):
         cause = f"No two rows share a {key}, so it would repeat the random rung."
