@@ -1,6 +1,7 @@
 """What DVC cannot see in the raw data, and the step from the demo to one's own data."""
 
 import shutil
+from contextlib import chdir
 from pathlib import Path
 
 import pytest
@@ -74,18 +75,26 @@ def test_a_models_code_and_weights_are_watched_without_being_run(watch):
 
 
 @pytest.mark.parametrize("command", ["init", "stage ingest"])
-def test_a_pipeline_from_0_2_0_gains_the_watch_stage(datakit, watch, tmp_path, command):
+def test_a_pipeline_from_0_2_0_gains_the_watch_stage(datakit, watch, command):
     today = read_yaml(Path("dvc.yaml"))
     stored = (Path(__file__).parent / "dvc-0.2.0.yaml").read_text() + "# Mine\n"
     Path("dvc.yaml").write_text(stored)
-    assert datakit("stage", "ingest").exit_code == 0
-    assert Path("dvc.yaml").read_text() == stored
-    Path("data/raw/a").symlink_to(Path("data/raw/a").rename(tmp_path / "far"))
     assert ["dvc.yaml" in datakit(*command.split()).stdout for _ in range(2)] == [True, False]
     upgraded = read_yaml(Path("dvc.yaml"))
     assert all(upgraded["stages"][name] == today["stages"][name] for name in ("watch", "ingest"))
     assert (upgraded == today) == (command == "init")
     assert "# Mine\n" in Path("dvc.yaml").read_text()
+
+
+def test_results_say_when_a_pipeline_from_0_2_0_cannot_see_its_data(datakit, watch, tmp_path):
+    watch(splits={})
+    shutil.copy(Path(__file__).parent / "dvc-0.2.0.yaml", "dvc.yaml")
+    assert not datakit("results").stderr
+    Path("data/raw/a").symlink_to(Path("data/raw/a").rename(tmp_path / "far"))
+    with chdir(tmp_path):
+        assert "Run `datakit init`" in datakit("results", "project").stderr
+    assert datakit("init").exit_code == 0
+    assert not datakit("results").stderr
 
 
 @pytest.fixture(scope="module")

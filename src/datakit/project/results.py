@@ -1,5 +1,6 @@
 """Reading a project's scores under each of its splits, for `datakit results`."""
 
+from contextlib import chdir
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,6 +10,8 @@ from datakit.errors import InputError
 from datakit.evaluation.results import ScoreReport
 from datakit.project.params import read_params
 from datakit.project.stages import RESULTS, versions_folder
+from datakit.project.upgrading import lacks_watch_stage
+from datakit.project.watching import has_unseen_files
 from datakit.splits.versions.folder import listed_versions
 
 
@@ -33,6 +36,12 @@ def read_results(project: Path = Path()) -> list[SplitResult]:
             keeps += " (leaky on purpose)"
         results.append(SplitResult(name, keeps, report))
     return results
+
+
+def misses_changes(project: Path) -> bool:
+    """Whether `dvc repro` would find nothing to do after some of the inputs changed."""
+    with chdir(project):
+        return lacks_watch_stage(Path("dvc.yaml")) and has_unseen_files(read_params())
 
 
 def _current_scores(path: Path, versions: Path) -> ScoreReport:

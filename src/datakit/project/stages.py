@@ -48,9 +48,9 @@ CURATED = DATA / "curated" / "samples.parquet"
 def run_stage(params: Params, stage: str, name: str | None = None) -> Lines:
     """Run one stage in the current folder, and yield its messages."""
     run, pipeline = _look_up(_STAGES, stage, "stage"), Path("dvc.yaml")
-    if upgrading.lacks_watch_stage(pipeline) and watching.has_unseen_files(params):
+    if upgrading.needs_watch_stage(pipeline, params):
         upgrading.add_watch_stage(pipeline)
-        yield f"DVC cannot see every input, so {pipeline} now has the stage `watch`. Commit it."
+        yield f"{pipeline} now has the stage `watch`, for inputs that DVC cannot see. Commit it."
     yield from run(params, name)
 
 

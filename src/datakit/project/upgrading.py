@@ -8,7 +8,8 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
-from datakit.project.watching import WATCHED
+from datakit.project.params import Params
+from datakit.project.watching import WATCHED, has_unseen_files
 from datakit.runtime.files import write_text
 from datakit.runtime.parsing import read_yaml
 from datakit.splits.versions.withdrawals import WITHDRAWN_FILE
@@ -59,6 +60,16 @@ def _body(stage: Any) -> Any:
 
 def lacks_watch_stage(pipeline: Path) -> bool:
     return pipeline.is_file() and b"datakit stage watch" not in pipeline.read_bytes()
+
+
+def needs_watch_stage(pipeline: Path, params: Params) -> bool:
+    """Whether to add it now. A pipeline that ingests needs it before it has an unseen file.
+
+    That first file changes nothing that DVC sees, so no stage would run to add it then.
+    """
+    return lacks_watch_stage(pipeline) and (
+        b"datakit stage ingest" in pipeline.read_bytes() or has_unseen_files(params)
+    )
 
 
 def add_watch_stage(pipeline: Path) -> None:

@@ -62,9 +62,14 @@ def run_results(
 ) -> None:
     """Show a project's scores under each of its splits."""
     from datakit.evaluation.output import measure_title, model_title
-    from datakit.project.results import read_results
+    from datakit.project.results import misses_changes, read_results
 
     results = read_results(directory)
+    if misses_changes(directory):
+        output.warning(
+            "These scores may be out of date, as DVC cannot see some inputs, such as those behind "
+            "a folder link. Run `datakit init`, then `dvc repro`."
+        )
     if as_json:
         output.as_json({"splits": {each.split: each.report for each in results}})
         return
