@@ -211,7 +211,7 @@ def _describe_reading(page: Page, evidence: Evidence) -> None:
         f"It was recognised as {record.preset}." if record.preset else "",
         f"Credit: {record.credit.rstrip('.')}." if record.credit else "",
         f"Files that are not samples: {other:,}." if other else "",
-        f"Masks or depth maps that go with a sample: {record.companions:,}."
+        f"Masks, depth maps or keypoint files of samples: {record.companions:,}."
         if record.companions
         else "",
     )
