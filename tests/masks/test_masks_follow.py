@@ -1,8 +1,10 @@
 import io
+import json
 
 import nibabel
 import numpy as np
 import polars as pl
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from PIL import Image
@@ -10,6 +12,7 @@ from PIL import Image
 import datakit
 from datakit.augment import AugmentSettings, augment
 from datakit.errors import InputError
+from datakit.ingest import IngestRecord
 from datakit.layouts import export_layout
 from datakit.media import read_images, read_masks
 from datakit.publish import export_dataset
@@ -126,3 +129,61 @@ def test_the_masks_layout_fits_a_small_mask_to_its_image(pairs, save, scene, tmp
     export_layout(datakit.read_dataset(save("train/masks/0.png", classes)), tmp_path / "o", "masks")
     mask = Image.open(tmp_path / "o/annotations/train/0.png")
     assert np.array_equal(mask, classes.repeat(2, axis=0).repeat(2, axis=1))
+
+
+def test_the_hub_export_reads_back_with_its_masks(version, tmp_path):
+    export_dataset(version, tmp_path / "hub")
+    back = datakit.read_dataset(tmp_path / "hub")
+    assert (len(back), back.samples["mask_sha256"].count()) == (9, 8)
+    for image, mask in zip(read_images(back), read_masks(back), strict=True):
+        assert mask is None or np.array_equal(bright(image), mask > 0)
+
+
+def cell(pixels):
+    Image.fromarray(pixels).save(file := io.BytesIO(), "PNG")
+    return {"bytes": file.getvalue(), "path": None}
+
+
+@pytest.fixture
+def parquet(tmp_path):
+    def write(split, **columns):
+        features = {name: {"_type": "Image"} for name in columns}
+        metadata = {"huggingface": json.dumps({"info": {"features": features}})}
+        (folder := tmp_path / "download").mkdir(exist_ok=True)
+        pq.write_table(pa.table(columns, metadata=metadata), folder / f"{split}.parquet")
+        return folder
+
+    return write
+
+
+def test_masks_in_parquet_cells_follow_their_rows(parquet, scene, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for split, numbers in (("train", range(5)), ("test", range(5, 8))):
+        pictures, masks = (list(map(cell, each)) for each in zip(*map(scene, numbers), strict=True))
+        masks[1] = {"bytes": b"cut short", "path": None} if split == "train" else None
+        folder = parquet(split, label=masks, pixel_values=pictures, parts=[pictures] * len(masks))
+    (folder / "id2label.json").write_text('{"0": "wall", "1": "door"}')
+    manifest = datakit.read_dataset(folder)
+    record = manifest.record(IngestRecord)
+    assert [entry.name for entry in record.not_read] == ["train.parquet#label, row 1"]
+    assert "The files in 'parts' are not read" in record.notes[-1]
+    datakit.freeze(manifest, tmp_path / "split", SplitSettings(adopt=True, by=("sha256",)))
+    for layout in ("masks", "csv"):
+        export_layout(datakit.open_manifest(tmp_path / "split"), out := tmp_path / layout, layout)
+        written = list(out.glob("annotations/*/*.png"))
+        assert len(written) == 6
+        for mask in written:
+            image = Image.open(out / "images" / mask.parent.name / mask.name)
+            assert np.array_equal(Image.open(mask), bright(image))
+    assert (tmp_path / "masks/class_names.txt").read_text() == "wall\ndoor\n"
+    row = datakit.load_split(tmp_path / "split")["train"][0]
+    assert np.array_equal(bright(row["image"]), row["mask"])
+    more = augment(tmp_path / "split", tmp_path / "more.parquet", AugmentSettings(copies=1))
+    assert sum(mask is not None for mask in read_masks(more.manifest)) == 6 + 4
+
+
+def test_a_second_column_of_pictures_is_no_mask(parquet, scene):
+    pictures = [cell(scene(n)[0]) for n in range(4)]
+    manifest = datakit.read_dataset(parquet("train", image=pictures, target=pictures[::-1]))
+    assert "mask_path" not in manifest.samples
+    assert "'target' are not read" in " ".join(manifest.record(IngestRecord).notes)

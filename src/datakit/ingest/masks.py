@@ -1,7 +1,7 @@
 """Choose each sample's segmentation mask among its companions, and record its classes."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 
 import polars as pl
@@ -13,7 +13,7 @@ from datakit.ingest.tables.fields import is_export
 from datakit.ingest.tables.lists import read_names
 from datakit.manifest.schema import MASK_COLUMNS
 from datakit.media.kinds import is_image
-from datakit.media.masks import colour_name, describe_masks
+from datakit.media.masks import colour_name, describe_mask_column, describe_masks
 from datakit.runtime.parsing import parse_json
 from datakit.runtime.text import counted, listed
 from datakit.tables.headers import plain_header
@@ -31,6 +31,10 @@ _PREFERENCE = {
 _OTHER_FORMS = (".json", ".yaml", ".npy", ".mat")
 # `a_polygons` is beside `a_labelIds`, and LabelMe's `SegmentationClassNpy/a` beside its PNG.
 _FORM = re.compile(r"_[^\W\d_]+$|Npy(?=/)")
+
+
+def _rank(role: Iterable[str]) -> int:
+    return sum(_PREFERENCE.get(word, 0) for word in role)
 
 
 def _role(companion: str, image: str) -> list[str]:
@@ -56,7 +60,7 @@ def with_masks(inventory: Inventory, samples: pl.DataFrame) -> pl.DataFrame:
     """Fill the mask columns. A companion that turns out damaged, or a picture, is not read."""
     pairs = samples.select("path", mask_path="companions").explode("mask_path").drop_nulls()
     rows = [
-        (image, name, " ".join(role), sum(_PREFERENCE.get(word, 0) for word in role))
+        (image, name, " ".join(role), _rank(role))
         for image, name in pairs.unique(maintain_order=True).iter_rows()
         if is_image(name) and _NOT_MASKS.isdisjoint(role := _role(name, image))
     ]
@@ -68,33 +72,69 @@ def with_masks(inventory: Inventory, samples: pl.DataFrame) -> pl.DataFrame:
     found = found.hstack(described).filter(pl.col("is_mask").mean().over("role") >= 0.5)
     if found.is_empty():
         return samples
-    samples, found = _without_unusable(inventory, samples, found)
+    usable = _usable(inventory, found, pl.col("mask_path"))
+    if lost := list({*found["mask_path"]} - {*usable["mask_path"]}):
+        inventory.companions -= len(lost)
+        kept = pl.col("companions").list.filter(~pl.element().is_in(lost))
+        samples, found = samples.with_columns(pl.when(kept.list.len() > 0).then(kept)), usable
     # An image that lacks the usual mask must not get one of another kind in its place.
     is_second = pl.col("rank") > pl.col("rank").min().over("path")
     found = found.filter(~pl.col("role").is_in(found.filter(is_second)["role"].implode()))
     masks = found.sort(pl.col("role").str.len_chars(), "role", "mask_path")
-    masks = masks.unique("path", keep="first", maintain_order=True)
-    masks = masks.select("path", "mask_path", "shape", mask_sha256="sha256", mask_classes="classes")
+    return _joined(inventory, samples, masks.unique("path", keep="first"), on=["path"])
+
+
+def with_cell_masks(inventory: Inventory, samples: pl.DataFrame) -> pl.DataFrame:
+    """Fill the mask columns from a Parquet column that is named as masks and looks so."""
+    from datakit.media.pixel_parquet import NO_IMAGE, open_parquet
+
+    store, chosen = inventory.store, None
+    names = [name for name in samples["path"].unique().sort() if suffix_of(name) == ".parquet"]
+    tables = {name: table for name in names if (table := open_parquet(store.member(name)))}
+    columns = {column for table in tables.values() for column in table.mask_columns}
+    columns = {c for c in columns if inventory.settings.masks and _NOT_MASKS.isdisjoint(words(c))}
+    for column in sorted(columns, key=lambda column: (_rank(words(column)), column)):
+        found = pl.concat(
+            describe_mask_column(store, f"{name}#{column}").with_columns(table=pl.lit(name))
+            for name, table in tables.items()
+            if column in table.mask_columns
+        )
+        found = found.rename({"path": "mask_path", "table": "path"})
+        found = found.filter(pl.col("problem").ne_missing(NO_IMAGE))
+        if 2 * found["is_mask"].sum() >= len(found) > 0:
+            usable = _usable(inventory, found, pl.format("{}, row {}", "mask_path", "row"))
+            samples, chosen = _joined(inventory, samples, usable, on=["path", "row"]), column
+            inventory.mask_names = read_class_names(inventory)
+            break
+    for table in tables.values():
+        if unread := [repr(column) for column in table.other_columns if column != chosen]:
+            inventory.notes.append(
+                f"The samples are the column {table.image_column!r}. The files in"
+                f" {listed(unread)} are not read, and no export has them."
+            )
+    return samples
+
+
+def _joined(
+    inventory: Inventory, samples: pl.DataFrame, masks: pl.DataFrame, *, on: list[str]
+) -> pl.DataFrame:
+    masks = masks.select(*on, "mask_path", "shape", mask_sha256="sha256", mask_classes="classes")
     own = [name for name in MASK_COLUMNS if name in samples]
     samples = samples.drop(own) if is_export(samples) else samples
     samples = samples.rename({name: f"table_{name}" for name in own}, strict=False)
-    samples = samples.join(masks, on="path", how="left", maintain_order="left", suffix="\0")
+    samples = samples.join(masks, on=on, how="left", maintain_order="left", suffix="\0")
     shape = "shape\0" if "shape\0" in samples else "shape"
     _note_masks(inventory, samples, pl.col(shape))
     return samples.drop(shape)
 
 
-def _without_unusable(
-    inventory: Inventory, samples: pl.DataFrame, found: pl.DataFrame
-) -> tuple[pl.DataFrame, pl.DataFrame]:
+def _usable(inventory: Inventory, found: pl.DataFrame, name: pl.Expr) -> pl.DataFrame:
+    """List the masks that are damaged or are pictures, each by its `name`. Return the others."""
     is_unusable = pl.col("problem").is_not_null() | pl.col("is_textured")
-    unusable = found.filter(is_unusable)
-    for name, problem in unusable.select("mask_path", "problem").iter_rows():
+    for place, problem in found.filter(is_unusable).select(name, "problem").iter_rows():
         reason = problem or "named like the masks, but it is a picture"
-        inventory.skip([name], reason, damaged=bool(problem))
-    inventory.companions -= unusable.height
-    kept = pl.col("companions").list.filter(~pl.element().is_in(unusable["mask_path"].to_list()))
-    return samples.with_columns(pl.when(kept.list.len() > 0).then(kept)), found.filter(~is_unusable)
+        inventory.skip([place], reason, damaged=bool(problem))
+    return found.filter(~is_unusable)
 
 
 def _note_masks(inventory: Inventory, samples: pl.DataFrame, shape: pl.Expr) -> None:
@@ -104,7 +144,7 @@ def _note_masks(inventory: Inventory, samples: pl.DataFrame, shape: pl.Expr) -> 
     note = f"{masked.height:,} of {counted(samples.height, 'sample')} have a mask"
     if classes := masked["mask_classes"].explode().drop_nulls().n_unique():
         note += f", with {counted(classes, 'class', 'classes')} in all"
-    if (masked["companions"].list.len() > 1).any():
+    if "companions" in masked and (masked["companions"].list.len() > 1).any():
         note += f". Of several companions, it is the one like {masked['mask_path'][0]}"
     inventory.notes.append(f"{note}.")
     size = pl.concat_list("height", "width")
@@ -140,9 +180,10 @@ def read_class_names(inventory: Inventory) -> dict[str, str]:
 
 
 def _from_json(inventory: Inventory, name: str) -> dict[str, str]:
-    """The Decathlon maps values to names. nnU-Net maps names to values, or to lists of them."""
+    """Hugging Face and the Decathlon map values to names. nnU-Net maps names to values or lists."""
     content = parse_json(inventory.store.read(name), file=name)
-    pairs = (pair[::-1] if isinstance(pair[1], int) else pair for pair in content["labels"].items())
+    legend = content["labels"] if name_of(name) == "dataset.json" else content
+    pairs = (pair[::-1] if isinstance(pair[1], int) else pair for pair in legend.items())
     names = {str(int(value)): text for value, text in pairs if isinstance(text, str)}
     if "training" not in content:
         inventory.take_label_file(name)
@@ -169,6 +210,7 @@ def _from_colours(inventory: Inventory, name: str) -> dict[str, str]:
 
 _LEGENDS = {
     "dataset.json": _from_json,
+    "id2label.json": _from_json,
     "class_names.txt": _from_lines,
     "class_dict.csv": _from_colours,
 }

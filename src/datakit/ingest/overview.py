@@ -10,7 +10,7 @@ from datakit.ingest.inventory import Inventory
 from datakit.ingest.record import IngestRecord, describe_unread
 from datakit.ingest.samples import settle_labels, tidied
 from datakit.manifest.labels import natural_order
-from datakit.manifest.schema import conform, split_sizes
+from datakit.manifest.schema import conform, has_masks, split_sizes
 from datakit.runtime.text import counted, listed
 
 _MAX_LABELS = 6
@@ -35,7 +35,7 @@ def show_overview(
     )
     show(
         [
-            ("Task", _task(inventory, samples, has_masks=bool(companions))),
+            ("Task", _task(inventory, samples, companions)),
             ("Samples", f"{samples.height:,}{masks if companions else ''}; {layout}"),
             (
                 "Labels",
@@ -52,7 +52,7 @@ def show_overview(
     )
 
 
-def _task(inventory: Inventory, samples: pl.DataFrame, *, has_masks: bool) -> str:
+def _task(inventory: Inventory, samples: pl.DataFrame, companions: Collection[str]) -> str:
     if "objects" in samples and samples["objects"].list.len().sum():
         return (
             f"object detection, with {counted(int(samples['objects'].list.len().sum()), 'object')}"
@@ -61,7 +61,10 @@ def _task(inventory: Inventory, samples: pl.DataFrame, *, has_masks: bool) -> st
         return "fingerspelled words"
     if samples["labels"].count():
         return "classification, with several labels for a sample"
-    tasks = {"classification": samples["label"].count(), "segmentation": has_masks}
+    tasks = {
+        "classification": samples["label"].count(),
+        "segmentation": companions or has_masks(samples),
+    }
     return " and ".join(task for task, is_meant in tasks.items() if is_meant) or "unlabelled"
 
 

@@ -20,11 +20,10 @@ from datakit.layouts.files import (
     copy_media,
     make_class_folders,
 )
-from datakit.layouts.masks import MaskClasses, write_masks
+from datakit.layouts.masks import MaskClasses, is_drawn, write_masks
 from datakit.manifest import Manifest
 from datakit.manifest.schema import TRAIN, has_masks, is_augmented, split_sizes
 from datakit.media.export_names import folder_names
-from datakit.media.kinds import IMAGE, kind_of
 from datakit.media.video.clip import has_clips, is_clip
 from datakit.runtime.files import atomic_folder, write_text
 from datakit.runtime.outputs import files_in, refuse_overwrite, require_replaceable
@@ -93,7 +92,7 @@ def _table(samples: pl.DataFrame, *, with_objects: bool) -> pl.DataFrame:
 def _mask_targets(samples: pl.DataFrame, paths: pl.Series) -> pl.Series:
     """Where each mask goes as a PNG. A scan's mask is copied, as its header places it in space."""
     targets = [
-        f"{companion_stem(path)}.png" if mask and kind_of(mask) is IMAGE else None
+        f"{companion_stem(path)}.png" if mask and is_drawn(mask) else None
         for path, mask in zip(paths, samples["mask_path"], strict=True)
     ]
     return pl.Series(targets, dtype=pl.String)
@@ -120,7 +119,7 @@ def _write(folder: Path, manifest: Manifest, format: str, classes: MaskClasses |
         samples = samples.drop("mask_classes") if classes.indices else samples
     elif has_masks(samples):
         notes.append("The masks are copied to annotations/. --format masks suits their loaders.")
-    if "companions" in samples:
+    if "companions" in samples or has_masks(manifest.samples):
         samples = samples.with_columns(copy_companions(folder, manifest, paths, written=masks))
     if annotate := _ANNOTATORS.get(format):
         notes += annotate(folder, samples, splits, object_classes(manifest))

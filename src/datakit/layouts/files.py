@@ -61,18 +61,21 @@ def copy_companions(
     masks = (nothing if written is None else written).to_list()
     lists: list[list[str]] = [[mask] if mask else [] for mask in masks]
     files, targets = [], []
-    for owner, (image, companions) in enumerate(
-        zip(paths, samples["companions"].to_list(), strict=True)
+    listing = samples.get_column("companions", default=nothing).to_list()
+    for owner, (image, row, companions) in enumerate(
+        zip(paths, samples["row"], listing, strict=True)
     ):
         mask, sha256 = own[owner] or (None, None)
         # The first place is the mask's, even where there is none.
         others = enumerate((name for name in companions or () if name != mask), start=with_masks)
         for depth, name in [*([(0, mask)] if mask and not masks[owner] else []), *others]:
             files.append((owner, name, sha256 if name == mask else None))
-            targets.append((companion_stem(image, depth), split_suffix(name)[1]))
+            targets.append(
+                (companion_stem(image, depth), split_suffix(name)[1] if row is None else None)
+            )
     schema = {"owner": pl.Int64, "path": pl.String, "sha256": pl.String}
     sources = pl.DataFrame(files, schema, orient="row")
-    sources = sources.with_columns(samples["media_root"].gather(sources["owner"]))
+    sources = sources.hstack(samples.select("media_root", "row")[sources["owner"]])
     copied = _write_all(folder, manifest.with_samples(sources), targets)
     for (owner, _, sha256), path in zip(files, copied, strict=True):
         lists[owner].append(path)

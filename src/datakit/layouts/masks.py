@@ -16,6 +16,11 @@ from datakit.runtime.files import write_text
 from datakit.runtime.text import counted
 
 
+def is_drawn(mask_path: str) -> bool:
+    """Tell whether a mask is an image, in a file or a table's cell, and not a scan."""
+    return kind_of(mask_path) in (IMAGE, None)
+
+
 @dataclass(frozen=True)
 class MaskClasses:
     """The classes of a dataset's masks: each one's index by its value, and its name by index."""
@@ -40,8 +45,8 @@ class MaskClasses:
             return cls({class_value(n): at for at, n in enumerate(order)}, dict(enumerate(names)))
         named = {class_value(value): name for value, name in declared.items()}
         # Beside other classes 255 means "ignore", as it does to the loaders.
-        is_drawn = kind_of(manifest.samples["mask_path"].drop_nulls()[0]) is IMAGE
-        if is_drawn and set(values) <= {0, WHITE} and len(named) <= 2:
+        are_drawn = is_drawn(manifest.samples["mask_path"].drop_nulls()[0])
+        if are_drawn and set(values) <= {0, WHITE} and len(named) <= 2:
             foreground = named.get(WHITE) or named.get(1, "foreground")
             return cls({0: 0, WHITE: 1}, {0: named.get(0, "background"), 1: foreground})
         last = max((v for v in (*values, *named) if v != WHITE and v < COLOUR), default=-1)

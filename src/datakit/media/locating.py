@@ -19,7 +19,7 @@ from datakit.media.decoding import Page, decode_quietly, decode_small_png
 from datakit.media.hashing import values_sha256
 from datakit.media.kinds import View
 from datakit.media.members import InMemory, Member, Spool, Unreadable, UnreadableMedia
-from datakit.media.pixel_tables import open_pixel_table, read_blocks
+from datakit.media.pixel_tables import COLUMN_OF_TABLE, open_pixel_table, read_blocks
 from datakit.media.pixels import Pixels, Values
 from datakit.media.stores import Store, open_store
 from datakit.media.video.clip import Clip, Video, has_clips, is_clip
@@ -197,6 +197,15 @@ def _wanted_rows(samples: pl.DataFrame) -> Mapping[tuple[str, str], Counter[int]
     return {(root, path): Counter(numbers) for root, path, numbers in rows.iter_rows()}
 
 
+def _with_columns(store: Store, samples: pl.DataFrame) -> dict[str, str]:
+    """Do `_names_in` where a path may also name a column of its table."""
+    paths = samples.drop_nulls("row")["path"].unique()
+    tables = zip(paths, paths.str.extract(COLUMN_OF_TABLE), strict=True)
+    files = {path: table for path, table in tables if table and path not in store}
+    names = _names_in(store, samples.with_columns(pl.col("path").replace(files)))
+    return names | {path: names[file] + path.removeprefix(file) for path, file in files.items()}
+
+
 class _Clips:
     """Gives the clips among a manifest's rows, checking each file once however many it holds."""
 
@@ -243,7 +252,7 @@ def locate(manifest: Manifest) -> Generator[Sample, None, None]:
     files, stores, names = samples.hstack(manifest.samples.select(whole)), {}, {}
     for (name,), some in files.group_by("media_root", maintain_order=True):
         stores[name] = open_store(manifest.media_path(name))
-        names[name] = _names_in(stores[name], some)
+        names[name] = _with_columns(stores[name], some)
     spool = Spool()
     cursors = {
         (root, path): _Cursor(stores[root], names[root][path], rows, spool)

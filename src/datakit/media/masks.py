@@ -15,14 +15,16 @@ from PIL import Image
 from datakit.errors import InputError
 from datakit.manifest import Manifest
 from datakit.manifest.schema import MASK_COLUMNS, has_masks
-from datakit.media.decoding import decode_stored, decoding_one
+from datakit.media.decoding import decode_stored, decoding_many, decoding_one
 from datakit.media.describing import IMAGE_CODE, content_keys, described_once, map_members
 from datakit.media.loading import read_encoded
 from datakit.media.members import Member, UnreadableMedia
+from datakit.media.pixel_tables import open_pixel_table, read_blocks
 from datakit.media.remote import fetched
 from datakit.media.scans import open_scan
 from datakit.media.stores import Store
 from datakit.runtime.cache import open_cache
+from datakit.runtime.parallel import map_batches
 
 Classes = NDArray[np.int32]
 
@@ -202,10 +204,22 @@ def describe_masks(store: Store, names: Sequence[str]) -> pl.DataFrame:
     return described.insert_column(0, pl.Series("path", names, pl.String))
 
 
+def describe_mask_column(store: Store, name: str) -> pl.DataFrame:
+    """Do `describe_masks` for each `row` of a Parquet column, as in `train.parquet#label`."""
+    blocks = (block.images for block in read_blocks(open_pixel_table(store, name), name))
+    cells = (images for images in blocks if isinstance(images, Sequence))
+    with decoding_many():
+        parts = list(map_batches(_describe, cells, description="Reading masks", threads=True))
+    rows = pl.concat([_describe([]), *parts]).drop("key")
+    return rows.with_columns(path=pl.lit(name), row=pl.int_range(pl.len()))
+
+
 def mask_files(manifest: Manifest) -> Manifest:
     """Build a manifest of the masks themselves, with a row for each sample that has one."""
     rows = manifest.samples.drop_nulls("mask_sha256")
-    return manifest.with_samples(rows.select("media_root", path="mask_path", sha256="mask_sha256"))
+    # The mask of a table's row is in the same row.
+    files = rows.select("media_root", "row", path="mask_path", sha256="mask_sha256")
+    return manifest.with_samples(files)
 
 
 def read_masks(manifest: Manifest) -> Iterator[Classes | None]:

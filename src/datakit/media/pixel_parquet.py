@@ -1,5 +1,6 @@
 """Parquet files with an encoded image in each row, as Hugging Face datasets are published."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -14,6 +15,8 @@ from datakit.media.pixel_tables import RowBlock
 from datakit.runtime.parsing import parse_json
 
 _IMAGE_NAMES = ("image", "img", "jpg", "png", "image_bytes", "picture", "photo")
+_MASK_NAME = re.compile(r"(?i)mask|label|annot|seg|semantic|truth|target|(?<![a-z])gt(?![a-z])")
+NO_IMAGE = "the row holds no image"
 _BLOCK_BYTES = 4 << 20
 _BLOCK_ROWS = 512
 
@@ -36,10 +39,15 @@ def _class_names(feature: Any) -> list[str] | None:
     return _class_names(feature["feature"]) if _kind(feature) in ("List", "Sequence") else None
 
 
-def _holds_files(column: pa.Field) -> bool:
-    if pa.types.is_struct(column.type):
-        return "bytes" in column.type.names
-    return bool(pa.types.is_binary(column.type) or pa.types.is_large_binary(column.type))
+def _is_file(kind: pa.DataType) -> bool:
+    if pa.types.is_struct(kind):
+        return "bytes" in kind.names
+    return bool(pa.types.is_binary(kind) or pa.types.is_large_binary(kind))
+
+
+def _holds_files(kind: pa.DataType) -> bool:
+    is_list = pa.types.is_list(kind) or pa.types.is_large_list(kind)
+    return _holds_files(kind.value_type) if is_list else _is_file(kind)
 
 
 def _named(codes: pl.Expr, names: Sequence[str]) -> pl.Expr:
@@ -52,11 +60,14 @@ def _named(codes: pl.Expr, names: Sequence[str]) -> pl.Expr:
 
 @dataclass(frozen=True)
 class ParquetPixels:
+    """One column of images. `other_columns` hold files too, and `mask_columns` are named so."""
+
     member: Member
     image_column: str
     field_columns: Sequence[str]
     class_names: Mapping[str, Sequence[str]]
-    unread_columns: Sequence[str]
+    other_columns: Sequence[str] = ()
+    mask_columns: Sequence[str] = ()
 
     def blocks(self) -> Iterator[RowBlock]:
         with self.member.open() as stream:
@@ -69,7 +80,7 @@ class ParquetPixels:
                 if pa.types.is_struct(files.type):
                     files = files.flatten()[files.type.get_field_index("bytes")]
                 images = [
-                    Unreadable("the row holds no image") if data is None else InMemory(data)
+                    Unreadable(NO_IMAGE) if data is None else InMemory(data)
                     for data in files.to_pylist()
                 ]
                 yield RowBlock(images, self._fields(batch))
@@ -86,19 +97,26 @@ class ParquetPixels:
         )
 
 
-def open_parquet(member: Member) -> ParquetPixels | None:
-    """Open a table by its first image column. Further ones, such as masks, are left out."""
+def open_parquet(member: Member, column: str | None = None) -> ParquetPixels | None:
+    """Open a table by its samples' images, or else one other `column` of files by itself."""
     member = Spool().seekable(member)
     with member.open() as stream:
         schema = pq.read_schema(stream)
     features = _features(schema)
-    files = [column.name for column in schema if _holds_files(column)]
+    files = [each.name for each in schema if _is_file(each.type)]
+    if column is not None:
+        return ParquetPixels(member, column, (), {}) if column in files else None
+    masks = [name for name in files if _MASK_NAME.search(name)]
+    declared = (name for name in files if _kind(features.get(name)) == "Image")
     images = [name for name in files if name.lower() in _IMAGE_NAMES]
-    images += [name for name in files if _kind(features.get(name)) == "Image"]
+    images += sorted(declared, key=masks.__contains__)
     if not images:
         return None
-    fields = [name for name in schema.names if name not in files]
+    fields = [each.name for each in schema if not _holds_files(each.type)]
     classes = {
         plain_name(name): names for name in fields if (names := _class_names(features.get(name)))
     }
-    return ParquetPixels(member, images[0], fields, classes, [n for n in files if n != images[0]])
+    others = [name for name in schema.names if name not in (images[0], *fields)]
+    return ParquetPixels(
+        member, images[0], fields, classes, others, [name for name in masks if name in others]
+    )

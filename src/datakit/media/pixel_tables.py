@@ -2,6 +2,7 @@
 
 import math
 import posixpath
+import re
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -18,6 +19,9 @@ from datakit.media.pixels import Pixels, Values
 from datakit.media.scans import MIN_SIDE
 from datakit.media.stores import Store
 from datakit.tables.reading import table_suffix
+
+# `train.parquet#label` is one column of that file, which is read as a table of its own.
+COLUMN_OF_TABLE = r"(?is)^(.+\.parquet)#(.+)$"
 
 
 @dataclass(frozen=True)
@@ -101,6 +105,9 @@ def _open(store: Store, name: str) -> PixelTable | None:
     from datakit.media.pixel_arrays import as_table, is_named_like_part
     from datakit.media.pixel_csv import open_csv
 
+    column = None
+    if name not in store and (found := re.match(COLUMN_OF_TABLE, name)):
+        name, column = found.groups()
     member = store.member(name)
     folder, base = posixpath.split(name)
     if table_suffix(name) in (".csv", ".tsv"):
@@ -108,7 +115,7 @@ def _open(store: Store, name: str) -> PixelTable | None:
     if table_suffix(name) == ".parquet":
         from datakit.media.pixel_parquet import open_parquet
 
-        return open_parquet(member)
+        return open_parquet(member, column)
     if not base.lower().endswith(".npy"):
         return as_table(open_array_file(member, name)) if array_format(name) else None
     if not is_named_like_part(base):

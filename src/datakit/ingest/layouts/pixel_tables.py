@@ -9,6 +9,7 @@ from datakit.errors import InputError
 from datakit.ingest.inventory import Inventory
 from datakit.ingest.layouts import arrays
 from datakit.ingest.layouts.base import Layout, Reading
+from datakit.ingest.masks import with_cell_masks
 from datakit.ingest.media_files import MAX_ILLUSTRATIONS, MediaFiles
 from datakit.ingest.paths.names import (
     folder_of,
@@ -76,7 +77,7 @@ def _read_samples(inventory: Inventory, files: MediaFiles) -> Reading | None:
     preset = _recognise(inventory, samples)
     first = next(iter(splits))
     if suffix_of(first) == ".parquet":
-        _note_unread_columns(inventory, first)
+        samples = with_cell_masks(inventory, samples)
     if array_format(first) and not has_label(samples).any():
         inventory.notes.append(
             "No labels were found. They must be an array such as `y` or `labels`, with a row for"
@@ -88,16 +89,6 @@ def _read_samples(inventory: Inventory, files: MediaFiles) -> Reading | None:
         preset,
         preset.labels if preset else classes,
     )
-
-
-def _note_unread_columns(inventory: Inventory, name: str) -> None:
-    from datakit.media.pixel_parquet import open_parquet
-
-    if (table := open_parquet(inventory.store.member(name))) and table.unread_columns:
-        inventory.notes.append(
-            f"The samples are the column {table.image_column!r}. The files in"
-            f" {listed(map(repr, table.unread_columns))} are not read, and no export has them."
-        )
 
 
 def _account_for_broken(inventory: Inventory, suffixes: set[str]) -> None:
