@@ -289,6 +289,9 @@ class TestReplacing:
         assert files_in(out) == before
 
 
-def test_a_manifest_without_splits_is_refused(pets, out):
+def test_a_manifest_without_parts_is_all_train_and_says_so(pets, out):
+    result = export_layout(changed(pets, split=pl.lit(None)), out, "csv")
+    assert result.splits == {"train": len(pets)}
+    assert "all are in train" in result.notes[0]
     with pytest.raises(InputError, match="No sample has a part"):
-        export_layout(changed(pets, split=pl.lit(None)), out, "csv")
+        export_layout(changed(pets, split=pl.lit(None), excluded_reason=pl.lit("bad")), out, "csv")

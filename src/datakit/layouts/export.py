@@ -137,7 +137,8 @@ def export_layout(
     """Write each sample with a part to `out`, as `folders`, `yolo`, `coco`, `masks` or `csv`.
 
     Args:
-        manifest: The samples, with their parts. Their files are copied byte for byte.
+        manifest: The samples, with their parts. If none has one, all go into `train`. Their files
+            are copied byte for byte.
         out: A folder that is new or empty, or an earlier export, which is replaced.
         format: The layout.
         allow_leaky: Lay it out even if it leaks or was altered.
@@ -156,8 +157,14 @@ def export_layout(
     refuse_overwrite(out, *manifest.inputs)
     refuse_foreign_files(out)
     with_boxes = has_boxes(manifest.samples)
+    notes = []
+    if not manifest.samples["split"].count():
+        # One part cannot leak, and data too small to divide can still be converted.
+        manifest = manifest.with_samples(manifest.samples.with_columns(split=pl.lit(TRAIN)))
+        notes.append("No sample has a part, so all are in train. `datakit split` holds some out.")
+        allow_leaky = True
     kept = _exported(manifest, with_boxes=with_boxes)
-    notes, doubts = [], [] if allow_leaky else pass_gate(manifest)
+    doubts = [] if allow_leaky else pass_gate(manifest)
     unmeasured = len(kept.filter(pl.col("width").is_null() | is_clip()))
     if format in _ANNOTATORS and unmeasured:
         raise InputError(
