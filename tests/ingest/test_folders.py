@@ -45,6 +45,12 @@ LAYOUTS = {
     "years are no classes": "train2014 train -; train2017 train -; val2014 val_2014 -;"
     " val2017 val_2017 -",
     "classes at two depths": "no - no; more/no - no; more/yes - yes; again/yes - yes",
+    "numbered classes below people": "ann/class1 - class1; ann/class2 - class2;"
+    " bob/class1 - class1; bob/class2 - class2",
+    "a person lacks a class": "user1/class1 - class1; user1/class2 - class2; user2/class1 - class1",
+    "classes counted anew": "Greek/character1 - Greek/character1;"
+    " Greek/character2 - Greek/character2; Thai/character1 - Thai/character1",
+    "one class in a part above it": "cat/train train cat; cat/test test cat; dog/test test dog",
     "only a test folder": "cat - cat; dog - dog; test/cat test cat; test/dog test dog",
 }
 
@@ -224,3 +230,34 @@ def test_archives_and_media_that_cannot_be_opened_are_told_from_stray_files(lay_
     names = ("a.rar", "more.7z", "big.zip.001", "b/scan.nrrd.gz", "weights.h5")
     record = read(lay_out("a/1.png b/1.png", dict.fromkeys(names, "x"))).record
     assert [entry.name for entry in record.unopened] == ["b/scan.nrrd.gz", "big.zip.001", "more.7z"]
+
+
+def test_folders_that_make_up_a_label_are_not_offered_as_people(lay_out, read):
+    sizes = {"Greek": 4, "Thai": 3, "Latin": 2}
+    files = (f"{a}/character{c}/{n}.png" for a in sizes for c in range(sizes[a]) for n in "12")
+    result = read(lay_out(*files))
+    assert (len(result.manifest.label_map.names), result.record.hints) == (9, ())
+
+
+@pytest.mark.parametrize(
+    ("folder", "is_sample"),
+    [
+        ("Layer_Outputs/Cat/first", False),
+        ("report/figures", False),
+        ("data/cat/results", True),
+        ("data/plots", True),
+        ("results/test/cat", True),
+    ],
+)
+def test_a_program_s_output_is_no_sample_unless_it_is_in_a_class_or_part(
+    lay_out, read, folder, is_sample
+):
+    files = (f"data/{label}/{n}.png" for label in ("cat", "dog") for n in range(3))
+    result = read(lay_out(*files, f"{folder}/x.png"))
+    assert (len(result.samples), len(result.record.unread)) == (6 + is_sample, not is_sample)
+
+
+def test_a_label_that_the_file_names_announce_is_offered(lay_out, read):
+    folder = lay_out(*(f"id_{n}_label_{n % 2}.png" for n in range(4)))
+    pattern = read(folder).record.notes[0].split("'")[1]
+    assert read(folder, pattern=pattern).samples["label"].to_list() == [*"0101"]

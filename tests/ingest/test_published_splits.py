@@ -226,3 +226,9 @@ def test_a_further_held_out_list_of_training_files_is_a_leak(lay_out, read):
     lists = {"train.txt": lines(TRAIN), "test.txt": lines(TEST), "test_hard.txt": lines([1])}
     samples = read(lay_out(IMAGES, lists)).samples
     assert sorted(samples.filter(path="images/case_01.png")["split"]) == ["test", "train"]
+
+
+def test_the_annotation_of_an_image_called_test_is_no_split(lay_out, read):
+    notes = {f"test_{n}.txt": "188 209 107 24 99" for n in range(3)}
+    result = read(lay_out("test_0.png test_1.png test_2.png", notes))
+    assert (result.record.notes, set(result.not_read)) == ((), set(notes))

@@ -328,3 +328,25 @@ def test_cub_s_split_is_joined_by_id(lay_out, read):
     lists = {"images.txt": "1 a/x.jpg\n2 b/y.jpg\n", "train_test_split.txt": "2 1\n1 0\n"}
     result = read(lay_out("images/a/x.jpg images/b/y.jpg", lists))
     assert result.samples.select("label", "split").rows() == [("a", "test"), ("b", "train")]
+
+
+def test_numbers_find_padded_names_in_their_table_s_folder(lay_out, read, draw):
+    sizes, tables = {"Site 1": 12, "Site 2": 10}, {}
+    for site, size in sizes.items():
+        rows = (f"{n},{site[-1]}-{n % 2}\n" for n in range(1, size + 1))
+        tables[f"labels of {site}.csv"] = "image id,class\n" + "".join(rows)
+    files = {f"{s}/{n:02}.png": f"{s[-1]}-{n % 2}" for s in sizes for n in range(1, sizes[s] + 1)}
+    result = read(lay_out({name: draw(name) for name in files}, tables))
+    assert (result.by_path("label"), result.not_read) == (files, {})
+
+
+def test_a_missing_number_is_not_taken_for_a_file_that_another_row_names(lay_out, read):
+    result = read(lay_out("01.png 2.png", {"labels.csv": "id,label\n1,a\n01,b\n2,c\n"}))
+    assert result.samples["label"].to_list() == ["b", "c"]
+    assert list(result.not_read) == ["1"]
+
+
+def test_remarks_on_a_few_images_are_not_their_labels(lay_out, read):
+    remarks = {"added.txt": "images/1.png\t2\nimages/2.png\t2\nimages/2.png\t3\n"}
+    result = read(lay_out(*(f"images/{n}.png" for n in range(8)), remarks))
+    assert (len(result.samples), result.manifest.label_map.names) == (8, ())

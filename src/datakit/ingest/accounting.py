@@ -50,6 +50,7 @@ if TYPE_CHECKING:
     from datakit.ingest.layouts.base import Reading
 
 _WORD_AND_NUMBER = r"(?:^|/)(?P<word>\p{L}[\p{L}_ ]*?)(?P<mark>[._ -]?)\d+\.\w+$"
+_LABEL_MARK = r"(?i)(?:^|[^a-z])((?:label|class)[_ =-])[^/_.]+\.\w+$"
 _OTHER_ARCHIVE = re.compile(
     r"\.(rar|7z|z\d\d|tar\.zst|(zip|7z|tar|tar\.gz)\.(\d+|part\w+|a[a-z]))$", re.I
 )
@@ -130,6 +131,9 @@ def _doubts(inventory: Inventory, samples: pl.DataFrame) -> Iterator[str]:
         if table.is_file() and os.path.isfile(table.parent / name):  # noqa: PTH113 (never raises)
             yield "Its files lie beside it. To read them too, give the folder."
     if first and not has_label(samples).any():
+        marks = samples["path"].str.extract(_LABEL_MARK).drop_nulls()
+        if 2 * len(marks) > samples.height:
+            yield f"If the file names end in a label, add --pattern '{{}}{marks[0]}{{label}}.{{}}'"
         named = samples["path"].str.extract_groups(_WORD_AND_NUMBER).struct.unnest().drop_nulls()
         if 2 * named.height > samples.height and 1 < named["word"].n_unique() <= named.height / 3:
             pattern = f"{{label}}{named['mark'][0]}{{:d}}.{{}}"

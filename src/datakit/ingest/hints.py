@@ -151,6 +151,9 @@ def _from_spare_folders(samples: pl.DataFrame) -> Hint | None:
         if named.select("name", "split").n_unique() == groups.height == named["split"].n_unique():
             continue
         is_known = any(split_of(name) or is_container(name) for name in groups["name"])
+        # A label may span two levels of folders.
+        is_label = pl.col("label").str.split("/").list.contains(pl.col("name")).fill_null(False)
+        is_known = is_known or named.select(is_label.all()).item()
         if is_known or not 1 < groups.height < named["len"].sum():
             continue
         if named["label"].is_null().all() and not may_lack_labels:

@@ -22,6 +22,7 @@ from datakit.ingest.record import is_document
 from datakit.ingest.tables.fields import as_splits, is_export, may_be_split
 from datakit.manifest.ids import loose_ids
 from datakit.manifest.schema import TEST, TRAIN, VAL
+from datakit.media.kinds import is_visual
 from datakit.runtime.text import counted, listed
 
 _MAX_CODES = 20
@@ -181,6 +182,10 @@ def unread_split_files(inventory: Inventory) -> list[str]:
     kinds = (*TEXT_SUFFIXES, *_OPAQUE)
     data = [n for n in names if (is_data_file(n) or suffix_of(n) in kinds) and not is_document(n)]
     data += [n for n in names if suffix_of(n) in (".yaml", ".yml") and divides(n)]
+    stems = {stem_of(name) for name in inventory.store.names if is_visual(name)} if data else set()
+    # `test_001.txt` annotates `test_001.jpg`, where most images have such a file.
+    if 2 * sum(stem_of(name) in stems for name in data) > len(stems):
+        data = [name for name in data if stem_of(name) not in stems]
     named = {name: split for name in data if (split := split_of(stem_of(name)))}
     # `test_results.csv` is no split, unless there is a `train_results.csv`.
     seen = {(without_split(stem_of(name)), split) for name, split in named.items()}

@@ -19,6 +19,9 @@ def read_vectors(data: bytes, *, name: str) -> dict[str, list[str]]:
         return in_own_process(_vectors, data)
     except BrokenExecutor as error:
         raise InputError("It is corrupt or truncated.", remedy=remedy, file=name) from error
+    except TypeError as error:
+        cause = "It is damaged, or holds MATLAB objects, such as tables, that only MATLAB reads."
+        raise InputError(cause, remedy="Save its lists as CSV.", file=name) from error
     # SciPy raises errors of many types for damaged files, and for those of version 7.3.
     except Exception as error:
         raise InputError(f"It cannot be read: {error}.", remedy=remedy, file=name) from error

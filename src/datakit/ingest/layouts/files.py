@@ -1,9 +1,7 @@
 """Read samples that are files: from their folders, their layout, side tables and patterns."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from statistics import median
 
 import polars as pl
 from pydantic import ValidationError
@@ -18,8 +16,8 @@ from datakit.ingest.media_files import SampleFiles
 from datakit.ingest.objects import classes_in
 from datakit.ingest.overview import show_overview
 from datakit.ingest.paths.companions import attach_companions, find_companions
-from datakit.ingest.paths.mirrors import keep_one_fold, without_renderings
-from datakit.ingest.paths.names import ILLUSTRATIONS, stem_of
+from datakit.ingest.paths.mirrors import keep_one_fold, without_illustrations, without_renderings
+from datakit.ingest.paths.names import stem_of
 from datakit.ingest.paths.patterns import (
     folder_fields,
     keep_where,
@@ -42,8 +40,6 @@ from datakit.manifest.labels import LabelMap
 from datakit.manifest.schema import has_masks
 from datakit.media.kinds import is_video, scan_formats
 from datakit.runtime.text import listed
-
-_MANY_CLASSES = 10
 
 
 def read_files(inventory: Inventory, files: SampleFiles) -> Reading:
@@ -112,7 +108,7 @@ def _select(inventory: Inventory, paths: Sequence[str]) -> tuple[Sequence[str], 
     splits = (each.splits(inventory, primary) for each in LAYOUTS)
     inventory.declared = next(filter(None, splits), inventory.declared)
     if not inventory.declared.files:
-        paths = keep_one_fold(inventory, _without_illustration_folders(inventory, paths))
+        paths = keep_one_fold(inventory, without_illustrations(inventory, paths))
     return paths, {name: pairs[name] for name in paths if name in pairs}
 
 
@@ -129,20 +125,6 @@ def _with_declared_splits(
     listed = {table.name: table.rows["path"].to_list() for table in tables}
     given = [path for name in inventory.given_splits for path in listed.get(name, [name])]
     return declared.through(listed).assign(samples, but=given)
-
-
-def _without_illustration_folders(inventory: Inventory, images: Sequence[str]) -> list[str]:
-    paths = pl.Series(images, dtype=pl.String)
-    shown = paths.str.contains(ILLUSTRATIONS)
-    if not 0 < 20 * shown.sum() <= len(paths):
-        return list(images)
-    sizes = Counter(path.partition("/")[0] for path in images if "/" in path)
-    if len(sizes) >= _MANY_CLASSES:
-        # A folder about as full as the many beside it is a class, whatever its name.
-        least = median(sizes.values()) / 2
-        shown &= pl.Series([sizes[path.partition("/")[0]] < least for path in images])
-    inventory.skip(paths.filter(shown), "an illustration")
-    return paths.filter(~shown).to_list()
 
 
 def _settle_companions(

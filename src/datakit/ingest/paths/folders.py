@@ -21,6 +21,7 @@ from datakit.tables.headers import PERSON_WORDS
 Parts = tuple[str, ...]
 
 _PERSON = re.compile(rf"(.*[ _-])?({'|'.join(PERSON_WORDS)}|sub)[ _-]?(id)?[ _-]?\d+", re.I)
+_NUMBERED_CLASS = re.compile(r"(class|category|character)[ _-]?\d+", re.I)
 
 
 @dataclass(frozen=True)
@@ -58,14 +59,14 @@ def read_folders(paths: Iterable[str], *, splits: Mapping[str, str] = {}) -> dic
     split_folders |= {tuple(folder.split("/")): name for folder, name in splits.items()}
     located = {folder: _locate(parts[folder], split_folders) for folder in sizes}
     levels = _class_levels(located)
-    level = _label_level(levels, sizes)
-    labels = {folder: _at(parts, level) for folder, parts in levels.items()}
-    # `cat/` beside `augmented/cat/` is of that class, although it lies higher.
-    classes = set(labels.values())
-    for folder, names in levels.items():
-        if labels[folder] is None and names and names[-1] in classes:
+    labels = _labels_at(_label_level(levels, sizes), levels)
+    # A folder that is named for a class is of that class, at whatever depth it lies: `cat/` beside
+    # `augmented/cat/`, or the only class of its split.
+    classes = {*labels.values()}
+    for folder, (_, names) in located.items():
+        if folder not in labels and names and names[-1] in classes:
             labels[folder] = names[-1]
-    return {folder: Place(split, labels[folder]) for folder, (split, _) in located.items()}
+    return {folder: Place(split, labels.get(folder)) for folder, (split, _) in located.items()}
 
 
 def _untangled(folders: set[Parts]) -> dict[Parts, Parts]:
@@ -147,18 +148,35 @@ def _class_levels(located: Mapping[str, tuple[str | None, Parts]]) -> dict[str, 
         by_split[split] += [parts] if split or parts else []
     shared = {split: len(commonprefix(group)) for split, group in by_split.items()}  # noqa: RUF071
     levels = {folder: parts[shared[split] :] for folder, (split, parts) in located.items()}
-    classes = {parts[0] for parts in levels.values() if parts}
     for folder, (split, parts) in located.items():
         # A split may hold one class alone, whose folder is then no wrapper.
         if split and parts and not levels[folder] and len(set(by_split[split])) == 1:
             last = parts[-1]
             is_plain = folder.endswith(f"/{last}") and not (is_container(last) or split_of(last))
-            levels[folder] = (last,) if is_plain or last in classes else ()
+            levels[folder] = (last,) if is_plain else ()
     return levels
 
 
-def _at(parts: Parts, level: int | None) -> str | None:
-    return parts[level] if level is not None and level < len(parts) else None
+def _labels_at(level: int | None, levels: Mapping[str, Parts]) -> dict[str, str]:
+    """Label the folders that reach a level. Classes that each parent counts anew get its name too.
+
+    >>> _labels_at(1, {"a": ("Greek", "class1"), "b": ("Greek", "class2"), "c": ("Thai", "class1")})
+    {'a': 'Greek/class1', 'b': 'Greek/class2', 'c': 'Thai/class1'}
+    """
+    if level is None:
+        return {}
+    deep = {folder: parts for folder, parts in levels.items() if len(parts) > level}
+    series: dict[str, set[str]] = defaultdict(set)
+    for parts in deep.values() if level else ():
+        if _NUMBERED_CLASS.fullmatch(parts[level]) and not _is_no_class(parts[level - 1]):
+            series[parts[level - 1]].add(parts[level])
+    alike = Counter(map(frozenset, series.values()))
+    start = level - (0 < 2 * max(alike.values(), default=0) <= len(series))
+    return {folder: "/".join(parts[start : level + 1]) for folder, parts in deep.items()}
+
+
+def _is_no_class(name: str) -> bool:
+    return is_container(name) or _PERSON.fullmatch(name) is not None
 
 
 def _label_level(levels: Mapping[str, Parts], sizes: Mapping[str, int]) -> int | None:
@@ -168,12 +186,8 @@ def _label_level(levels: Mapping[str, Parts], sizes: Mapping[str, int]) -> int |
     for level in range(max(map(len, levels.values()), default=0)):
         deep = {folder: parts for folder, parts in levels.items() if len(parts) > level}
         names = {parts[level] for parts in deep.values()}
-        if (
-            2 * sum(sizes[folder] for folder in deep) > nested
-            and len(names) > 1
-            and not _mostly(map(is_container, names))
-            and not _mostly(map(_PERSON.fullmatch, names))
-        ):
+        is_usual = 2 * sum(sizes[folder] for folder in deep) > nested
+        if is_usual and len(names) > 1 and not _mostly(map(_is_no_class, names)):
             parents = {parts[: level + 1] for parts in deep.values()}
             candidates.append((_class_likeness(names, repeated=len(parents) > len(names)), level))
     return max(candidates)[1] if candidates else None
@@ -181,6 +195,8 @@ def _label_level(levels: Mapping[str, Parts], sizes: Mapping[str, int]) -> int |
 
 def _class_likeness(names: set[str], *, repeated: bool) -> int:
     """Rate how much folder names look like classes: words and recurring names beat series."""
+    if _mostly(map(_NUMBERED_CLASS.fullmatch, names)):
+        return 4
     stems = {tuple(word for word in words(name) if not word.isdigit()) for name in names}
     if len(stems) == 1:
         return int(repeated)

@@ -13,6 +13,7 @@ import polars as pl
 from datakit.errors import InputError
 from datakit.ingest.inventory import Inventory
 from datakit.ingest.paths.names import (
+    COMPANION_WORDS,
     folder_of,
     name_of,
     split_in_path,
@@ -82,7 +83,14 @@ class FileIndex:
         return {name for folder in folders for name in folder.casefold().split("/")}
 
     def __len__(self) -> int:
-        return len(self._files)
+        """The number of files that are not masks."""
+        return sum(name not in self._masks for name in self._files)
+
+    def count_beside(self, texts: Iterable[str], *, near: str) -> int:
+        """Count the files, masks aside, in the folders of those that these cells name."""
+        found = self.find(list(map(Mention, texts)), near=near)
+        folders = {folder_of(files[0]) for files in found if files}
+        return sum(folder_of(name) in folders for name in self._files if name not in self._masks)
 
     def are_folders(self, texts: Iterable[str]) -> bool:
         return any(text.casefold() in self._folder_names for text in texts)
@@ -105,10 +113,16 @@ class FileIndex:
         # only for tables written before the folders were renamed or the images converted.
         if not any(found):
             found = [self._find(mention, near, loose=True) for mention in mentions]
-        return [files or self._renamed(m, near) for m, files in zip(mentions, found, strict=True)]
+        named = {name for files in found for name in files}
+        return [
+            files or [name for name in self._respelt(mention, near) if name not in named]
+            for mention, files in zip(mentions, found, strict=True)
+        ]
 
-    def _renamed(self, mention: Mention, near: str) -> list[str]:
-        """Find a file whose name lost signs such as `%` when it was uploaded or unpacked."""
+    def _respelt(self, mention: Mention, near: str) -> list[str]:
+        """Find `007.jpg` for a spreadsheet's `7`, or a name that lost signs such as `%`."""
+        if mention.text.strip().isdecimal():
+            return self._find(mention, near, loose=True)
         if not _UNSAFE.search(name := name_of(_clean(mention.text))):
             return []
         folder = _clean(mention.text).removesuffix(name)
@@ -202,7 +216,7 @@ def named_files(
     distinct = list(dict.fromkeys(mentions))
     found = dict(zip(distinct, index.find(distinct, near=folder_of(table)), strict=True))
     _refuse_outside(inventory, found, table)
-    found = _in_usual_folders(found)
+    found = _in_usual_folders(_in_named_folder(inventory, found, table))
     for mention, files in found.items():
         if len(files) > 1:
             raise InputError(
@@ -223,16 +237,39 @@ def named_files(
     return [next(iter(found[mention]), None) for mention in mentions]
 
 
+def _in_named_folder(
+    inventory: Inventory, found: dict[Mention, list[str]], table: str
+) -> dict[Mention, list[str]]:
+    """Take names that fit several files to mean the one folder that their table is named after."""
+    title = f" {' '.join(words(stem_of(table)))} "
+
+    def is_meant(folder: str) -> bool:
+        spelled = words(name_of(folder))
+        # `fold1.csv` is not about the class `1`, nor `labels.csv` about the masks in `labels/`.
+        is_telling = any(w[1:].isalpha() and w not in COMPANION_WORDS for w in spelled)
+        return is_telling and f" {' '.join(spelled)} " in title
+
+    folders = {folder_of(name) for files in found.values() if files[1:] for name in files}
+    named = list(filter(is_meant, folders))
+    if len(named) != 1:
+        return found
+    inventory.notes.append(f"{table} is taken to describe the folder {named[0]}.")
+    return _within(found, {*named})
+
+
+def _within(found: dict[Mention, list[str]], folders: set[str]) -> dict[Mention, list[str]]:
+    return {
+        mention: [name for name in files if folder_of(name) in folders] or files
+        for mention, files in found.items()
+    }
+
+
 def _in_usual_folders(found: dict[Mention, list[str]]) -> dict[Mention, list[str]]:
     """Take the few names that fit several files to mean the folders of all the other names."""
     certain = [files[0] for files in found.values() if len(files) == 1]
     if _MOST_AMBIGUOUS * len(certain) < sum(len(files) > 1 for files in found.values()):
         return found
-    usual = set(map(folder_of, certain))
-    return {
-        mention: [name for name in files if folder_of(name) in usual] or files
-        for mention, files in found.items()
-    }
+    return _within(found, set(map(folder_of, certain)))
 
 
 def _refuse_outside(inventory: Inventory, found: dict[Mention, list[str]], table: str) -> None:

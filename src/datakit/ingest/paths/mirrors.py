@@ -1,15 +1,20 @@
-"""Leave out what a download holds twice: second copies of trees and tables, and other folds."""
+"""Leave out what is no sample: second copies, other folds, figures and a program's output."""
 
 import re
 from bisect import bisect_left
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import cache
 from itertools import groupby
+from statistics import median
+
+import polars as pl
 
 from datakit.errors import InputError
 from datakit.ingest.inventory import Inventory
+from datakit.ingest.paths.folders import Place, read_folders
 from datakit.ingest.paths.names import (
+    ILLUSTRATIONS,
     folder_of,
     is_container,
     is_data_file,
@@ -22,7 +27,10 @@ from datakit.ingest.paths.names import (
 from datakit.media.kinds import is_video, is_visual
 from datakit.tables.reading import read_text
 
-_MAX_DEPTH = 3
+_MAX_DEPTH, _MANY_CLASSES = 3, 10
+_OUTPUT_FOLDER = re.compile(
+    r"(?i)(.*?/)??(docs?|([^/]*[ _-])?(figures|figs|plots|outputs?|results?))/"
+)
 # Where Ultralytics writes its plots and predictions.
 _TRAINING_RUN = re.compile(r"(^|/)runs/((detect|segment|classify|pose|obb)/|(train|val)/exp\d*/)")
 _RENDERING_WORDS = {
@@ -176,3 +184,42 @@ def without_renderings(inventory: Inventory, images: Sequence[str]) -> Sequence[
     inventory.skip(outputs, "the output of a training run", harmless=True)
     skipped = {*shown, *outputs}
     return [name for name in images if name not in skipped]
+
+
+def without_illustrations(inventory: Inventory, images: Sequence[str]) -> list[str]:
+    """Leave out the folders of figures and of a program's output."""
+    images = _without_outputs(inventory, images)
+    paths = pl.Series(images, dtype=pl.String)
+    shown = paths.str.contains(ILLUSTRATIONS)
+    if not 0 < 20 * shown.sum() <= len(paths):
+        return list(images)
+    sizes = Counter(path.partition("/")[0] for path in images if "/" in path)
+    if len(sizes) >= _MANY_CLASSES:
+        # A folder about as full as the many beside it is a class, whatever its name.
+        least = median(sizes.values()) / 2
+        shown &= pl.Series([sizes[path.partition("/")[0]] < least for path in images])
+    inventory.skip(paths.filter(shown), "an illustration")
+    return paths.filter(~shown).to_list()
+
+
+def _without_outputs(inventory: Inventory, images: Sequence[str]) -> Sequence[str]:
+    """Leave out folders such as `results/` that lie apart from the parts and classes."""
+    folders = set(map(folder_of, images))
+    parents = {f: found[1] or "" for f in folders if (found := _OUTPUT_FOLDER.match(f"{f}/"))}
+    others = [name for name in images if folder_of(name) not in parents] if parents else images
+    if not 0 < 3 * (len(images) - len(others)) < len(images):
+        return images
+    places = read_folders(others, splits=inventory.split_folders)
+    if 2 * sum(places[folder_of(name)] != Place() for name in others) <= len(others):
+        return images
+    classes = {place.label for place in places.values()}
+
+    @cache
+    def is_among_classes(parent: str) -> bool:
+        beside = (f.removeprefix(parent).split("/")[0] for f in places if f.startswith(parent))
+        return not classes.isdisjoint([*parent.split("/"), *beside])
+
+    apart = {f for f, up in parents.items() if not (split_in_path(f"{f}/") or is_among_classes(up))}
+    shown = {name for name in images if folder_of(name) in apart} - inventory.given_splits.keys()
+    inventory.skip(sorted(shown), "a figure or a program's output, apart from the samples")
+    return [name for name in images if name not in shown]

@@ -78,7 +78,9 @@ def _read(inventory: Inventory, sheet: Sheet, index: FileIndex, labelled: bool) 
         # As in the Medical Segmentation Decathlon, where a label is a mask's path.
         named = [_MASK if name == headers["label"] else name for name in named]
         table = table.rename({headers.pop("label"): _MASK})
-    elif not labelled and not {"label", "labels"} & headers.keys():
+    elif not (
+        labelled or {"label", "labels"} & {*headers} or _is_remark(inventory, sheet, header, index)
+    ):
         table, headers = _with_unnamed_labels(inventory, sheet.name, table, headers)
     rows = to_fields(table, headers, file=inventory.where(sheet.name))
     rows = _with_split(inventory, sheet, rows)
@@ -111,6 +113,15 @@ def _read(inventory: Inventory, sheet: Sheet, index: FileIndex, labelled: bool) 
         )
     rows, absent = (each.drop("companions", _MASK, strict=False) for each in (rows, absent))
     return SideTable(sheet.name, rows, companions, "split" in headers, absent)
+
+
+def _is_remark(inventory: Inventory, sheet: Sheet, header: str, index: FileIndex) -> bool:
+    """Tell whether a table leaves out most files of its folders, as a list of corrections does."""
+    if sheet.has_splits or sheet.name in inventory.chosen:
+        return False
+    cells = sheet.table[header].cast(pl.String).drop_nulls().unique(maintain_order=True)
+    some = cells.gather_every(1 + len(cells) // _FILES_TRIED)
+    return 2 * len(cells) < index.count_beside(some, near=folder_of(sheet.name))
 
 
 def _names_masks(column: pl.Series, index: FileIndex) -> bool:
