@@ -26,6 +26,8 @@ _DAMAGED = (
     r"(?i)^\s*(\d([.,]\d+e\+?|e\+)\d{1,2}|[1-9]\d{11}([1-9]\d\d|\d[1-9]\d|\d\d[1-9])0{3,}"
     rf"|\d\d?-({_MONTH})|({_MONTH})-\d\d?)\s*$"
 )
+# The ids that `link` makes have one spelling, and normalising them would take most of the time.
+_INFERRED = r"^(lineage|similar|scene)-[0-9a-f]{16}$"
 # Letters that come back as others from a change of case.
 _FOLDED = {"ß": "ss", "ς": "σ", "i\u0307": "i"}
 
@@ -187,6 +189,8 @@ def _first_rows(ids: pl.Series) -> Codes:
 def key_codes(samples: pl.DataFrame, key: str, *, exact: bool = False) -> Codes:
     """Give each row the first row of its group. Look-alike ids are one group unless `exact`."""
     codes = _first_rows(samples[key])
+    if samples[key].dtype == pl.String and samples[key].str.contains(_INFERRED).all():
+        return codes
     # Text is normalised once for each distinct id, not once for each row.
     firsts = np.flatnonzero(codes == np.arange(len(codes)))
     ids = samples.select(key)[firsts].select(group_ids(key, exact=exact))[key]
