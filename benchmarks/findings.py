@@ -30,8 +30,10 @@ from datakit.auditing.findings.labels import rank_labels
 from datakit.auditing.findings.quality import find_faults
 from datakit.auditing.findings.shortcuts import score_cues
 from datakit.auditing.leakage import randomly_split
-from datakit.auditing.pictures import read_pictures
+from datakit.auditing.pictures import descriptors_of, read_pictures
 from datakit.manifest import Manifest
+from datakit.runtime.cache import remembering
+from datakit.scenes.descriptors import DESCRIPTORS
 from datakit.scenes.vectors import renumbered, unit
 
 MODEL, SIDE = "vit_small_patch14_dinov2.lvd142m", 70
@@ -72,7 +74,7 @@ class Dataset:
     def pictures(self) -> pl.DataFrame:
         """The audit's table of the pictures."""
         manifest = lineage.link(self.manifest).manifest if self.has_copies else self.manifest
-        return read_pictures(manifest, randomly_split(manifest, seed=0), (), None).sort("index")
+        return read_pictures(manifest, randomly_split(manifest, seed=0), ()).sort("index")
 
     @cached_property
     def embeddings(self) -> Path:
@@ -233,7 +235,7 @@ def quality(cifar: Dataset) -> None:
                 fault: rows["index"].to_list()
                 for fault, rows in find_faults(data.pictures, f).items()
             }
-            for f in (data.pictures["descriptor"].to_numpy(), np.load(data.embeddings))
+            for f in (descriptors_of(data.pictures, data.manifest), np.load(data.embeddings))
         )
         cases = [(each, each, plain, theirs[CLEANVISION[each]]) for each in FAULTS]
         cases += [
@@ -261,7 +263,7 @@ def main() -> None:
     parser.add_argument("--keep", type=Path)
     parser.add_argument("--only", choices=("shortcuts", "labels", "quality"))
     given = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as scratch, remembering(DESCRIPTORS.name):
         cifar = Dataset(given.cifar.resolve(), (given.keep or Path(scratch)).resolve())
         cifar.work.mkdir(parents=True, exist_ok=True)
         if given.only in (None, "shortcuts"):

@@ -13,7 +13,7 @@ from datakit.auditing.findings.labels import _calibrate, rank_labels
 from datakit.auditing.findings.quality import find_faults
 from datakit.auditing.findings.shortcuts import score_cues
 from datakit.auditing.leakage import randomly_split
-from datakit.auditing.pictures import read_pictures
+from datakit.auditing.pictures import descriptors_of, read_pictures
 from datakit.ingest import IngestSettings
 from datakit.ingest.objects import OBJECTS
 from datakit.scenes import descriptors
@@ -32,12 +32,17 @@ def write(folder, images, **options):
 
 
 def pictures_of(manifest, keys=()):
-    return read_pictures(manifest, randomly_split(manifest, seed=0), keys, None)
+    return read_pictures(manifest, randomly_split(manifest, seed=0), keys)
 
 
 def shortcuts_in(manifest, pictures=None):
     scores = score_cues(pictures_of(manifest) if pictures is None else pictures, manifest, seed=0)
     return {each.cue: each for each in scores.cues if each.cause}
+
+
+def faults_in(manifest, pictures=None):
+    rows = pictures_of(manifest) if pictures is None else pictures
+    return find_faults(rows, descriptors_of(rows, manifest))
 
 
 def stamped(image):
@@ -118,15 +123,6 @@ def test_the_background_is_what_lies_outside_the_boxes(tmp_path, is_tinted_outsi
         assert ("the background" in found) == is_tinted_outside
 
 
-def test_pictures_that_scenes_left_out_join_those_that_it_described(tmp_path):
-    manifest = api.read_dataset(write(tmp_path, {f"a/{n}.png": photo(n) for n in range(4)}))
-    some = manifest.taken(np.arange(2))
-    described = descriptors.read_descriptors(some)
-    described = described.hstack(some.samples.select("sample_id"))
-    split = randomly_split(manifest, seed=0)
-    assert read_pictures(manifest, split, (), described).equals(pictures_of(manifest))
-
-
 def clusters(count, spread, copies=1):
     """Features around four centres, with a tenth of the families under a wrong label."""
     random, families = np.random.default_rng(0), np.repeat(np.arange(count), copies)
@@ -189,8 +185,7 @@ def test_each_planted_fault_is_found_and_no_sound_picture(tmp_path):
     images = {f"a/{n}.png": photo(n) for n in range(70)}
     images |= {f"a/{name}.png": edit(photo(99 + len(name))) for name, edit in FAULTS.items()}
     manifest = api.read_dataset(write(tmp_path, images))
-    rows = pictures_of(manifest)
-    found = find_faults(rows, rows["descriptor"].to_numpy())
+    found = faults_in(manifest)
     for name in FAULTS:
         paths = set(manifest.samples["path"].gather(found[name]["index"]))
         assert any(path.endswith(f"{name}.png") for path in paths)
@@ -199,16 +194,16 @@ def test_each_planted_fault_is_found_and_no_sound_picture(tmp_path):
 
 def test_what_all_pictures_share_is_no_fault(tmp_path):
     dim = {f"a/{n}.png": photo(n).convert("L").point(lambda v: v // 6) for n in range(20)}
-    rows = pictures_of(api.read_dataset(write(tmp_path, dim)))
-    assert find_faults(rows, rows["descriptor"].to_numpy()) == {}
+    manifest = api.read_dataset(write(tmp_path, dim))
+    assert faults_in(manifest) == {}
 
 
 def test_a_drawing_with_little_ink_is_neither_empty_nor_overexposed(tmp_path):
     drawings = {f"a/{n}.png": Image.new("L", (64, 64), 255) for n in range(20)}
     for n, drawing in enumerate(drawings.values()):
         ImageDraw.Draw(drawing).line([(2, n), (24 + 2 * n, 30)], width=5)
-    rows = pictures_of(api.read_dataset(write(tmp_path, drawings)))
-    assert not {"nearly empty", "overexposed"} & {*find_faults(rows, rows["descriptor"].to_numpy())}
+    manifest = api.read_dataset(write(tmp_path, drawings))
+    assert not {"nearly empty", "overexposed"} & {*faults_in(manifest)}
 
 
 def test_an_audit_lists_them_all_and_still_exits_0(tmp_path, datakit, monkeypatch):
@@ -248,11 +243,12 @@ def test_leaks_come_first_with_their_held_out_paths(demo_audit):
 
 def test_a_softened_copy_of_a_sharp_picture_is_not_blurred(tmp_path):
     images = {f"a/{n:02}.png": photo(n) for n in range(20)}
-    rows = pictures_of(api.read_dataset(write(tmp_path, images))).sort("index")
+    manifest = api.read_dataset(write(tmp_path, images))
+    rows = pictures_of(manifest).sort("index")
     rows = rows.with_columns(
         sharpness=pl.Series([0.25, 0.1, 0.25, *[1.0] * 17]), family=pl.Series([3, 4, *range(2, 20)])
     )
-    assert set(find_faults(rows, rows["descriptor"].to_numpy())["blurred"]["index"]) == {1, 2}
+    assert set(faults_in(manifest, rows)["blurred"]["index"]) == {1, 2}
 
 
 def test_errors_that_only_occur_where_the_model_is_less_sure_are_no_wrong_labels():

@@ -3,12 +3,15 @@
 import threading
 from collections import Counter
 
+import numpy as np
 import pytest
 
 import datakit as api
+from datakit import media
 from datakit.auditing.findings import inflation
 from datakit.media.decoding import ImageFilePages
 from datakit.runtime.parallel import side_by_side
+from datakit.scenes import descriptors
 
 
 @pytest.fixture(scope="module")
@@ -59,3 +62,17 @@ def test_tasks_run_side_by_side_and_a_failure_is_raised(monkeypatch):
     assert sorted(side_by_side([meeting.wait, meeting.wait])) == [0, 1]
     with pytest.raises(ZeroDivisionError):
         side_by_side([int, lambda: 1 / 0])
+
+
+def test_clips_are_described_once_without_a_cache(tmp_path, monkeypatch):
+    for n in range(16):
+        (tmp_path / f"c{n % 2}").mkdir(exist_ok=True)
+        frames = np.random.default_rng(n).integers(0, 256, (6, 32, 32, 3), np.uint8)
+        media.write_clip(tmp_path / f"c{n % 2}/{n}.mp4", frames, fps=10)
+    described, describe = [], descriptors.describe_frames
+    monkeypatch.setattr(
+        descriptors, "describe_frames", lambda f: described.append(f) or describe(f)
+    )
+    monkeypatch.setattr("datakit.auditing.findings.finding.Subject.calibration", None)
+    assert api.audit(tmp_path).summary.shortcuts.samples == 16
+    assert len(described) == 16

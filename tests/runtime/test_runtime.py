@@ -55,6 +55,21 @@ def test_long_work_moves_to_the_pool_and_keeps_its_order(monkeypatch, jobs, pool
     assert (set(processes) != {os.getpid()}) == pooled
 
 
+def test_the_pool_raises_the_error_of_the_earliest_batch(monkeypatch):
+    monkeypatch.setenv("DATAKIT_JOBS", "2")
+    monkeypatch.setattr(parallel, "_SECONDS_WORTH_A_POOL", -1)
+    here = []
+
+    def work(number):
+        here.append(number)
+        if number > 1:
+            raise ValueError(f"batch {number}")
+
+    with pytest.raises(ValueError, match="batch 2"):
+        list(map_batches(work, range(8), description=""))
+    assert 2 not in here
+
+
 def test_text_stays_text(tmp_path):
     assert markdown_text("<b>|[a](b)\n_x_ user_3") == r"\<b\>\|\[a\](b) \_x\_ user_3"
     assert printable("\x1b[31m") == r"\x1b[31m"

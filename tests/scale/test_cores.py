@@ -41,4 +41,5 @@ def test_each_worker_of_the_pool_has_one_thread(monkeypatch):
 
         return job_count(), polars.thread_pool_size(), os.environ["OMP_NUM_THREADS"]
 
-    assert list(map_batches(sizes, range(8), description=""))[-1] == (1, 1, "1")
+    # The first two set the pace, and the third goes to a worker.
+    assert list(map_batches(sizes, range(8), description=""))[2] == (1, 1, "1")

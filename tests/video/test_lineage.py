@@ -15,6 +15,7 @@ from datakit.lineage.clips import motion
 from datakit.lineage.clips.copies import find_copies
 from datakit.lineage.clips.footage import Footage, reel_of
 from datakit.lineage.clips.motion import rough_agreement
+from datakit.scenes.descriptors import read_descriptors
 
 EDITS = {
     "resized": lambda frames: [cv2.resize(f, (96, 60), interpolation=3) for f in frames],
@@ -77,10 +78,11 @@ def test_long_clips_that_move_otherwise_are_not_compared_in_full(take, monkeypat
 def test_one_decode_serves_copies_and_scenes(clips, tmp_path, monkeypatch):
     some = clips.filter(pl.col("edit") == "original")
     some = some.with_samples(some.samples.with_columns(sign_start=3, sign_end=12))
-    alone = lineage.link(some).scenes.described
+    alone = read_descriptors(some, ["descriptor", "sharpness"])
     monkeypatch.setattr("datakit.scenes.descriptors._describe_clip", None)
     with runtime.caching(tmp_path, "clips"):
-        assert lineage.link(some).scenes.described.equals(alone)
+        lineage.link(some)
+        assert read_descriptors(some, alone.columns).equals(alone)
 
 
 def test_the_same_clips_are_not_compared_again(clips, take, tmp_path, monkeypatch):

@@ -48,13 +48,24 @@ class Kernel:
 
     def distances(self, features: NDArray[Any]) -> Values:
         """Squared distances to the landmarks, as a share of the mean one."""
-        rows = features.astype(np.float32) - self.centre
-        lengths = np.square(rows).sum(axis=1)[:, None] + np.square(self.landmarks).sum(axis=1)
-        return np.asarray((lengths - 2 * (rows @ self.landmarks.T)).clip(0) / self.width)
+        rows = np.subtract(features, self.centre, dtype=np.float32)
+        squares: Values = rows @ self.landmarks.T
+        # In place, since new memory for each step would cost as much as the product.
+        squares *= -2
+        squares += np.einsum("ij,ij->i", rows, rows)[:, None]
+        squares += self._lengths
+        squares /= self.width
+        return np.maximum(squares, 0, out=squares)
 
     def __call__(self, features: NDArray[Any]) -> Values:
-        parts = blocks(len(features), max(*self.landmarks.shape))
-        return np.concatenate([np.exp(-self.distances(features[rows])) for rows in parts])
+        values = np.empty((len(features), len(self.landmarks)), np.float32)
+        for rows in blocks(len(features), max(*self.landmarks.shape)):
+            np.exp(-self.distances(features[rows]), out=values[rows])
+        return values
+
+    @cached_property
+    def _lengths(self) -> Values:
+        return np.asarray(np.square(self.landmarks).sum(axis=1))
 
     @cached_property
     def penalty(self) -> Vectors:

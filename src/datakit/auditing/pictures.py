@@ -6,24 +6,23 @@ import numpy as np
 import polars as pl
 
 from datakit.auditing.leakage import FAMILY_KEYS
+from datakit.features.pictures import MEASURES
 from datakit.manifest import Manifest
 from datakit.manifest.ids import connected_groups
 from datakit.manifest.schema import SCENE
 from datakit.media.kinds import VIDEO, has_kind, is_still
-from datakit.scenes.descriptors import read_descriptors
+from datakit.scenes.descriptors import Bytes, read_descriptors
 from datakit.scenes.vectors import Integers
 
 # With this share of a label in one group, holding the group out would leave nothing to learn from.
 _CONFINED = 0.75
 
 
-def read_pictures(
-    manifest: Manifest, examined: Manifest, keys: Sequence[str], described: pl.DataFrame | None
-) -> pl.DataFrame:
-    """Join each sample to its descriptor and measures, decoding only those not yet `described`.
+def read_pictures(manifest: Manifest, examined: Manifest, keys: Sequence[str]) -> pl.DataFrame:
+    """Join each sample to its measures. Wide ones, such as thumbnails, are read where needed.
 
     Returns:
-        Rows in the order of `sample_id`, with the columns of `read_descriptors`. `index` is the
+        Rows in the order of `sample_id`, with a column for each measure. `index` is the
         row in `manifest`, `split` is that of `examined`, and `label` is null unless there is
         exactly one. `family` and `group` number the samples that must be held out together.
     """
@@ -46,12 +45,14 @@ def read_pictures(
     )
     splits = examined.samples.select("sample_id", "split").unique("sample_id")
     rows = rows.join(splits, "sample_id", how="left", maintain_order="left")
-    if described is None or described.is_empty():
-        return rows.hstack(read_descriptors(manifest.with_samples(samples)))
-    new = manifest.filter(~pl.col("sample_id").is_in(described["sample_id"].implode()))
-    if len(new):
-        described = pl.concat([described, read_descriptors(new).hstack(new.samples[["sample_id"]])])
-    return rows.join(described, "sample_id", maintain_order="left")
+    narrow = [name for name, dtype in MEASURES.items() if not dtype.is_nested()]
+    return rows.hstack(read_descriptors(manifest.with_samples(samples), narrow))
+
+
+def descriptors_of(pictures: pl.DataFrame, manifest: Manifest) -> Bytes:
+    """The built-in descriptors of some rows of `read_pictures`."""
+    some = manifest.taken(pictures["index"].to_numpy())
+    return read_descriptors(some, ["descriptor"])["descriptor"].to_numpy()
 
 
 def _groups(samples: pl.DataFrame, families: list[str], keys: Sequence[str]) -> Integers:
@@ -74,8 +75,4 @@ def with_label_codes(pictures: pl.DataFrame, *, least: int, most: int) -> pl.Dat
     sizes = pictures.drop_nulls("label").group_by("label").agg(size=pl.col("family").n_unique())
     largest = sizes.filter(pl.col("size") >= least).sort("size", "label", descending=[True, False])
     codes = largest.head(most).select("label").sort("label").with_row_index("code")
-    # Unlike a join, this copies no descriptors where every row stays.
-    code = pl.col("label").replace_strict(
-        codes["label"], codes["code"], default=None, return_dtype=pl.Int64
-    )
-    return pictures.with_columns(code=code).drop_nulls("code")
+    return pictures.join(codes.cast({"code": pl.Int64}), "label", maintain_order="left")

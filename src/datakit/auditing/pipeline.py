@@ -52,12 +52,15 @@ from datakit.manifest.schema import SCENE
 from datakit.media.decoding import decoding_many
 from datakit.media.extracts import SQUARES, Extract, extracting
 from datakit.runtime import caching
+from datakit.runtime.cache import remembering
 from datakit.runtime.files import atomic_path, write_text
-from datakit.runtime.parallel import side_by_side, stop_pool
+from datakit.runtime.memory import release_memory
+from datakit.runtime.parallel import side_by_side
 from datakit.runtime.progress_bars import progress
 from datakit.runtime.spreadsheets import write_csv
 from datakit.runtime.text import counted
-from datakit.scenes.descriptors import DESCRIPTORS
+from datakit.scenes.descriptors import CLIP_CACHE, DESCRIPTORS
+from datakit.scenes.embeddings import NETWORK_CACHE
 from datakit.splits import NoHonestSplit
 from datakit.splits.versions.withdrawals import find_withdrawals
 
@@ -216,9 +219,8 @@ def audit(
         read_predictions(settings.predictions)
     # The cache holds small copies of the pictures.
     cached = caching(folder, Path(path).name) if folder and settings.thumbnails else nullcontext()
-    with cached, extracting(*_extracts_for(settings)):
+    with cached, remembering(CLIP_CACHE, NETWORK_CACHE), extracting(*_extracts_for(settings)):
         dataset = read_for_verdict(str(path), settings, on_overview)
-        stop_pool()
         with progress("Looking for leaks"):
             subject = _examine(str(path), dataset, settings, folder)
         findings = _measure(subject)
@@ -238,11 +240,16 @@ def _measure(subject: Subject) -> tuple[Finding, ...]:
         return tuple(kind.measure(subject) for kind in FINDINGS_OF_ONE_SET)
 
     def measure(*kinds: type[Finding]) -> dict[type[Finding], Finding]:
-        return {kind: kind.measure(subject) for kind in kinds}
+        found = {}
+        for kind in kinds:
+            found[kind] = kind.measure(subject)
+            release_memory()
+        return found
 
     tasks = [partial(measure, *(kind for kind in FINDINGS if not kind.runs_aside))]
     tasks += [partial(measure, kind) for kind in FINDINGS if kind.runs_aside]
     with progress("Measuring"):
+        release_memory()
         # Both threads read these, so they are computed first.
         _ = subject.pictures, subject.embeddings
         # These settings are the whole process's, so neither thread may be the one to restore them.

@@ -4,9 +4,8 @@ Linking, scenes and the quick baselines each declare an `Extract`. Inside `extra
 step first decodes a sample computes every extract, and the later steps find theirs in the cache.
 """
 
-import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
@@ -17,7 +16,7 @@ import polars as pl
 from datakit.manifest import Manifest
 from datakit.media.loading import Picture, grey_squares, map_pictures, shrink_picture
 from datakit.media.pixels import Pixels
-from datakit.runtime.cache import Cache, Positions, TemporaryCache, in_order, open_cache
+from datakit.runtime.cache import Cache, Positions, in_order, open_cache, remembering
 
 # Pictures are decoded no larger than this, which for a JPEG is much faster.
 READ_SIDE = 256
@@ -45,8 +44,8 @@ class Extract:
 
     def parts(self, manifest: Manifest) -> Iterator[tuple[Positions, pl.DataFrame]]:
         """Yield the rows of a manifest's samples in parts, each with its positions."""
-        if (shared := _shared.get()) and self in shared.unread:
-            shared.unread.remove(self)
+        if (unread := _unread.get()) and self in unread:
+            unread.remove(self)
         compute = partial(_extracted, (self, *unread_extracts()))
         is_known, known = manifest.samples["sha256"].is_not_null(), self._cache()
         keys = pl.select(pl.when(is_known).then(content_keys(manifest.samples))).to_series()
@@ -72,39 +71,30 @@ class Extract:
         return _COLUMN + self.name
 
     def _cache(self) -> Cache:
-        known, shared = open_cache(self.name, depends_on=_CODE + self.depends_on), _shared.get()
-        return known if known.is_kept or shared is None else shared.caches.get(self, known)
+        return open_cache(self.name, depends_on=_CODE + self.depends_on)
 
 
-@dataclass
-class _Shared:
-    """The extracts that no step has asked for yet, and their place where no cache is open."""
-
-    unread: list[Extract]
-    caches: dict[Extract, Cache]
-
-
-_shared: ContextVar[_Shared | None] = ContextVar("extracts", default=None)
+# The extracts that no step has asked for yet.
+_unread: ContextVar[list[Extract] | None] = ContextVar("extracts", default=None)
 
 
 @contextmanager
 def extracting(*extracts: Extract) -> Iterator[None]:
     """Compute these for every picture that this block ingests or reads for an extract."""
-    with ExitStack() as stack:
-        caches: dict[Extract, Cache] = {
-            each: TemporaryCache(stack.enter_context(tempfile.TemporaryFile(buffering=0)))
-            for each in extracts
-        }
-        stack.callback(_shared.reset, _shared.set(_Shared(list(extracts), caches)))
-        yield
-        # So that tidying drops them. They include the pictures of withdrawn samples.
-        for each in unread_extracts():
-            each._cache().include_kept()
+    token = _unread.set(list(extracts))
+    try:
+        with remembering(*(each.name for each in extracts)):
+            yield
+            # So that tidying drops them. They include the pictures of withdrawn samples.
+            for each in unread_extracts():
+                each._cache().include_kept()
+    finally:
+        _unread.reset(token)
 
 
 def unread_extracts() -> tuple[Extract, ...]:
     """The extracts that are worth computing for any picture that is decoded now."""
-    return tuple(shared.unread) if (shared := _shared.get()) else ()
+    return tuple(_unread.get() or ())
 
 
 def content_keys(samples: pl.DataFrame) -> pl.Series:

@@ -4,10 +4,11 @@ import hashlib
 import io
 import os
 import re
+import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 from typing import IO
@@ -27,7 +28,8 @@ Positions = NDArray[np.int64]
 KEY = "key"
 # A killed run loses no more work than this.
 _SECONDS_BETWEEN_WRITES = 2.0
-_SEGMENT_BYTES = 16 << 20
+# Reading or writing a segment holds several copies of it.
+_SEGMENT_BYTES = 4 << 20
 # Segments below this size are merged, so that many small runs do not leave many files.
 _SMALL_SEGMENT_BYTES = 1 << 16
 _SEGMENT_NAME = re.compile(r"[0-9a-f]{16}-[0-9a-f]{32}\.arrow")
@@ -36,6 +38,7 @@ CACHE_VARIABLE = "DATAKIT_CACHE"
 CLIPS_FOLDER = "decoded-clips-"
 
 _open: ContextVar[tuple[Path, dict[str, "Cache"]] | None] = ContextVar("cache", default=None)
+_temporary: ContextVar[Mapping[str, "Cache"] | None] = ContextVar("temporary", default=None)
 
 
 class Cache:
@@ -43,7 +46,7 @@ class Cache:
 
     Rows are stored in segments, each named after the code's version and its own checksum. A
     segment that is missing or damaged only means that its rows are computed again. Without a
-    `folder` nothing is remembered. Any thread may store rows, but only one may recall them.
+    `folder` nothing is remembered. Threads may share it.
     """
 
     def __init__(self, folder: Path | None = None, version: str = "") -> None:
@@ -253,10 +256,21 @@ def caching(directory: Path | str, dataset: str, *, tidy: bool = True) -> Iterat
             each.flush()
 
 
+@contextmanager
+def remembering(*names: str) -> Iterator[None]:
+    """Where no cache is open, let these caches last for the block, so that its steps share work."""
+    with ExitStack() as stack:
+        caches = dict(_temporary.get() or {})
+        for name in names:
+            caches[name] = TemporaryCache(stack.enter_context(tempfile.TemporaryFile(buffering=0)))
+        stack.callback(_temporary.reset, _temporary.set(caches))
+        yield
+
+
 def open_cache(name: str, *, depends_on: tuple[str, ...]) -> Cache:
     """The cache `name` of the enclosing `caching` block, for this version of these modules."""
     if (opened := _open.get()) is None:
-        return Cache()
+        return (_temporary.get() or {}).get(name) or Cache()
     folder, caches = opened
     if name not in caches:
         if (local := folder.parent.parent).name == LOCAL_FOLDER:

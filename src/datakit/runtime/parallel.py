@@ -1,14 +1,13 @@
 """Running work side by side: on threads, in a pool of processes, or on a Dask cluster."""
 
 import os
-import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
-from itertools import islice
+from multiprocessing import current_process
 from typing import TypeVar
 
 from datakit.errors import InputError
@@ -23,12 +22,13 @@ _THREAD_VARIABLES = (
 )
 
 _is_worker = ContextVar("is_worker", default=False)
-_pool_started = threading.Event()
 Batch = TypeVar("Batch")
 Result = TypeVar("Result")
 
 # Workers take about half a second to start and import, so shorter work is faster without them.
 _SECONDS_WORTH_A_POOL = 1.5
+# The batches that wait for each worker, and the results that may wait for each job.
+_QUEUE, _MAX_AHEAD = 3, 8
 # Beyond this many, threads queue for the lock, and processes repay their start-up.
 MAX_THREADS = 4
 
@@ -132,25 +132,48 @@ def _paced(
         yield result
         # A stream of unknown length is taken to be half done.
         left = done if total is None else total - done
-        if done > 1 and left > 1 and quickest * left > _SECONDS_WORTH_A_POOL and job_count() > 1:
-            yield from _pooled(function, batches)
+        is_long = done > 1 and left > 1 and quickest * left > _SECONDS_WORTH_A_POOL
+        # A daemon, such as a worker of torch's DataLoader, may start no process.
+        if is_long and job_count() > 1 and not current_process().daemon:
+            yield from _pooled(function, batches, None if total is None else left)
 
 
-def _pooled(function: Callable[[Batch], Result], batches: Iterator[Batch]) -> Iterator[Result]:
-    import joblib
+def _pooled(
+    function: Callable[[Batch], Result], batches: Iterator[Batch], total: int | None
+) -> Iterator[Result]:
+    """This process is one of the jobs. That spares a worker's memory and start-up."""
+    from joblib.externals.loky import ProcessPoolExecutor
 
-    jobs = job_count()
-    # Each worker is one of the jobs, so it gets one thread in every library.
-    alone = joblib.parallel_config(
-        "loky", inner_max_num_threads=1, initializer=limit_cores, initargs=(1,)
-    )
-    with alone:
-        pool = joblib.Parallel(n_jobs=jobs, batch_size=1, max_nbytes=None)
-    _pool_started.set()
-    with pool:
-        # joblib runs ahead of its consumer without limit, so bound the results held at once.
-        while window := list(islice(batches, 16 * jobs)):
-            yield from pool(joblib.delayed(function)(batch) for batch in window)
+    workers = job_count() - 1
+    # Each worker gets one thread in every library. The timeout ends an orphaned one.
+    alone = dict.fromkeys((JOBS_VARIABLE, *_THREAD_VARIABLES), "1")
+    pool = ProcessPoolExecutor(workers, timeout=300, env=alone)
+    ahead: deque[Future[Result]] = deque()
+    try:
+        for done, batch in enumerate(batches):
+            # Shorter queues near the end, so that all jobs finish together.
+            queue = _QUEUE if total is None else min(_QUEUE, total - done)
+            has_room = sum(not each.done() for each in ahead) < queue * workers
+            ahead.append(pool.submit(function, batch) if has_room else _run_here(function, batch))
+            while ahead and (ahead[0].done() or len(ahead) > _MAX_AHEAD * (workers + 1)):
+                yield ahead.popleft().result()
+        while ahead:
+            yield ahead.popleft().result()
+    except BaseException:
+        pool.shutdown(kill_workers=True)
+        raise
+    pool.shutdown(wait=False)
+
+
+def _run_here(function: Callable[[Batch], Result], batch: Batch) -> Future[Result]:
+    """An error waits its turn as a result does, so that the earliest batch's is the one raised."""
+    outcome: Future[Result] = Future()
+    try:
+        with as_a_worker():
+            outcome.set_result(function(batch))
+    except Exception as error:
+        outcome.set_exception(error)
+    return outcome
 
 
 def in_own_process(function: Callable[[Batch], Result], argument: Batch) -> Result:
@@ -161,15 +184,6 @@ def in_own_process(function: Callable[[Batch], Result], argument: Batch) -> Resu
     with ProcessPoolExecutor(1, timeout=30, env={"PYTHONFAULTHANDLER": ""}) as pool:
         result: Result = pool.submit(function, argument).result()
     return result
-
-
-def stop_pool() -> None:
-    """End the pool's processes, which would hold their memory until they are needed again."""
-    if _pool_started.is_set():
-        from joblib.externals.loky import get_reusable_executor
-
-        _pool_started.clear()
-        get_reusable_executor(reuse=True).shutdown(wait=False)
 
 
 def in_threads(

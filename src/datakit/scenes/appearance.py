@@ -7,7 +7,6 @@ graph are the scenes, and communities that may be one person are then joined.
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise
 
 import numpy as np
 from scipy import linalg, sparse
@@ -18,11 +17,12 @@ from datakit.scenes.vectors import (
     MAX_EXACT,
     Integers,
     Vectors,
+    blocks,
     group_means,
     membership,
     nearest,
     neighbour_graph,
-    principal_components,
+    principal_axes,
     renumbered,
     some_rows,
     unit,
@@ -87,14 +87,21 @@ class Families:
         """All views in one unit vector."""
         if not any(view.size for view in self.views.values()):
             return np.empty((len(self.labels), 0))
-        return unit(principal_components(self._weighted(), _DIMENSIONS))
+        # Their principal components, a view at a time, since joining them doubles their memory.
+        rows = some_rows(len(self.labels), MAX_EXACT)
+        sample = np.hstack([self._weighted(name)[rows] for name in self.views])
+        centre = sample.mean(axis=0)
+        axes = principal_axes(sample - centre, _DIMENSIONS)
+        ends = np.cumsum([view.shape[1] for view in self.views.values()])
+        components = np.tile(-centre @ axes, (len(self.labels), 1))
+        for name, own_axes in zip(self.views, np.split(axes, ends[:-1]), strict=True):
+            weighted = self._weighted(name)
+            for part in blocks(*components.shape):
+                components[part] += weighted[part] @ own_axes
+        return unit(components)
 
-    def _weighted(self) -> Vectors:
-        bounds = np.cumsum([0, *(view.shape[1] for view in self.views.values())])
-        joined = np.empty((len(self.labels), bounds[-1]))
-        for name, (start, stop) in zip(self.views, pairwise(bounds), strict=True):
-            joined[:, start:stop] = _WEIGHTS.get(name, 1) * whitened(self.residual(name), 0.9)
-        return joined
+    def _weighted(self, name: str) -> Vectors:
+        return _WEIGHTS.get(name, 1) * whitened(self.residual(name), 0.9)
 
     @cached_property
     def neighbours(self) -> Integers:

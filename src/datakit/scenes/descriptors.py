@@ -14,18 +14,20 @@ from numpy.typing import NDArray
 from PIL import ExifTags, Image
 
 from datakit import media
-from datakit.features.pictures import measure_pictures
+from datakit.features.pictures import MEASURES, measure_pictures
 from datakit.manifest import Manifest
 from datakit.media.extracts import Extract, content_keys
 from datakit.media.video.clip import is_clip
-from datakit.runtime.cache import Cache, open_cache
+from datakit.runtime.cache import Cache, Positions, in_order, open_cache
 from datakit.runtime.compiling import compiled
+from datakit.runtime.parallel import slices
 
 Bytes = NDArray[np.uint8]
 Sums = NDArray[np.float64]
 
 SIDE = 64
 CLIP_FRAMES = 3
+CLIP_CACHE = "clip-scenes"
 READ_SIDE = 2 * SIDE
 _CODE = ("datakit.scenes", "datakit.features", "cv2")
 _LIGHTS, _HUES, _TONES, _ENERGIES, _ANGLES, _GRID = 6, 11, 16, 8, 6, 8
@@ -110,6 +112,11 @@ def _roots(histograms: NDArray[Any]) -> Any:
 
 def describe(squares: Bytes) -> Bytes:
     """The descriptor of each RGB square. Whole numbers make it the same on every processor."""
+    # A few at a time, so that their sums stay in the processor's cache.
+    return np.concatenate([_describe_few(squares[some]) for some in slices(len(squares), 32)])
+
+
+def _describe_few(squares: Bytes) -> Bytes:
     stacked = cv2.cvtColor(squares.reshape(-1, SIDE, 3), cv2.COLOR_RGB2Lab)
     lab = np.asarray(stacked, np.uint8).reshape(squares.shape)
     sums = np.zeros((len(lab), _LENGTH))
@@ -178,31 +185,44 @@ def describe_frames(frames: Sequence[Bytes]) -> pl.DataFrame:
     return rows.hstack(measure_pictures([frames[middle]], squares[[middle]]))
 
 
-def read_descriptors(manifest: Manifest) -> pl.DataFrame:
-    """Each sample's `descriptor`, with the `camera` and `time` of its EXIF where it has any.
+def read_descriptors(manifest: Manifest, columns: Sequence[str]) -> pl.DataFrame:
+    """Some columns of what is seen of each sample. Ask only for those needed, as some are wide.
 
-    The columns of `measure_pictures` follow, so that an audit need not decode anything again.
+    They are its `descriptor`, the `camera` and `time` of its EXIF, and the `MEASURES`.
     """
+    # The wide columns are filled in place, since sorting the parts would copy them twice.
+    wide = {
+        name: np.empty((len(manifest), dtype.size), np.uint8)
+        for name, dtype in (_SCHEMA | MEASURES).items()
+        if name in columns and isinstance(dtype, pl.Array)
+    }
+    narrow = []
+    for positions, rows in _parts(manifest):
+        for name, column in wide.items():
+            column[positions] = rows[name].to_numpy()
+        narrow.append((positions, rows.select(~pl.selectors.array())))
+    filled = (pl.Series(name, column) for name, column in wide.items())
+    return in_order(narrow).with_columns(filled).select(columns)
+
+
+def _parts(manifest: Manifest) -> Iterator[tuple[Positions, pl.DataFrame]]:
     of_clips = manifest.samples.select(is_clip()).to_series().to_numpy()
-    kinds = [rows for rows in (np.flatnonzero(of_clips), np.flatnonzero(~of_clips)) if len(rows)]
-    parts = [
-        (_read_clips if of_clips[rows[0]] else DESCRIPTORS.table)(manifest.taken(rows))
-        for rows in kinds
-    ]
-    return parts[0] if len(parts) == 1 else pl.concat(parts)[np.concatenate(kinds).argsort()]
+    for is_wanted, read in ((of_clips, _parts_of_clips), (~of_clips, DESCRIPTORS.parts)):
+        if len(wanted := np.flatnonzero(is_wanted)):
+            yield from ((wanted[at], rows) for at, rows in read(manifest.taken(wanted)))
 
 
-def _read_clips(manifest: Manifest) -> pl.DataFrame:
+def _parts_of_clips(manifest: Manifest) -> Iterator[tuple[Positions, pl.DataFrame]]:
     from datakit.media.video.loading import map_clips
 
-    def compute(rows: NDArray[np.int64]) -> Iterator[pl.DataFrame]:
+    def compute(rows: Positions) -> Iterator[pl.DataFrame]:
         return map_clips(manifest.taken(rows), _describe_clip, description="Describing scenes")
 
     known = clip_cache()
     # Linking describes the clips that it decodes.
     known.include_kept()
-    return known.table(content_keys(manifest.samples), compute)
+    return known.get_or_compute(content_keys(manifest.samples), compute)
 
 
 def clip_cache() -> Cache:
-    return open_cache("clip-scenes", depends_on=(*_CODE, "datakit.media", "PIL", "av", "polars"))
+    return open_cache(CLIP_CACHE, depends_on=(*_CODE, "datakit.media", "PIL", "av", "polars"))

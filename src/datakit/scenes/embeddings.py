@@ -26,6 +26,7 @@ from datakit.tables.reading import read_table
 Embeddings = NDArray[np.float32]
 
 EARLY, POOLED = "early_stages", "pooled_features"
+NETWORK_CACHE = "embeddings"
 _SIDE = 128
 # DINOv2 asks for 518 pixels, which takes eight times as long.
 _MAX_TRANSFORMER_SIDE = 224
@@ -51,36 +52,21 @@ def run_network(model: str, manifest: Manifest) -> pl.DataFrame:
     identity = f"{name} {bool(weights)} {digest.hexdigest()} {version('timm')} {version('torch')}"
     keys = pl.select(content_keys(manifest.samples), pl.lit(identity)).hash_rows()
     cache = open_cache(
-        "embeddings", depends_on=("datakit.scenes", "datakit.media", "PIL", "polars")
+        NETWORK_CACHE, depends_on=("datakit.scenes", "datakit.media", "PIL", "polars")
     )
+    # An audit's findings ask again for those that its scenes computed.
+    cache.include_kept()
     found = cache.table(keys, lambda rows: _forward(name, weights, manifest.taken(rows)))
     return found.select(each.list.to_array(len(each[0])) for each in found)
 
 
 def pooled_embeddings(
-    manifest: Manifest,
-    wanted: NDArray[np.int64],
-    *,
-    embed: str | None,
-    embeddings: Path | None,
-    known: pl.DataFrame | None = None,
+    manifest: Manifest, wanted: NDArray[np.int64], *, embed: str | None, embeddings: Path | None
 ) -> Embeddings:
-    """The features of these rows for a classifier: a file's, or else the network `embed`'s.
-
-    Samples that `known` has, with `sample_id` and `POOLED`, do not pass through the network again.
-    """
+    """The features of these rows for a classifier: a file's, or else the network `embed`'s."""
     if embeddings:
         return read_embeddings(embeddings, manifest, wanted)
-    some, parts = manifest.taken(wanted), []
-    ids = some.samples.select("sample_id")
-    if known is not None:
-        parts.append(known)
-        some = some.filter(~pl.col("sample_id").is_in(known["sample_id"].implode()))
-    if len(some):
-        computed = run_network(str(embed), some)[POOLED]
-        parts.append(some.samples.select("sample_id", computed))
-    found = ids.join(pl.concat(parts), "sample_id", how="left", maintain_order="left")
-    return found[POOLED].to_numpy()
+    return run_network(str(embed), manifest.taken(wanted))[POOLED].to_numpy()
 
 
 def _network(name: str, weights: Path | None) -> tuple[Any, int]:

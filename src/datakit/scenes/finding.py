@@ -1,7 +1,7 @@
 """Fill `scene_id` from appearance, from the order of samples and from a person's decisions."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
@@ -12,11 +12,11 @@ from scipy import sparse
 from datakit.manifest import Manifest
 from datakit.manifest.ids import components, first_rows
 from datakit.media.kinds import VIDEO, has_kind, is_still
-from datakit.media.video.clip import is_clip
+from datakit.runtime.memory import release_memory
 from datakit.runtime.progress_bars import progress
 from datakit.scenes.appearance import EMBEDDING, Families, Thresholds, group_by_appearance
 from datakit.scenes.descriptors import VIEWS, read_descriptors
-from datakit.scenes.embeddings import EARLY, POOLED, read_embeddings, run_network
+from datakit.scenes.embeddings import EARLY, read_embeddings, run_network
 from datakit.scenes.order import NO_STEPS, find_recordings
 from datakit.scenes.result import SceneRecord, Scenes
 from datakit.scenes.vectors import (
@@ -45,16 +45,12 @@ class Observations:
 
     `families` holds each sample's family, and `recordings` each family's recording.
     `steps` has what `find_recordings` made them of.
-    `described` has the clips' rows of `read_descriptors`, with their `sample_id`.
-    Under `embed`, `embedded` has all that were read, with the network's `POOLED` features.
     """
 
     sample_ids: pl.Series
     families: Integers
     seen: Families
     recordings: Integers
-    described: pl.DataFrame | None = None
-    embedded: pl.DataFrame | None = None
     steps: pl.DataFrame | None = None
 
     @classmethod
@@ -79,35 +75,40 @@ class Observations:
             nothing = Families({}, groups, groups)
             return cls(rows["sample_id"], families, nothing, np.unique(families))
         wanted = described["index"].cast(pl.Int64).to_numpy()
-        some = manifest.taken(wanted)
-        read = read_descriptors(some)
-        parts = np.split(read["descriptor"].to_numpy(), np.cumsum([*VIEWS.values()])[:-1], axis=1)
-        values = dict(zip(VIEWS, parts, strict=True))
-        embedded = None
-        if embeddings:
-            values[EMBEDDING] = read_embeddings(embeddings, manifest, wanted)
-        elif embed:
-            seen_by_network = run_network(embed, some)
-            early = seen_by_network[EARLY].to_numpy()
-            values[EMBEDDING] = early / (early.std(axis=0) + 1e-6)
-            embedded = described.select("sample_id", seen_by_network[POOLED])
-        # In the order of their ids, so that the order of the rows changes nothing.
-        order = described["sample_id"].arg_sort().to_numpy()
-        views = {
-            name: group_means(principal_components(view[order], _COMPONENTS), groups[order])
-            for name, view in values.items()
-        }
-        timed = described.select("index").hstack(read.select("camera", "time"))
-        # Those of images take much memory, and an audit finds them in its cache.
-        of_clips = some.samples.select(is_clip()).to_series()
-        read = read.hstack(described.select("sample_id"))[of_clips.arg_true()]
-        del parts, values
+        views, times = _views(manifest, wanted, groups, embed=embed, embeddings=embeddings)
         seen = Families(views, _labels(pictured, views), np.bincount(pictured["family"]))
-        pictured = pictured.join(timed, on="index", how="left")
+        pictured = pictured.join(described.select("index").hstack(times), on="index", how="left")
         steps = find_recordings(pictured, seen)
         joined = steps.filter("is_joined").select("first", "second").to_numpy()
         recordings = components(families.max() + 1, *joined.T)
-        return cls(rows["sample_id"], families, seen, recordings, read, embedded, steps)
+        return cls(rows["sample_id"], families, seen, recordings, steps)
+
+
+def _views(
+    manifest: Manifest,
+    wanted: Integers,
+    families: Integers,
+    *,
+    embed: str | None,
+    embeddings: Path | None,
+) -> tuple[dict[str, Vectors], pl.DataFrame]:
+    """The views of these rows' `families`, and each row's `camera` and `time`."""
+    some = manifest.taken(wanted)
+    read = read_descriptors(some, ("descriptor", "camera", "time"))
+    parts = np.split(read["descriptor"].to_numpy(), np.cumsum([*VIEWS.values()])[:-1], axis=1)
+    values = dict(zip(VIEWS, parts, strict=True))
+    if embeddings:
+        values[EMBEDDING] = read_embeddings(embeddings, manifest, wanted)
+    elif embed:
+        early = run_network(embed, some)[EARLY].to_numpy()
+        values[EMBEDDING] = early / (early.std(axis=0) + 1e-6)
+    # In the order of their ids, so that the order of the rows changes nothing.
+    order = some.samples["sample_id"].arg_sort().to_numpy()
+    views = {
+        name: group_means(principal_components(view[order], _COMPONENTS), families[order])
+        for name, view in values.items()
+    }
+    return views, read.drop("descriptor")
 
 
 def find_scenes(
@@ -122,10 +123,10 @@ def find_scenes(
 
     `same` and `apart` are pairs of rows that a person put in one scene, or in two.
     """
+    release_memory()
     observed = Observations.of(manifest, embed=embed, embeddings=embeddings)
     with progress("Finding scenes"):
-        scenes = scenes_of(observed, Thresholds(), same=same, apart=apart)
-    return replace(scenes, described=observed.described, embedded=observed.embedded)
+        return scenes_of(observed, Thresholds(), same=same, apart=apart)
 
 
 def scenes_of(

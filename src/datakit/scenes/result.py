@@ -87,16 +87,12 @@ class Scenes:
     `rows` has each sample's `sample_id`, `scene_id`, `family` and `recording`, and the group that
     a person `decided` on. `pairs` has the `first` and `second` family of the pairs that most surely
     share a scene. `steps` has those that follow one another, and whether a recording spans each.
-    `described` has the descriptor of each clip that was decoded.
     """
 
     rows: pl.DataFrame
     pairs: pl.DataFrame
     steps: pl.DataFrame
     record: SceneRecord
-    described: pl.DataFrame | None = None
-    embedded: pl.DataFrame | None = None
-    """Under `--embed`, the network's pooled features of the samples that were decoded."""
 
     @property
     def ids(self) -> pl.Series:

@@ -22,7 +22,8 @@ _LABEL_BATCHES = 8
 
 
 def unit(vectors: Vectors) -> Vectors:
-    return np.asarray(vectors / (np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-12))
+    lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
+    return np.asarray(vectors / (lengths[:, None] + 1e-12))
 
 
 def renumbered(groups: NDArray[Any]) -> Integers:
@@ -50,17 +51,23 @@ def blocks(count: int, width: int) -> Iterator[slice]:
     return (slice(start, start + step) for start in range(0, count, step))
 
 
-def principal_components(values: NDArray[Any], count: int) -> Vectors:
-    """Each row's coordinates on the `count` axes of greatest variance."""
-    sample = values[some_rows(len(values), MAX_EXACT)].astype(np.float64)
-    centre = sample.mean(axis=0)
-    sample -= centre
+def principal_axes(sample: Vectors, count: int) -> Vectors:
+    """The `count` axes of greatest variance, as columns, of a sample that is centred."""
     if len(sample) < sample.shape[1]:
         variances, axes = np.linalg.eigh(sample @ sample.T)
         axes = unit((sample.T @ axes).T).T
     else:
         variances, axes = np.linalg.eigh(sample.T @ sample)
-    axes = axes[:, variances > 1e-9 * max(variances[-1], 1e-9)][:, ::-1][:, :count]
+    return np.asarray(axes[:, variances > 1e-9 * max(variances[-1], 1e-9)][:, ::-1][:, :count])
+
+
+def principal_components(values: NDArray[Any], count: int) -> Vectors:
+    """Each row's coordinates on the `count` axes of greatest variance."""
+    sample = values[some_rows(len(values), MAX_EXACT)].astype(np.float64)
+    centre = sample.mean(axis=0)
+    sample -= centre
+    axes = principal_axes(sample, count)
+    del sample
     components = np.empty((len(values), axes.shape[1]))
     for rows in blocks(*values.shape):
         components[rows] = (values[rows] - centre) @ axes

@@ -15,7 +15,7 @@ from datakit import ingest, lineage
 from datakit.auditing.against import Comparison
 from datakit.auditing.findings.concerns import Concern
 from datakit.auditing.leakage import Leakage, measure_leakage
-from datakit.auditing.pictures import read_pictures
+from datakit.auditing.pictures import descriptors_of, read_pictures
 from datakit.auditing.repair import Repair
 from datakit.auditing.report.gallery import Gallery
 from datakit.auditing.settings import AuditSettings
@@ -130,8 +130,8 @@ class Subject:
         is_seen = samples["pixel_sha256"].is_not_null() & samples["excluded_reason"].is_null()
         if not (embed or file) or not is_seen.any():
             return None
-        wanted, known = np.flatnonzero(is_seen), self.scenes.embedded if self.scenes else None
-        found = pooled_embeddings(self.manifest, wanted, embed=embed, embeddings=file, known=known)
+        wanted = np.flatnonzero(is_seen)
+        found = pooled_embeddings(self.manifest, wanted, embed=embed, embeddings=file)
         embeddings = np.zeros((len(samples), found.shape[1]), np.float32)
         embeddings[wanted] = found
         return embeddings
@@ -139,13 +139,12 @@ class Subject:
     @cached_property
     def pictures(self) -> pl.DataFrame:
         """A row for each sample that has a picture, as `read_pictures` describes it."""
-        described = self.scenes.described if self.scenes else None
-        return read_pictures(self.manifest, self.examined, self.leakage.keys, described)
+        return read_pictures(self.manifest, self.examined, self.leakage.keys)
 
     def features(self, pictures: pl.DataFrame) -> NDArray[Any]:
         """The embeddings of these rows of `pictures`, or else their built-in descriptors."""
         if self.embeddings is None:
-            return pictures["descriptor"].to_numpy()
+            return descriptors_of(pictures, self.manifest)
         return self.embeddings.take(pictures["index"].to_numpy(), axis=0)
 
     def one_for_each_family(self, ids: Sequence[str]) -> list[str]:

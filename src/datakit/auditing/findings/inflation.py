@@ -20,6 +20,7 @@ from datakit.manifest import Manifest
 from datakit.manifest.ids import GROUP_KEYS, connected_groups, known_ids
 from datakit.manifest.schema import DECIDED_PERSON, TEST, TRAIN, split_sizes
 from datakit.media.extracts import read_squares
+from datakit.runtime.memory import release_memory
 from datakit.runtime.progress_bars import progress
 from datakit.runtime.settings import Settings
 from datakit.runtime.text import counted
@@ -243,6 +244,7 @@ def _fit_baselines(subject: Subject, repair: Repair) -> Baselines:
     def evaluated(model: str, side: Manifest, name: str | None) -> evaluation.Evaluation:
         side = _first_of_each_label(side, limits[model]) if protocols.is_ranked else side
         most = max(limits[model], 2)
+        release_memory()
         return evaluate_loaded(
             with_people_as_signers(side, subject.leakage_to_remove),
             evaluation.EvaluateSettings(models=(model,), test=name, max_train=most, seed=seed),

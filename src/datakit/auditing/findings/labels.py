@@ -141,11 +141,11 @@ def _rivals(logits: Vectors, labels: Integers) -> tuple[Vectors, Integers]:
 
 def _recalibrated(scores: Vectors, labels: Integers) -> Vectors | None:
     """Logits that allow for the labels that the model confuses, if there are enough samples."""
-    from sklearn.linear_model import LogisticRegression  # Slow to import.
-
     count, some = scores.shape[1], evenly_by_label(labels, _MAX_FITTED, seed=0)
     if count == 2 or len(some) < 10 * count**2:
         return None
+    from sklearn.linear_model import LogisticRegression  # Slow to import.
+
     centred = scores - scores.mean(axis=1, keepdims=True)
     model = LogisticRegression(C=0.01, max_iter=1000).fit(centred[some], labels[some])
     return np.asarray(model.decision_function(centred))
@@ -163,8 +163,10 @@ def _out_of_fold(
     others = np.setdiff1d(np.arange(len(labels)), fitted)
 
     def with_ones(rows: NDArray[Any]) -> Values:
-        centred = (rows - kernel.centre) / np.float32(kernel.width**0.5)
-        return np.pad(centred.astype(np.float32), ((0, 0), (0, 1)), constant_values=1)
+        values = np.ones((len(rows), rows.shape[1] + 1), np.float32)
+        np.subtract(rows, kernel.centre, out=values[:, :-1])
+        values[:, :-1] /= np.float32(kernel.width**0.5)
+        return values
 
     scores = np.zeros((len(labels), labels.max() + 1), np.float32)
     for view, fit in (

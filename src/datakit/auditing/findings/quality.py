@@ -116,7 +116,7 @@ def find_faults(rows: pl.DataFrame, features: NDArray[Any]) -> dict[str, pl.Data
     distance = pl.lit(None, pl.Float64)
     if rows["family"].n_unique() >= _MIN_FOR_A_TOPIC:
         distance = pl.lit(pl.Series(distances_from_the_rest(rows, features), nan_to_null=True))
-    rows = rows.select(~pl.selectors.array()).with_columns(distance=distance)
+    rows = rows.with_columns(distance=distance)
     found = {
         name: rows.with_columns(badness=rule.badness)
         .filter(rule.applies)

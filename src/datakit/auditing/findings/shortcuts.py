@@ -24,6 +24,7 @@ from datakit.manifest.schema import TRAIN
 from datakit.runtime.progress_bars import progress
 from datakit.runtime.settings import Settings
 from datakit.runtime.text import listed
+from datakit.scenes.descriptors import read_descriptors
 from datakit.scenes.vectors import Integers, Vectors, renumbered
 
 _MAX_SAMPLES = 2_400
@@ -172,6 +173,8 @@ def score_cues(pictures: pl.DataFrame, manifest: Manifest, *, seed: int) -> Shor
     if rows["code"].n_unique() < 2:
         return None
     rows = rows[evenly_by_label(rows["code"].to_numpy(), _MAX_SAMPLES, seed=seed)]
+    manifest = manifest.taken(rows["index"].to_numpy())
+    rows = rows.hstack(read_descriptors(manifest, ("descriptor", "thumbnail", "edge_colours")))
     clean = group_folds(rows["group"].to_numpy(), rows["code"].to_numpy(), seed=seed)
     protocols = _published_folds(rows), clean
 
@@ -182,8 +185,7 @@ def score_cues(pictures: pl.DataFrame, manifest: Manifest, *, seed: int) -> Shor
 
     whole = whole_picture(rows)
     first, baseline = tried(whole)
-    cues = cues_of(rows, manifest.taken(rows["index"].to_numpy()))
-    judged = [_judge(cue, *tried(cue), baseline) for cue in cues]
+    judged = [_judge(cue, *tried(cue), baseline) for cue in cues_of(rows, manifest)]
     # A file property is the plainer explanation, so it comes first among near equals.
     judged.sort(key=lambda each: (each.cause is None, -round(each.separation or 0, 1)))
     return ShortcutScores(
