@@ -130,10 +130,12 @@ class _Solver:
             outside = np.flatnonzero(~working)
             if not (margins[outside] < 1 - _TOLERANCE).any():
                 return
+            is_near = margins < 1 + _NEAR_MARGIN
             # Once rows are no longer dropped the set only grows, so the loop must end.
             if round_number < _ROUNDS_THAT_DROP_ROWS:
-                working &= support | (margins < 1 + _NEAR_MARGIN)
-            wanted = max(_WORKING_ROWS, int(support.sum()))
+                working &= support | is_near
+            # A round costs the square of its rows, and the last ones lack only a few.
+            wanted = max(_WORKING_ROWS, min(support.sum(), is_near[outside].sum()))
             worst = outside[np.argsort(margins[outside], kind="stable")[:wanted]]
             working[worst] = True
 
