@@ -157,6 +157,13 @@ def test_a_weak_model_lists_nothing(blank):
     assert len(ranking.suspects) == 0
 
 
+@pytest.mark.parametrize("seed", [0, 4, 5])
+def test_a_weak_models_own_errors_do_not_pass_for_wrong_labels(seed):
+    rows = np.arange(150)
+    features = 3 * np.eye(16)[rows % 2] + 2.6 * np.random.default_rng(seed).normal(size=(150, 16))
+    assert len(rank_labels(features, rows % 2, rows, rows).suspects) == 0
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_folds_keep_groups_whole_and_spread_each_label(seed):
     groups = np.random.default_rng(seed).integers(0, 60, 300)

@@ -122,8 +122,10 @@ def rank_labels(
     sharpness, noise = _calibrate(pooled[some], given[some])
     is_right = pooled.argmax(axis=1) == given
     accuracy = float((np.bincount(given, is_right) / np.bincount(given)).mean())
-    # Wrong labels lower the accuracy of any model, so they are allowed for.
-    is_strong = (accuracy - 1 / count) / (1 - min(noise, 0.2) - 1 / count) >= _MIN_GAIN
+    # Wrong labels lower the accuracy of any model, so they are allowed for, less a standard error.
+    # Where samples are few, a weak model's own errors would otherwise excuse it.
+    allowed = noise - np.sqrt(noise * (1 - noise) / (_SUREST_SHARE * len(some)))
+    is_strong = bool(accuracy - 1 / count >= _MIN_GAIN * (1 - np.clip(allowed, 0, 0.2) - 1 / count))
     # Flatter probabilities let several rival labels count, and rank better.
     logits = _recalibrated(pooled, given) if is_strong else None
     doubts, _ = _rivals(pooled * sharpness / 2 if logits is None else logits, given)
