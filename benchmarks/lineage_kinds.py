@@ -1,12 +1,16 @@
 """How well `link` does on each kind of picture, beyond edited photographs.
 
-python -m benchmarks.lineage_kinds [--seed N] [--photos FOLDER] [ROW]...
+    python -m benchmarks.lineage_kinds [--seed N] [--photos FOLDER] [--search NAME] [ROW]...
+
+With `--search`, the originals that have copies are one dataset, and all else is sought in it: by
+`trace`, by `audit --against` it, or against its stored `index`.
 """
 
 import argparse
 import io
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from itertools import islice, product
 from pathlib import Path
 from random import Random
@@ -21,7 +25,10 @@ from benchmarks import lineage_drawings as drawings
 from benchmarks import lineage_recipes as recipes
 from benchmarks.harness import print_table
 from datakit import lineage
+from datakit.auditing.against import OtherDataset, compare_datasets
 from datakit.lineage.calibration import pairs_sharing
+from datakit.lineage.index import PictureIndex
+from datakit.manifest import Manifest
 
 # The limits were chosen with seeds 0, 5, 11, 23 and 41 in view.
 SEED = 57
@@ -58,9 +65,19 @@ def _out_of(count: int, total: int) -> str:
     return f"{count} of {total}"
 
 
+def _found(search: str, ours: Manifest, theirs: Manifest) -> dict[str, str]:
+    """The original that this search finds for each sample."""
+    if search == "trace":
+        return dict(lineage.trace(ours, theirs).matches.select("sample_id", "original").rows())
+    stored = replace(PictureIndex.of(theirs), closeups=None) if search == "index" else None
+    other = OtherDataset(theirs, stored)
+    alone = ours.with_samples(ours.samples.with_columns(lineage_id="sample_id"))
+    return dict(compare_datasets(alone, other).matches.select("sample_id", "other_id").rows())
+
+
 class Rows:
-    def __init__(self, scratch: Path, seed: int, photos: Path | None) -> None:
-        self._scratch, self._seed, self._folder = scratch, seed, photos
+    def __init__(self, scratch: Path, seed: int, photos: Path | None, search: str | None) -> None:
+        self._scratch, self._seed, self._folder, self._search = scratch, seed, photos, search
 
     def _photos(self, count: int) -> list[Image.Image]:
         if self._folder:
@@ -72,8 +89,17 @@ class Rows:
 
     def _linked(self, groups: Iterable[Group]) -> pl.DataFrame:
         """Link the images, and give each one's true `source` beside its ids."""
-        made = ((image, {"source": str(n)}) for n, group in enumerate(groups) for image in group)
+        made = (
+            (image, {"source": str(source), "turn": str(turn)})
+            for source, group in enumerate(groups)
+            for turn, image in enumerate(group)
+        )
         case = cases.case_of(made, self._scratch)
+        if self._search:
+            is_known = (pl.col("turn") == "0") & pl.col("source").is_duplicated()
+            ours, theirs = case.where(~is_known).manifest, case.where(is_known).manifest
+            ids = case.manifest.samples["sample_id"].replace(_found(self._search, ours, theirs))
+            return case.truth.with_columns(lineage_id=ids, source_id=ids)
         linked = lineage.link(case.manifest, lineage.LinkSettings(scenes=False)).manifest.samples
         return case.truth.with_columns(linked.select("lineage_id", "source_id"))
 
@@ -161,13 +187,15 @@ def main() -> None:
     parser.add_argument("rows", nargs="*", help=f"any of {', '.join(names)}; by default all")
     parser.add_argument("--seed", type=int, default=SEED)
     parser.add_argument("--photos", type=Path, help="unrelated JPEG files; by default the flowers")
+    parser.add_argument("--search", choices=["trace", "against", "index"])
     arguments = parser.parse_args()
     if unknown := set(arguments.rows) - set(names):
         parser.error(f"there is no row called {min(unknown)}")
     with tempfile.TemporaryDirectory() as scratch:
-        rows = Rows(Path(scratch), arguments.seed, arguments.photos)
+        rows = Rows(Path(scratch), arguments.seed, arguments.photos, arguments.search)
         found = [row for name in arguments.rows or names for row in getattr(rows, name)()]
-    print_table("link, by kind of picture", ["Kind", "Found", "Falsely joined"], found)
+    title = f"{arguments.search or 'link'}, by kind of picture"
+    print_table(title, ["Kind", "Found", "Falsely joined"], found)
 
 
 if __name__ == "__main__":

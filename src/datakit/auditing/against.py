@@ -165,9 +165,9 @@ def _edited_images(ours: Manifest, other: OtherDataset, *, by_keypoints: bool) -
 
     theirs = other.manifest.samples
     index = other.index or PictureIndex.of(other.manifest)
-    pictures, rows = distinct_pictures(ours)
+    pictures, closeups, rows = distinct_pictures(ours)
     allowed = np.flatnonzero(theirs["excluded_reason"].is_null().to_numpy()[index.rows])
-    pairs = index.search(pictures, allowed=allowed, by_keypoints=by_keypoints)
+    pairs = index.search(pictures, closeups, allowed=allowed, by_keypoints=by_keypoints)
     return pairs.select(
         sample_id=ours.samples["sample_id"].gather(rows[pairs["first"].to_numpy()]),
         other_id=theirs["sample_id"].gather(index.rows[pairs["second"].to_numpy()]),

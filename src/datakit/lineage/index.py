@@ -1,7 +1,6 @@
 """A stored index of one dataset's pictures, and the search for another dataset's pictures in it."""
 
 import json
-import tempfile
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
@@ -13,11 +12,13 @@ import xxhash
 
 from datakit.errors import InputError
 from datakit.lineage.affine import IDENTITY, composed, inverted, pose, pose_column
-from datakit.lineage.arrays import Bytes, Doubles, Integers, mapped
+from datakit.lineage.arrays import Bytes, Doubles, Flags, Integers
 from datakit.lineage.groups import Contents
 from datakit.lineage.images import verification
 from datakit.lineage.images.candidates import VIEWS
+from datakit.lineage.images.closeups import Closeups
 from datakit.lineage.images.pictures import KEYPOINT_SIDE, MIN_SIDE, Pictures
+from datakit.lineage.images.verifier import Verifier
 from datakit.lineage.kernels.descriptors import DESCRIPTOR_SIZE, describe_views
 from datakit.lineage.neighbours import Neighbours
 from datakit.manifest import Manifest
@@ -43,7 +44,7 @@ class PictureIndex:
     """A dataset's distinct still pictures, small and grey.
 
     `rows` holds each one's row in the manifest, and `descriptors` one for each of its crops. One
-    that was read from a `folder` has each picture's checksum there.
+    that was read from a `folder` has each picture's checksum there, and no `closeups`.
     """
 
     pictures: Pictures
@@ -51,11 +52,12 @@ class PictureIndex:
     descriptors: Bytes
     checksums: Integers | None = None
     folder: Path | None = None
+    closeups: Closeups | None = None
 
     @classmethod
     def of(cls, manifest: Manifest) -> Self:
-        pictures, rows = distinct_pictures(manifest)
-        return cls(pictures, rows, _described(pictures, _CROPS))
+        pictures, closeups, rows = distinct_pictures(manifest)
+        return cls(pictures, rows, _described(pictures, _CROPS), closeups=closeups)
 
     def write(self, folder: Path, manifest_file: Path) -> None:
         """Store it as plain arrays, which are valid for this manifest and this code."""
@@ -101,7 +103,9 @@ class PictureIndex:
             raise InputError("Its pictures are damaged.", remedy=remedy, file=self.folder)
         return some
 
-    def search(self, ours: Pictures, *, allowed: Integers, by_keypoints: bool) -> pl.DataFrame:
+    def search(
+        self, ours: Pictures, closeups: Closeups, *, allowed: Integers, by_keypoints: bool
+    ) -> pl.DataFrame:
         """Find the closest copy here of each of `ours` that has one, among the pictures `allowed`.
 
         Returns `first` (of ours), `second` (of these), `score`, the `pose` between their images,
@@ -111,20 +115,20 @@ class PictureIndex:
         allowed = allowed[self.pictures.shortest_sides[allowed] >= MIN_SIDE]
         alike = self._look_alikes(ours, allowed)
         kept = allowed if by_keypoints else np.unique(alike["child"].to_numpy())
-        both, count = _joined(ours, self._verified(kept)), len(ours)
+        theirs, count = self._verified(kept), len(ours)
+        both = Pictures.joined(ours, theirs)
+        others = self.closeups.taken(kept) if self.closeups else Closeups.of_pictures(theirs)
         children = pl.Series(count + kept.searchsorted(alike["child"].to_numpy()))
-        found = _related(both, alike.with_columns(child=children))
-        large = np.flatnonzero(both.shortest_sides >= KEYPOINT_SIDE)
-        rest = np.setdiff1d(large[large < count], found.select("child", "parent").to_numpy())
-        if by_keypoints and len(rest) and len(among := large[large >= count]):
-            from datakit.lineage.images.keypoints import keypoint_matches
-
-            found = pl.concat([found, _related(both, keypoint_matches(both, rest, among))])
-        found = found.sort(verification.doubt(), "child", "parent")
-        pairs = verification.swapped(found, found["child"].to_numpy() >= count)
-        pairs = pairs.rename({"child": "first", "parent": "second"})
-        pairs = pairs.with_columns(found.select(score=verification.score().round(4)))
-        pairs = pairs.unique("first", keep="first", maintain_order=True)
+        found = _links_across(
+            Verifier(both, closeups.followed_by(others, count)),
+            alike.with_columns(child=children),
+            are_ours=np.arange(len(both)) < count,
+            by_keypoints=by_keypoints,
+        )
+        found = verification.from_first(found.sort(verification.doubt(), "child", "parent"))
+        pairs = found.unique("child", keep="first", maintain_order=True).select(
+            first="child", second="parent", pose="pose", score=verification.score().round(4)
+        )
         bare = np.concatenate([ours.windows, np.tile(IDENTITY, (len(kept), 1, 1))])
         return pairs.with_columns(
             both.between_images(pairs),
@@ -157,16 +161,16 @@ class PictureIndex:
         return best.select("child", "parent", poses)
 
 
-def distinct_pictures(manifest: Manifest) -> tuple[Pictures, Integers]:
-    """A picture for each distinct still image, and its row in the manifest."""
+def distinct_pictures(manifest: Manifest) -> tuple[Pictures, Closeups, Integers]:
+    """The picture of each distinct still image, its close-up, and its row in the manifest."""
     contents = Contents.of(manifest)
     images, places = contents.images(manifest)
-    return Pictures.read(images).taken(places), contents.rows[: contents.pictured].astype(np.int64)
+    rows = contents.rows[: contents.pictured].astype(np.int64)
+    return Pictures.read(images).taken(places), Closeups.of_manifest(images, places), rows
 
 
 def _checksums(pictures: Pictures) -> Integers:
-    each = (pictures.pixels[at : at + h * w].data for at, h, w in pictures.layout.tolist())
-    return np.fromiter(map(xxhash.xxh3_64_intdigest, each), np.uint64).view(np.int64)
+    return pictures.keys + pictures.bare.keys
 
 
 def _described(pictures: Pictures, views: Doubles) -> Bytes:
@@ -189,18 +193,27 @@ def _closest(hits: pl.DataFrame) -> pl.DataFrame:
     return near.filter(turn.over("parent", "child") < 2).filter(turn.over("parent") < _CANDIDATES)
 
 
-def _related(pictures: Pictures, candidates: pl.DataFrame) -> pl.DataFrame:
-    """Verify pairs as linking does, with the sharper picture as the parent."""
-    pairs = candidates.select("child", "parent", "pose")
-    sharpness = verification.sharpness(pictures)[pairs.select("child", "parent").to_numpy()]
-    pairs = verification.swapped(pairs, sharpness[:, 0] > sharpness[:, 1])
-    return verification.verify_either_way(pictures, pairs).filter(verification.related())
+def _links_across(
+    verifier: Verifier, alike: pl.DataFrame, *, are_ours: Flags, by_keypoints: bool
+) -> pl.DataFrame:
+    """Link our pictures to the others in every way that `link` knows, the cheapest first."""
+    pictures, sides = verifier.pictures, are_ours.astype(np.int64)
+    links = [verifier.related(alike), *verifier.reprints(sides)]
 
+    def are_open() -> Flags:
+        linked = pl.concat(links).select("child", "parent").to_numpy()
+        return are_ours & ~np.isin(np.arange(len(pictures)), linked)
 
-def _joined(*parts: Pictures) -> Pictures:
-    """Copy pictures into one file, so that the kernels can compare them."""
-    with tempfile.TemporaryFile() as file:
-        for part in parts:
-            for start, height, width in part.layout.tolist():
-                file.write(part.pixels[start : start + height * width].data)
-        return Pictures.packed_in(mapped(file), parts)
+    large = pictures.shortest_sides >= KEYPOINT_SIDE
+    rest, among = np.flatnonzero(large & are_open()), np.flatnonzero(large & ~are_ours)
+    if by_keypoints and len(rest) and len(among):
+        from datakit.lineage.images.keypoints import Keypoints
+
+        keypoints = Keypoints(pictures, np.union1d(rest, among))
+        candidates = keypoints.matches(rest, among, sides)
+        links += [verifier.related(candidates), verifier.seams(candidates)]
+        links.append(verifier.more_seams(pl.concat(links), sides))
+        unexplained = candidates.filter(are_open()[candidates["child"].to_numpy()])
+        links.append(verifier.in_perspective(unexplained, keypoints))
+    links.append(verifier.colours.near_misses(np.arange(len(pictures)), are_open()))
+    return pl.concat(links)

@@ -16,7 +16,9 @@ from datakit.lineage.arrays import Bytes, Doubles, Integers
 from datakit.lineage.groups import Contents, recorded_ids
 from datakit.lineage.images import verification
 from datakit.lineage.images.candidates import AS_IT_IS, SHIFTS, VIEWS, look_alikes
+from datakit.lineage.images.closeups import Closeups
 from datakit.lineage.images.pictures import KEYPOINT_SIDE, MIN_SIDE, Pictures, read_shrunk, shrunk
+from datakit.lineage.images.verifier import Verifier
 from datakit.lineage.settings import TraceRecord
 from datakit.manifest import Manifest
 from datakit.manifest.ids import copy_ids, known_ids
@@ -135,7 +137,10 @@ def _image_candidates(
     pictures = Pictures.of(chain(read_shrunk(images), read_shrunk(whole), _crops(boxed)))
     originals = np.arange(len(images), len(pictures))
     pictures = pictures.taken(np.concatenate([places, originals]))
-    found = match_originals(pictures, np.arange(len(images)), originals)
+    crops = Closeups.of_pictures(pictures.taken(originals[len(whole) :]))
+    theirs = Closeups.of_manifest(whole, np.arange(len(whole))).followed_by(crops, len(whole))
+    closeups = Closeups.of_manifest(images, places).followed_by(theirs, len(images))
+    found = _matches(Verifier(pictures, closeups), np.arange(len(images)), originals)
     edits = verification.swapped(found).rename({"child": "first", "parent": "second"})
     names = pl.concat([whole.samples["sample_id"], boxed.samples["sample_id"]])
     return found.select(
@@ -191,11 +196,11 @@ def _with_traced_ids(samples: pl.DataFrame, matches: pl.DataFrame) -> pl.DataFra
     return samples
 
 
-def match_originals(pictures: Pictures, queries: Integers, originals: Integers) -> pl.DataFrame:
+def _matches(verifier: Verifier, queries: Integers, originals: Integers) -> pl.DataFrame:
     """Verify queries (the children) against originals, and give the related pairs, best first."""
-    sides = pictures.shortest_sides
+    sides = verifier.pictures.shortest_sides
     queries, originals = (rows[sides[rows] >= MIN_SIDE] for rows in (queries, originals))
-    matcher = _Matcher(pictures, queries)
+    matcher = _Matcher(verifier, queries)
     if len(queries) and len(originals):
         with progress("Tracing to originals"):
             matcher.search(originals)
@@ -205,9 +210,9 @@ def match_originals(pictures: Pictures, queries: Integers, originals: Integers) 
 
 
 class _Matcher:
-    def __init__(self, pictures: Pictures, queries: Integers) -> None:
-        self._pictures, self._queries = pictures, queries
-        self._verified = verification.verify(pictures, verification.NO_PAIRS)
+    def __init__(self, verifier: Verifier, queries: Integers) -> None:
+        self._verifier, self._pictures, self._queries = verifier, verifier.pictures, queries
+        self._verified = verification.verify(self._pictures, verification.NO_PAIRS)
 
     def matches(self) -> pl.DataFrame:
         matches = self._verified.filter(verification.related())
@@ -220,6 +225,10 @@ class _Matcher:
         near = look_alikes(pictures, self._queries, originals, views=AS_IT_IS, count=8)
         self._try_in_turn(verification.swapped(near), (1, 3, 8))
         if len(rest := self._open()):
+            are_open = np.isin(np.arange(len(pictures)), rest).astype(np.int64)
+            for links in map(verification.from_first, self._verifier.reprints(are_open)):
+                self._verified.extend(links.filter(pl.col("parent").is_in(originals.tolist())))
+        if len(rest := self._open()):
             turned = look_alikes(pictures, rest, originals, views=VIEWS, count=12)
             self._try_in_turn(verification.swapped(turned), (3, 12))
         if len(rest := self._open()):
@@ -228,9 +237,13 @@ class _Matcher:
         large = pictures.shortest_sides >= KEYPOINT_SIDE
         rest, originals = (rows[large[rows]] for rows in (self._open(), originals))
         if len(rest) and len(originals):
-            from datakit.lineage.images.keypoints import keypoint_matches
+            from datakit.lineage.images.keypoints import Keypoints
 
-            self._try_in_turn(keypoint_matches(pictures, rest, originals), (4,))
+            keypoints = Keypoints(pictures, np.union1d(rest, originals))
+            candidates = keypoints.matches(rest, originals, np.arange(len(pictures)))
+            self._try_in_turn(candidates, (4,))
+            unexplained = candidates.join(self.matches(), "child", "anti", maintain_order="left")
+            self._verified.extend(self._verifier.in_perspective(unexplained, keypoints))
 
     def try_siblings(self, originals: Integers, views: Doubles) -> None:
         """Try each match's look-alikes, as it may be a near-identical frame of the true one."""
@@ -245,7 +258,7 @@ class _Matcher:
         pairs = chained(best, siblings).join(
             self._verified, on=["child", "parent"], how="anti", maintain_order="left"
         )
-        self._verified.extend(verification.verify(self._pictures, pairs, close=True))
+        self._try(pairs, close=True)
 
     def _open(self) -> Integers:
         settled = self._verified.filter(verification.related(verification.CERTAIN))
@@ -257,4 +270,11 @@ class _Matcher:
         for start, stop in zip((0, *ranks), ranks, strict=False):
             due = pl.col("rank").is_between(start, stop, closed="left")
             chosen = pairs.filter(due & pl.col("child").is_in(self._open().tolist()))
-            self._verified.extend(verification.verify(self._pictures, chosen))
+            self._try(chosen)
+
+    def _try(self, pairs: pl.DataFrame, *, close: bool = False) -> None:
+        """Verify pairs with the query as the child, so that its originals' measures compare."""
+        verified = verification.verify(self._pictures, pairs, close=close)
+        self._verified.extend(verified.filter(~verification.related()))
+        related = verified.filter(verification.related())
+        self._verified.extend(self._verifier.second_look.screened(related))

@@ -84,7 +84,7 @@ class Closeups:
             return zip(rows.tolist(), chain.from_iterable(batches), strict=True)
 
         return cls(
-            lambda: content_keys(images.samples).to_numpy()[places],
+            lambda: content_keys(images.samples).to_numpy().view(np.int64)[places],
             partial(read, "L"),
             partial(read, "YCbCr"),
         )
@@ -94,6 +94,29 @@ class Closeups:
         """Make do with the stored pictures, where the images cannot be read again."""
         bare = pictures.bare
         return cls(lambda: bare.keys, lambda rows: ((row, bare[row]) for row in rows.tolist()))
+
+    def taken(self, rows: Integers) -> "Closeups":
+        """Those of some `rows`, in rising order."""
+
+        def reader(read: _Reader) -> _Reader:
+            return lambda some: ((int(rows.searchsorted(n)), each) for n, each in read(rows[some]))
+
+        colours = self.colours and reader(self.colours)
+        return Closeups(lambda: self.keys()[rows], reader(self.read), colours)
+
+    def followed_by(self, more: "Closeups", count: int) -> "Closeups":
+        """These, which are `count` in number, and then `more`."""
+
+        def read(first: _Reader, second: _Reader, rows: Integers) -> Iterator[tuple[int, Bytes]]:
+            for start, reader, some in ((0, first, rows < count), (count, second, rows >= count)):
+                if some.any():
+                    yield from ((start + row, image) for row, image in reader(rows[some] - start))
+
+        return Closeups(
+            lambda: np.concatenate([self.keys(), more.keys()]),
+            partial(read, self.read, more.read),
+            self.colours and more.colours and partial(read, self.colours, more.colours),
+        )
 
 
 def _converted(mode: str, images: list[Image.Image | Bytes]) -> list[Bytes]:

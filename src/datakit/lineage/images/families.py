@@ -12,10 +12,9 @@ from datakit.lineage.arrays import Doubles, Flags, Integers
 from datakit.lineage.groups import UnionFind
 from datakit.lineage.images import overlaps, verification
 from datakit.lineage.images.candidates import AS_IT_IS, VIEWS, alike_views, with_poses
-from datakit.lineage.images.closeups import Closeups, SecondLook
-from datakit.lineage.images.colours import Colours
+from datakit.lineage.images.closeups import Closeups
 from datakit.lineage.images.pictures import KEYPOINT_SIDE, MIN_SIDE, Pictures
-from datakit.lineage.images.reprints import find_reprints
+from datakit.lineage.images.verifier import Verifier
 from datakit.lineage.kernels.search import within_budget
 from datakit.runtime.progress_bars import progress
 
@@ -37,10 +36,8 @@ class Families:
 
     def __init__(self, pictures: Pictures, closeups: Closeups | None = None) -> None:
         self.pictures = pictures
-        closeups = closeups or Closeups.of_pictures(pictures)
-        self._second_look = SecondLook(pictures, closeups)
-        self._colours = Colours(pictures, closeups)
-        self.sharpness = verification.sharpness(pictures)
+        self._verifier = Verifier(pictures, closeups)
+        self.sharpness = self._verifier.sharpness
         self.forest = UnionFind(len(pictures))
         self.links = verification.verify(pictures, verification.NO_PAIRS)
         self._waiting: list[tuple[int, int]] = []
@@ -56,8 +53,8 @@ class Families:
         with progress("Aligning look-alikes", total=3) as advance:
             alike = partial(alike_views, self.pictures, count=8)
             self._try(alike(rows, rows, views=AS_IT_IS), (1, 2, 4), AS_IT_IS)
-            for links in find_reprints(self.pictures, self.forest.roots(), self._second_look):
-                self._accept(self._second_look.screened(links))
+            for links in self._verifier.reprints(self.forest.roots()):
+                self._accept(links)
             advance(1)
             heads, roots = self._heads(rows), self.forest.roots()
             asking = np.union1d(heads, np.flatnonzero(sides >= KEYPOINT_SIDE))
@@ -68,7 +65,7 @@ class Families:
             self._corroborate()
         self._attach_strays(self._doubtful)
         roots = self.forest.roots()
-        near_misses = self._colours.near_misses(roots, np.bincount(roots)[roots] <= _FEW)
+        near_misses = self._verifier.colours.near_misses(roots, np.bincount(roots)[roots] <= _FEW)
         self._attach_strays(near_misses.select("child", "parent").rows())
         self.links = pl.concat([self.links, near_misses])
         self._attach_thumbnails()
@@ -93,18 +90,17 @@ class Families:
             return
         from datakit.lineage.images.keypoints import Keypoints
 
-        pictures, screened = self.pictures, self._second_look.screened
+        pictures, verifier = self.pictures, self._verifier
         rows = np.union1d(heads, overlaps.tiles_among(pictures, self.links))
         keypoints = Keypoints(pictures, rows)
         candidates = keypoints.matches(rows, rows, self.forest.roots())
         self._try(candidates, (2, 4))
-        self._join_tiles(overlaps.seams(pictures, candidates.filter(~self._is_inner(candidates))))
-        self._join_tiles(overlaps.seams_at_known_stride(pictures, self.links, self.forest.roots()))
+        self._join_tiles(verifier.seams(candidates.filter(~self._is_inner(candidates))))
+        self._join_tiles(verifier.more_seams(self.links, self.forest.roots()))
         rest = candidates.filter(~self._is_inner(candidates))
-        self._accept(screened(overlaps.in_perspective(pictures, rest, keypoints.homographies)))
+        self._accept(verifier.in_perspective(rest, keypoints))
 
     def _join_tiles(self, seams: pl.DataFrame) -> None:
-        seams = self._second_look.screened(seams)
         self.links = pl.concat([self.links, seams])
         for child, parent in seams.select("child", "parent").rows():
             self.forest.join(child, parent)
@@ -141,14 +137,9 @@ class Families:
             # By both ends, so that a pair and its reverse are in one part.
             parts = len(pairs) // _PAIRS_AT_ONCE + 1
             part = (pl.col("child") + pl.col("parent")) % parts
-            verified = (self._verified(pairs.filter(part == n), views) for n in range(parts))
-            self._accept(self._second_look.screened(pl.concat(verified)))
-
-    def _verified(self, pairs: pl.DataFrame, views: Doubles | None) -> pl.DataFrame:
-        pairs = pairs if views is None else with_poses(pairs, views)
-        blurred, sharp = (self.sharpness[pairs[end].to_numpy()] for end in ("child", "parent"))
-        pairs = verification.swapped(pairs, blurred > sharp).unique(maintain_order=True)
-        return self._colours.screened(verification.verify_either_way(self.pictures, pairs))
+            some = (pairs.filter(part == n) for n in range(parts))
+            posed = (each if views is None else with_poses(each, views) for each in some)
+            self._accept(pl.concat(map(self._verifier.related, posed)))
 
     def note(self, verified: pl.DataFrame) -> pl.DataFrame:
         """Add the related pairs to `links`, and return them, best first."""
@@ -160,7 +151,7 @@ class Families:
 
     def _accept(self, verified: pl.DataFrame) -> None:
         links, forest = self.note(verified), self.forest
-        is_illegible = self._second_look.are_illegible(links)
+        is_illegible = self._verifier.second_look.are_illegible(links)
         self._illegible.append(links.filter(is_illegible))
         links = links.filter(~is_illegible)
         grades = {"certain": verification.certain(), "doubt": verification.doubt()}

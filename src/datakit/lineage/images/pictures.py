@@ -139,18 +139,22 @@ class Pictures:
 
     @classmethod
     def joined(cls, *parts: "Pictures") -> "Pictures":
-        """A few pictures from several files, copied into memory one after another."""
-        pixels = np.concatenate([part[row].ravel() for part in parts for row in range(len(part))])
-        return cls.packed_in(pixels, parts)
-
-    @classmethod
-    def packed_in(cls, pixels: Bytes, parts: Sequence["Pictures"]) -> "Pictures":
-        """The pictures of `parts`, once `pixels` holds them one after another."""
-        layout = np.concatenate([part.layout for part in parts])
-        areas = layout[:, 1:].prod(axis=1)
-        layout[:, 0] = areas.cumsum() - areas
+        """Copy pictures from several files into one, so that the kernels can compare them."""
+        layouts = []
+        with tempfile.TemporaryFile() as file:
+            for part in parts:
+                both = np.stack([part.layout, part.bare.layout])
+                starts, once, at = np.unique(both[..., 0], return_index=True, return_inverse=True)
+                areas = both[..., 1:].prod(axis=2).ravel()[once]
+                both[..., 0] = (file.tell() + areas.cumsum() - areas)[at.reshape(2, -1)]
+                layouts.append(both)
+                for start, area in zip(starts.tolist(), areas.tolist(), strict=True):
+                    file.write(part.pixels[start : start + area].data)
+            pixels = mapped(file)
+        layout, wholes = np.concatenate(layouts, axis=1)
         windows = np.concatenate([part.windows for part in parts])
-        return cls(pixels, layout, windows, np.concatenate([part.backdrops for part in parts]))
+        backdrops = np.concatenate([part.backdrops for part in parts])
+        return cls(pixels, layout, windows, backdrops, wholes)
 
     def __len__(self) -> int:
         return len(self.layout)

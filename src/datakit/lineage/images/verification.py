@@ -107,6 +107,11 @@ def swapped(pairs: pl.DataFrame, where: Flags | bool = True) -> pl.DataFrame:
     return pl.DataFrame({"child": ends[:, 0], "parent": ends[:, 1], "pose": pose_column(poses)})
 
 
+def from_first(links: pl.DataFrame) -> pl.DataFrame:
+    """Turn links so that the lower row is the child. Their measures stay."""
+    return links.with_columns(swapped(links, (links["child"] > links["parent"]).to_numpy()))
+
+
 def _aligned(pictures: Pictures, ends: Integers, poses: Doubles, *, first_level: int) -> Doubles:
     """Each pair's refined pose, and then its measures."""
     measures = verify_pairs(pictures.pixels, pictures.layout, ends, poses, first_level)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from copy import deepcopy
+from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
@@ -36,7 +37,8 @@ def spread(
 
     def packed(part: slice) -> tuple[Pictures | np.ndarray, ...]:
         needed, places = np.unique(rows[part], return_inverse=True)
-        return Pictures.joined(pictures.taken(needed)), places, *(each[part] for each in given)
+        masked = replace(pictures.taken(needed), wholes=None)
+        return Pictures.joined(masked), places, *(each[part] for each in given)
 
     return list(on_cluster(address, partial(_unpacked, work), map(packed, slices(len(rows), task))))
 
