@@ -30,9 +30,9 @@ from datakit.lineage.calibration import pairs_sharing
 from datakit.lineage.index import PictureIndex
 from datakit.manifest import Manifest
 
-# The limits were chosen with seeds 0, 5, 11, 23 and 41 in view.
-SEED = 57
-_STYLES, _EACH, _PHOTOS = 3, 20, 40
+# The limits were chosen with seeds below 60 in view.
+SEED = 83
+_STYLES, _EACH, _PHOTOS = 15, 20, 40
 _DRAWN = (drawings.text_lines, drawings.forms, drawings.screens, drawings.products, drawings.scans)
 
 Row = tuple[str, str, str]

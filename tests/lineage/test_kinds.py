@@ -1,6 +1,7 @@
 """Pictures that are no photographs, and copies that one affine fit of masked pictures misses."""
 
 import io
+from dataclasses import replace
 from random import Random
 
 import numpy as np
@@ -8,6 +9,8 @@ import pytest
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from datakit import lineage
+from datakit.auditing.against import OtherDataset, compare_datasets
+from datakit.lineage.index import PictureIndex
 
 
 def words(random, count):
@@ -94,3 +97,44 @@ def test_a_faint_tile_is_found_at_the_stride_of_the_others(families):
     whole = Image.fromarray((128 + blotches * np.where(np.arange(536) < 380, 30, 1.5)).astype("u1"))
     tiles = {f"at{left}": whole.crop((left, 0, left + 128, 128)) for left in range(0, 409, 102)}
     assert families(tiles) == {frozenset(tiles)}
+
+
+def screen(seed):
+    """A few lines on a dark panel, which a coarse fit would stretch onto another screen's."""
+    image, random = Image.new("L", (512, 384), 34), Random(seed)
+    draw, font = ImageDraw.Draw(image), ImageFont.load_default(10)
+    draw.rectangle((0, 0, 102, 384), 110)
+    for row in range(12):
+        draw.text((5, 40 + 20 * row), words(Random(-row), 1), 255, font)
+        draw.line((102, 55 + 24 * row, 512, 55 + 24 * row), 128)
+    for row in range(random.randint(3, 12)):
+        draw.text((112, 39 + 24 * row), words(random, random.randint(1, 6)), 220, font)
+    return image
+
+
+def test_screens_of_one_program_are_joined_only_to_their_own_copies(families):
+    screens = {f"screen{seed}": screen(seed) for seed in range(16)}
+    assert families(screens | {"saved": as_jpeg(screen(0))}) == {frozenset({"screen0", "saved"})}
+
+
+def traced(ours, theirs):
+    return lineage.trace(ours, theirs).matches.select("sample_id", "original")
+
+
+def compared(ours, theirs, index=None):
+    linked = lineage.link(ours, lineage.LinkSettings(scenes=False)).manifest
+    return compare_datasets(linked, OtherDataset(theirs, index)).matches["sample_id", "other_id"]
+
+
+def compared_by_index(ours, theirs):
+    return compared(ours, theirs, replace(PictureIndex.of(theirs), closeups=None))
+
+
+@pytest.mark.parametrize("search", [traced, compared, compared_by_index])
+def test_another_dataset_is_searched_as_link_would(dataset, scene, search):
+    theirs = {f"form{seed}": form(seed) for seed in range(6)}
+    ours = {f"stranger{seed}": form(seed) for seed in range(6, 12)} | {"form0+": as_jpeg(form(0))}
+    for seed, edit in enumerate([negative, cut_out, in_perspective]):
+        theirs[edit.__name__], ours[f"{edit.__name__}+"] = edit(scene(seed, (128, 128)))
+    found = dict(search(dataset(ours), dataset(theirs)).rows())
+    assert found == {name: name[:-1] for name in ours if name.endswith("+")}

@@ -34,8 +34,8 @@ _FLAT = 0.35
 # A picture is in a crowd if, of its nearest look-alikes, this many align within this mismatch.
 _NEAREST, _CROWD, _ALIKE = 10, 5, 0.3
 # A pair with less than this share of their usual mismatch is beyond doubt, if masking left
-# this share of both.
-_OUTSTANDING, _SHOWN = 0.1, 0.8
+# this share of both, or if as a whole it has no wider gap than a resize or a JPEG leaves.
+_OUTSTANDING, _SHOWN, _RINGING = 0.1, 0.8, 0.4
 # How many of those witnesses are compared closely.
 _HEARD = 7
 # A patch contradicts a pair if its correlation falls this far short of 1. Beside a template's bold
@@ -161,13 +161,17 @@ class SecondLook:
         if links.is_empty():
             return links
         ends = links.select("child", "parent").to_numpy()
-        due = np.flatnonzero(self._in_crowds(ends) & ~self._stand_out(links))
+        are_due = self._in_crowds(ends)
+        are_clear = are_due & self._stand_out(links)
+        are_clear[are_clear] = [all(map(self._is_shown, pair)) for pair in ends[are_clear].tolist()]
+        due = np.flatnonzero(are_due & ~are_clear)
         if not len(due):
             return links
         between = links[due].rename({"child": "first", "parent": "second"})
         pairs = links[due].with_columns(self._pictures.between_images(between))
         looks = self.look(pairs)
         doubted = np.flatnonzero(looks["contrary"].to_numpy() >= _FEW)
+        doubted = doubted[~self.are_resaved(pairs[doubted], looks[doubted])]
         self._hear_witnesses(np.unique(ends[due[doubted]]))
         poses, passes = poses_of(pairs), np.ones(len(links), np.bool_)
         for at in doubted.tolist():
@@ -209,13 +213,17 @@ class SecondLook:
         A dark panel may be taken for paint with the text on it, and only the template is left.
         """
         pictures, columns = self._pictures, self._witnesses.columns
+        # In place first. A coarse fit would stretch one block of text onto another.
+        lying = verification.verify(pictures.bare, pairs, close=True)
+        lying = lying.filter(pl.col("mismatch") <= _ALIKE)
+        pairs = pairs.join(lying, ["child", "parent"], "anti", maintain_order="left")
         ends = pairs.select("child", "parent").to_numpy()
         are_masked = (pictures.layout[ends, 0] != pictures.bare.layout[ends, 0]).any(axis=1)
         masked = verification.verify(pictures, pictures.framed(pairs.filter(are_masked)))
         between = masked.rename({"child": "first", "parent": "second"})
         masked = masked.with_columns(pictures.between_images(between))
-        both = pl.concat([verification.verify(pictures.bare, pairs), masked]).select(columns)
-        best = both.group_by("child", "parent", maintain_order=True)
+        every = pl.concat([lying, verification.verify(pictures.bare, pairs), masked])
+        best = every.select(columns).group_by("child", "parent", maintain_order=True)
         return best.agg(pl.col("pose").first(), pl.col("mismatch").min())
 
     def _stand_out(self, links: pl.DataFrame) -> Flags:
@@ -224,10 +232,15 @@ class SecondLook:
         rows, medians = self._witnesses.group_by("child").agg(pl.col("mismatch").median())
         usual[rows.to_numpy()] = medians.to_numpy()
         ends = links.select("child", "parent").to_numpy()
-        found = links["mismatch"].to_numpy() < _OUTSTANDING * usual[ends].min(axis=1)
-        asked = found & np.isfinite(usual[ends].min(axis=1))
-        found[asked] = [all(map(self._is_shown, pair)) for pair in ends[asked].tolist()]
-        return np.asarray(found)
+        return np.asarray(links["mismatch"].to_numpy() < _OUTSTANDING * usual[ends].min(axis=1))
+
+    def are_resaved(self, pairs: pl.DataFrame, looks: pl.DataFrame) -> Flags:
+        """Whether each pair of whole images stands out from a crowd, and looks nearly the same."""
+        ends = pairs.select("child", "parent").to_numpy()
+        are_due = self._in_crowds(ends) & (looks["worst"] <= _RINGING).to_numpy()
+        whole = verification.verify(self._pictures.bare, pairs.filter(are_due), close=True)
+        agreeing = set(whole.filter(self._stand_out(whole)).select("child", "parent").rows())
+        return are_due & np.array([tuple(pair) in agreeing for pair in ends.tolist()], np.bool_)
 
     def _is_shown(self, row: int) -> bool:
         shown = np.count_nonzero(self._pictures[row] != HIDDEN)

@@ -60,14 +60,16 @@ def find_reprints(pictures: Pictures, roots: Integers, look: SecondLook) -> Iter
 
 
 def _saved_again(bare: Pictures, pairs: pl.DataFrame, look: SecondLook) -> pl.DataFrame:
-    """Verify pairs, of which a close-up must bear out every patch, however few there are."""
-    verified = verification.verify(bare, pairs, close=True)
+    """Verify pairs that stand out from a crowd, or of which a close-up bears out every patch."""
+    either_way = pl.concat([pairs, verification.in_place(*pairs["parent", "child"].to_numpy().T)])
+    verified = verification.verify(bare, either_way.unique(maintain_order=True), close=True)
     verified = verified.filter(pl.col("mismatch") <= _MISMATCH)
     # As they lie, since a strip's pose drifts along it.
     lying = verification.in_place(verified["child"].to_numpy(), verified["parent"].to_numpy())
     verified = verified.with_columns(lying["pose"])
     looks = look.look(verified)
-    agreeing = verified.filter(looks["worst"] <= CONTRARY, looks["compared"] >= _MIN_PATCHES)
+    is_borne_out = (looks["worst"] <= CONTRARY) | pl.Series(look.are_resaved(verified, looks))
+    agreeing = verified.filter(is_borne_out, looks["compared"] >= _MIN_PATCHES)
     return agreeing.with_columns(ample=pl.lit(0.0))
 
 
