@@ -10,11 +10,10 @@ from PIL import Image
 
 from datakit import ingest, lineage, media, runtime
 from datakit.errors import InputError
-from datakit.lineage.affine import IDENTITY
 from datakit.lineage.clips import motion
 from datakit.lineage.clips.copies import find_copies
 from datakit.lineage.clips.footage import Footage, reel_of
-from datakit.lineage.clips.motion import rough_agreement
+from datakit.lineage.images.verification import in_place
 from datakit.scenes.descriptors import read_descriptors
 
 EDITS = {
@@ -58,21 +57,41 @@ def test_the_rough_look_at_long_clips_keeps_every_copy(take):
     every = np.arange(len(versions))
     found = find_copies(footage, every, every)
     assert {*found["first"], *found["second"]} == set(every[:-1])
-    resized, second_take = (
-        rough_agreement(footage[0], footage[n], IDENTITY) for n in every[[1, -1]]
-    )
-    assert resized.mismatch < 0.02 < 0.1 < second_take.mismatch
+    middles = footage.stills(every[[0, 0, 1, -1]], 3)
+    rough = motion.with_rough_agreement(footage, in_place(middles[:2], middles[2:]))
+    resized, second_take = rough["mismatch"]
+    assert resized < 0.02 < 0.05 < second_take
 
 
-def test_long_clips_that_move_otherwise_are_not_compared_in_full(take, monkeypatch):
+def test_clips_that_move_otherwise_are_not_compared_in_full(take, monkeypatch):
     frames = [frame[..., 1].copy() for frame in take(count=90)]
     footage = Footage.of(reel_of(each, 30) for each in (frames[:30], frames[60:]))
-    sides, compare = [], motion.shared_cells
-    monkeypatch.setattr(
-        motion, "shared_cells", lambda *given: sides.append(given[0].shape[1]) or compare(*given)
-    )
+    monkeypatch.setattr(motion, "compare_fully", None)
     assert find_copies(footage, *[np.arange(2)] * 2).is_empty()
-    assert set(sides) == {32}
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_cut_agrees_with_its_clip_at_the_same_moments(seed):
+    random = np.random.default_rng(seed)
+    frames = random.integers(1, 256, (random.integers(20, 70), 8, 8), np.uint8)
+    frames = frames.repeat(8, 1).repeat(8, 2)
+    start, count = random.integers(10), random.integers(3, 10)
+    footage = Footage.of(reel_of(each, len(each)) for each in (frames[start:][:count], frames))
+    pair = in_place(np.array([0]), np.array([1])).rename({"child": "first", "parent": "second"})
+    found = motion.with_agreement(footage, pair).row(0, named=True)
+    assert (found["shared"], found["cover"]) == (count, 1)
+    assert found["mismatch"] < 1e-4
+    assert found["close_second"] - found["close_first"] == start
+    assert found["far_second"] - found["far_first"] == start
+
+
+def test_the_rounding_in_still_clips_is_no_motion_that_they_share(take):
+    slide = take()[0][..., 1].copy()
+    moving = [np.roll(slide, 9 * step, axis=1) for step in range(3)]
+    footage = Footage.of(reel_of(each, len(each)) for each in ([slide] * 7, [slide] * 7, moving))
+    pairs = in_place(np.array([0, 0]), np.array([1, 2]))
+    pairs = pairs.rename({"child": "first", "parent": "second"})
+    assert motion.with_agreement(footage, pairs)["mismatch"].to_list() == [1, 1]
 
 
 def test_one_decode_serves_copies_and_scenes(clips, tmp_path, monkeypatch):

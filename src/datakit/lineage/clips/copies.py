@@ -1,20 +1,18 @@
 """Find the copies among clips: choose likely pairs, compare them, and judge the measures."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import chain
 
 import numpy as np
 import polars as pl
 
-from datakit.lineage.affine import poses_of
-from datakit.lineage.arrays import Bytes, Doubles, Integers
+from datakit.lineage.arrays import Integers
 from datakit.lineage.clips.footage import KEY_FRAMES, Footage
-from datakit.lineage.clips.motion import Agreement, agreement, rough_agreement
+from datakit.lineage.clips.motion import with_agreement, with_rough_agreement
 from datakit.lineage.groups import UnionFind
 from datakit.lineage.images import verification
 from datakit.lineage.images.candidates import AS_IT_IS, VIEWS, look_alikes
 from datakit.lineage.images.pictures import KEYPOINT_SIDE, MIN_SIDE
-from datakit.runtime.parallel import map_slices
 from datakit.runtime.progress_bars import progress
 
 _MIDDLE, _MOTION = KEY_FRAMES // 2, KEY_FRAMES
@@ -30,18 +28,14 @@ _PRODUCT = 0.01
 # Frames that agree this well were aligned as well as they can be.
 _ALIGNED = 0.05
 _HOPELESS = 0.4
-# From so many frames in two clips, a rough look costs far less than their full comparison.
-_WORTH_SCREENING = 48
-# What a rough look lets through: the closest frames' mismatch, and its product with the motion's.
-_ROUGH_CLOSE, _ROUGH_PRODUCT = 0.15, 0.025
-# Beyond this mismatch of their motion, clips with few frames in common are not even aligned.
-_ROUGH_MISMATCH = 0.5
-_AGREEMENT = pl.Schema(Agreement.__annotations__)
+# What a rough look lets through. In thumbnails, motion of less variance than `_NOISE` may be
+# compression's own, so its mismatch counts for less.
+_ROUGH_MISMATCH, _ROUGH_COVER, _NOISE = 0.25, 0.3, 2.0
 
 
 def find_copies(footage: Footage, queries: Integers, among: Integers) -> pl.DataFrame:
     """Find copies, the best first, as `first`, `second`, their `pose` and their `doubt`."""
-    compared, settled = compare(footage, verification.NO_PAIRS)
+    compared = compare(footage, verification.NO_PAIRS)
     forest = UnionFind(len(footage))
     # A crop is found from the clip that it was cut from, which may be on either side.
     sides = [(queries, among)] if queries is among else [(queries, among), (among, queries)]
@@ -49,10 +43,9 @@ def find_copies(footage: Footage, queries: Integers, among: Integers) -> pl.Data
         for candidates, budgets in chain.from_iterable(_candidates(footage, *two) for two in sides):
             candidates = _between_clips(candidates)
             for budget in budgets:
-                candidates = _still_open(candidates, settled, forest.roots())
+                candidates = _still_open(candidates, compared, forest.roots())
                 is_chosen = _among_likeliest(candidates, budget)
-                found, newly = compare(footage, candidates.filter(is_chosen))
-                settled = pl.concat([settled, newly])
+                found = compare(footage, candidates.filter(is_chosen))
                 candidates, compared = candidates.filter(~is_chosen), pl.concat([compared, found])
                 for first, second in found.filter(is_copy()).select("first", "second").rows():
                     forest.join(first, second)
@@ -95,9 +88,10 @@ def _between_clips(candidates: pl.DataFrame) -> pl.DataFrame:
     return pairs.with_columns(either_way()).filter(pl.int_range(pl.len()).over("pair") < _POSES)
 
 
-def _still_open(candidates: pl.DataFrame, settled: pl.DataFrame, groups: Integers) -> pl.DataFrame:
+def _still_open(candidates: pl.DataFrame, compared: pl.DataFrame, groups: Integers) -> pl.DataFrame:
     first, second = (groups[candidates[end].to_numpy()] for end in ("first", "second"))
     apart = candidates.filter(pl.Series(first != second))
+    settled = compared.filter(is_settled()).select(either_way())
     return apart.join(settled, on="pair", how="anti", maintain_order="left")
 
 
@@ -133,66 +127,27 @@ def either_way() -> pl.Expr:
     return (low * (1 << 32) + high).alias("pair")
 
 
-def compare(footage: Footage, stills: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """Verify candidate pairs of stills, and give a row for each pair of clips that aligns.
+def compare(footage: Footage, stills: pl.DataFrame) -> pl.DataFrame:
+    """Verify candidate pairs of stills, and give a row for each pair of clips that may be copies.
 
     It has `first`, `second`, the `pose` between them, their `Agreement`, and the image matcher's
-    mismatch on their `close` and their `far` frames. The keys of the pairs that are settled follow.
+    mismatch on their `close` and their `far` frames.
     """
-    aligned = verification.verify(footage.pictures, stills).sort(verification.doubt(), "child")
-    pairs = aligned.select("pose", first="child", second="parent")
-    pairs = pairs.select(
-        pl.col("first", "second") // Footage.STILLS, footage.pictures.between_images(pairs)
-    ).filter(either_way().is_first_distinct())
-    unlikely = _other_takes(footage, pairs)
-    likely = pairs.join(unlikely, on=["first", "second"], how="anti", maintain_order="left")
-    compared = _on_same_moments(footage, likely)
+    rough = pl.col("mismatch") * pl.col("motion") / (pl.col("motion") + _NOISE)
+    pairs = with_rough_agreement(footage, stills)
+    pairs = pairs.filter(rough <= _ROUGH_MISMATCH, pl.col("cover") >= _ROUGH_COVER)
+    pairs = pairs.sort(rough, maintain_order=True).filter(either_way().is_first_distinct())
+    compared = _on_same_moments(footage, pairs)
     # Where the farthest frames aligned better than the closest, the pose was still on its way.
     is_moving = (~is_settled() & (pl.col("far") < pl.col("close"))).fill_null(False)
     again = _on_same_moments(footage, compared.filter(is_moving).select(pairs.columns))
-    compared = pl.concat([compared.filter(~is_moving), again])
-    settled = compared.filter(is_settled()), unlikely.filter(pl.col("close") <= _ALIGNED)
-    return compared, pl.concat(each.select(either_way()) for each in settled)
-
-
-def _other_takes(footage: Footage, pairs: pl.DataFrame) -> pl.DataFrame:
-    """The pairs of long clips that a rough look shows to be no copies, as most are."""
-    frames = np.diff(footage.starts)[pairs.select("first", "second").to_numpy().astype(np.int64)]
-    long = pairs.filter(pl.Series(frames.sum(axis=1) >= _WORTH_SCREENING))
-    long = _with_agreement(footage, long, rough_agreement)
-    # A copy's motion may disagree until its pose is refined, but its frames still pair off.
-    is_hopeless = (pl.col("mismatch") > _ROUGH_MISMATCH) & (pl.col("shared") <= _MIN_FRAMES)
-    aligned = _on_frames(footage, long.filter(~is_hopeless), "close")
-    likely = aligned.filter(pl.col("close") <= _ROUGH_CLOSE)
-    likely = _with_agreement(footage, likely, rough_agreement).filter(
-        pl.col("close") * pl.col("mismatch") <= _ROUGH_PRODUCT
-    )
-    unlikely = aligned.join(likely, on=["first", "second"], how="anti")
-    return pl.concat([long.filter(is_hopeless), unlikely], how="diagonal")
+    return pl.concat([compared.filter(~is_moving), again])
 
 
 def _on_same_moments(footage: Footage, pairs: pl.DataFrame) -> pl.DataFrame:
-    """Align each pair again on frames of one moment, which agree far better than stills do."""
-    pairs = _on_frames(footage, _with_agreement(footage, pairs), "close")
-    pairs = pairs.filter(pl.col("close") <= _HOPELESS)
-    return _on_frames(footage, _with_agreement(footage, pairs), "far")
-
-
-def _with_agreement(
-    footage: Footage,
-    pairs: pl.DataFrame,
-    how: Callable[[Bytes, Bytes, Doubles], Agreement] = agreement,
-) -> pl.DataFrame:
-    clips, poses = pairs.select("first", "second").rows(), poses_of(pairs)
-
-    def measure(part: slice) -> list[Agreement]:
-        return [
-            how(footage[first], footage[second], pose)
-            for (first, second), pose in zip(clips[part], poses[part], strict=True)
-        ]
-
-    found = [each for part in map_slices(measure, len(clips), size=64) for each in part]
-    return pairs.with_columns(pl.DataFrame(found, schema=_AGREEMENT, orient="row"))
+    """Align each pair on its closest frames, measure its agreement, and verify the farthest."""
+    pairs = _on_frames(footage, pairs, "close").filter(pl.col("close") <= _HOPELESS)
+    return _on_frames(footage, with_agreement(footage, pairs), "far")
 
 
 def _on_frames(footage: Footage, pairs: pl.DataFrame, which: str) -> pl.DataFrame:

@@ -14,21 +14,35 @@ from datakit.lineage.arrays import Bytes, Doubles, Integers, mapped
 from datakit.lineage.images.pictures import Pictures, shrunk
 from datakit.lineage.kernels.grids import HIDDEN
 
-SIDE = 64
+SIDE, THUMBNAIL_SIDE = 64, 16
 KEY_FRAMES = 7
 # A longer clip keeps evenly spaced frames, which bounds the memory and the time of a comparison.
 MAX_FRAMES = 1024
 _MOTION_GAIN = 4
 _FLAT = 12
+# Each cell of a thumbnail is a weighted mean of ten pixels. In 64ths, the sums are exact.
+_SOFTENING = np.float32(
+    [
+        np.bincount(
+            np.arange(4 * cell - 3, 4 * cell + 7).clip(0, SIDE - 1),
+            [1, 3, 6, 10, 12, 12, 10, 6, 3, 1],
+            SIDE,
+        )
+        / 64
+        for cell in range(THUMBNAIL_SIDE)
+    ]
+)
 
 
 class Reel(NamedTuple):
-    """One clip in miniature, with `stills`: its key frames, then a picture of where it moves.
+    """One clip in `miniatures` and in smaller `thumbnails`, with `stills` for the image matcher.
 
+    The stills are its key frames, and then a picture of where it moves.
     All are without the clip's bars, and `window` is the pose from them to its whole frame.
     """
 
     miniatures: Bytes
+    thumbnails: Bytes
     stills: list[Bytes]
     window: Doubles
 
@@ -54,10 +68,17 @@ def reel_of_shrunk(greys: list[Bytes]) -> Reel:
     top, left = _bar_depth(frames[keys]), _bar_depth(frames[keys].swapaxes(1, 2))
     frames = frames[:, top : height - top, left : width - left]
     stack = np.stack([cv2.resize(f, (SIDE, SIDE), interpolation=cv2.INTER_AREA) for f in frames])
+    miniatures = np.maximum(stack, HIDDEN + 1)
     # From grey, as the image matcher takes black for paint.
     motion = (32 + _MOTION_GAIN * stack.std(axis=0, dtype=np.float32)).clip(0, 250)
     window = IDENTITY * [[1 - 2 * left / width], [1 - 2 * top / height]]
-    return Reel(np.maximum(stack, HIDDEN + 1), [*frames[keys], motion.astype(np.uint8)], window)
+    stills = [*frames[keys], motion.astype(np.uint8)]
+    return Reel(miniatures, _thumbnails(miniatures), stills, window)
+
+
+def _thumbnails(miniatures: Bytes) -> Bytes:
+    """Shrink softly, so that a thumbnail shifted by half a cell still matches."""
+    return np.asarray(_SOFTENING @ (miniatures @ _SOFTENING.T) + 0.5, np.uint8)
 
 
 def _bar_depth(frames: Bytes) -> int:
@@ -77,30 +98,43 @@ class Footage:
 
     pictures: Pictures
     miniatures: Bytes
+    thumbnails: Bytes
     starts: Integers
     windows: Doubles
 
     @classmethod
     def of(cls, reels: Iterable[Reel]) -> Self:
         counts, windows = [0], []
-        with tempfile.TemporaryFile() as file:
+        with tempfile.TemporaryFile() as file, tempfile.TemporaryFile() as small_file:
 
             def stills() -> Iterator[Bytes]:
                 for reel in reels:
                     file.write(reel.miniatures.data)
+                    small_file.write(reel.thumbnails.data)
                     counts.append(len(reel.miniatures))
                     windows.append(reel.window)
                     yield from reel.stills
 
             pictures = Pictures.of(stills())
             miniatures = mapped(file).reshape(-1, SIDE, SIDE)
-        return cls(pictures, miniatures, np.cumsum(counts), np.reshape(windows, (-1, 2, 3)))
+            thumbnails = mapped(small_file).reshape(-1, THUMBNAIL_SIDE, THUMBNAIL_SIDE)
+        starts = np.cumsum(counts)
+        return cls(pictures, miniatures, thumbnails, starts, np.reshape(windows, (-1, 2, 3)))
 
     def __len__(self) -> int:
         return len(self.starts) - 1
 
     def __getitem__(self, clip: int) -> Bytes:
         return self.miniatures[self.starts[clip] : self.starts[clip + 1]]
+
+    @property
+    def lengths(self) -> Integers:
+        return np.diff(self.starts)
+
+    def frames_of(self, stills: Integers) -> Integers:
+        """The rows of `miniatures` that these key frames show."""
+        clips, places = np.divmod(stills, self.STILLS)
+        return self.starts[clips] + (2 * places + 1) * self.lengths[clips] // (2 * KEY_FRAMES)
 
     def frames(self, rows: Integers) -> Pictures:
         """Present these rows of `miniatures` as pictures for the image matcher."""
