@@ -10,6 +10,7 @@ from PIL import Image
 
 from datakit import ingest, lineage, media, runtime
 from datakit.errors import InputError
+from datakit.lineage.affine import pose, pose_column
 from datakit.lineage.clips import motion
 from datakit.lineage.clips.copies import find_copies
 from datakit.lineage.clips.footage import Footage, reel_of
@@ -61,6 +62,17 @@ def test_the_rough_look_at_long_clips_keeps_every_copy(take):
     rough = motion.with_rough_agreement(footage, in_place(middles[:2], middles[2:]))
     resized, second_take = rough["mismatch"]
     assert resized < 0.02 < 0.05 < second_take
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_close_crop_agrees_roughly_with_the_whole_view(take, order):
+    frames = [frame[..., 1].copy() for frame in take(count=30)]
+    height, width = frames[0].shape
+    crop = [frame[height // 4 : -height // 4, width // 4 : -width // 4] for frame in frames]
+    footage = Footage.of(reel_of(each, 30) for each in (crop, frames)[::order])
+    stills = in_place(*footage.stills(np.arange(2), 3)[::order, None])
+    stills = stills.with_columns(pose_column(pose(zoom=0.5)[None]))
+    assert motion.with_rough_agreement(footage, stills)["mismatch"].item() < 0.05
 
 
 def test_clips_that_move_otherwise_are_not_compared_in_full(take, monkeypatch):

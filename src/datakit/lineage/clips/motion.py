@@ -36,6 +36,8 @@ class Agreement(NamedTuple):
 _SCHEMA = pl.Schema(Agreement.__annotations__)
 # The order of an agreement's values once its two clips are exchanged.
 _EXCHANGED = [0, 1, 2, 3, 5, 4, 7, 6]
+# From this ratio of their areas, one of two views is a closer crop.
+_ZOOMED = 1.4
 
 
 def _agreement(first: Bytes, second: Bytes, pose: Doubles) -> Doubles:
@@ -72,7 +74,9 @@ def with_rough_agreement(footage: Footage, stills: pl.DataFrame) -> pl.DataFrame
     pairs = stills.select("pose", first="child", second="parent")
     poses = poses_of(footage.pictures.between_images(pairs).to_frame())
     ends = np.array(pairs.select("first", "second").to_numpy(), np.int64, order="C")
-    is_swapped = np.diff(footage.lengths[ends // Footage.STILLS]).ravel() > 0
+    areas, lengths = np.abs(np.linalg.det(poses[:, :, :2])), footage.lengths[ends // Footage.STILLS]
+    is_zoomed = (areas > _ZOOMED) | (areas < 1 / _ZOOMED)
+    is_swapped = np.where(is_zoomed, areas > 1, lengths[:, 0] > lengths[:, 1])
     ends[is_swapped], poses[is_swapped] = ends[is_swapped, ::-1], inverted(poses[is_swapped])
     clips, rows = ends // Footage.STILLS, footage.frames_of(ends)
     found = np.tile(Agreement(), (len(pairs), 1))
@@ -82,8 +86,16 @@ def with_rough_agreement(footage: Footage, stills: pl.DataFrame) -> pl.DataFrame
         compare_roughly(footage.thumbnails, footage.starts, *given)
 
     map_slices(measure, len(pairs))
-    pairs = pl.DataFrame({"first": clips[:, 0], "second": clips[:, 1], "pose": pose_column(poses)})
-    return _with_columns(pairs, found)
+    # The wider view goes first. Errors are measured on its grid, which shows less of compression.
+    with np.errstate(all="ignore"):  # A pair that did not align may have any pose.
+        pairs = pl.DataFrame(
+            [
+                pl.Series("first", clips[:, 1]),
+                pl.Series("second", clips[:, 0]),
+                pose_column(inverted(poses)),
+            ]
+        )
+    return _with_columns(pairs, found[:, _EXCHANGED])
 
 
 def matching_frames(

@@ -5,15 +5,17 @@ import numpy as np
 from datakit.lineage.arrays import Bytes, Doubles, Floats, Integers
 from datakit.lineage.kernels.alignment import align
 from datakit.lineage.kernels.compiling import kernel
-from datakit.lineage.kernels.grids import ZERO, blank_grid, blur, curvature, grid_of, warp
+from datakit.lineage.kernels.grids import ZERO, blank_grid, blur, curvature, grid_of, inverse, warp
 from datakit.lineage.kernels.motion import agree
 
 # So many blurs by 1-2-1 hide that of an edit. Edges are what as many more take away.
 _BLURS = 3
 # The share of the grid that both clips must show.
 _MIN_SHOWN = 100 / 1024
-# A rough look takes no more than this many frames of the shorter clip.
-_ROUGH_FRAMES = 12
+# A rough look takes so many frames from a stretch as long as the shorter clip.
+_ROUGH_FRAMES, _ROUGH_CELLS = 12, 16
+# A thumbnail is as soft as this many blurs make it.
+_THUMBNAIL_BLURS = 0.7
 # Two thumbnails that correlate less than this after so many steps do not show one scene.
 _MIN_CORRELATION, _STEPS = 0.85, 10
 
@@ -81,29 +83,38 @@ def compare_fully(first: Bytes, second: Bytes, pose: Doubles, out: Doubles) -> N
 
 
 @kernel
+def _softened(thumbnail: Bytes, pose: Doubles) -> Floats:
+    """The grid of a thumbnail, as soft as that of the wider view to which `pose` leads."""
+    grid = grid_of(thumbnail, len(thumbnail), len(thumbnail))
+    area = max(abs(pose[0, 0] * pose[1, 1] - pose[0, 1] * pose[1, 0]), 1 / 16)
+    blur(grid.reshape(grid.size), len(grid), np.int64(_THUMBNAIL_BLURS * (1 / area - 1) + 0.5))
+    return grid
+
+
+@kernel
 def _compare_thumbnails(first: Bytes, second: Bytes, pose: Doubles, out: Doubles) -> None:
-    """Compare all frames of the first clip with some of the second, seen through `pose`."""
-    side, step = first.shape[1], -(-len(second) // _ROUGH_FRAMES)
-    seen = blank_grid(side, side)
+    """Compare some frames of the first clip with all of the second, on the second's grid."""
+    side, step = first.shape[1], -(-min(len(first), len(second)) // _ROUGH_FRAMES)
+    seen, back = blank_grid(side, side), inverse(pose)
     cells, phases = seen.reshape(seen.size), np.empty((2, seen.size), np.float32)
-    warp(grid_of(second[0], side, side), pose, seen, phases)
+    warp(_softened(first[0], pose), back, seen, phases)
     shown = _known(cells)
-    if len(shown) < _MIN_SHOWN * side**2:
+    if len(shown) < _ROUGH_CELLS:
         return
-    theirs = np.empty((-(-len(second) // step), len(shown)), np.float32)
-    for k in range(len(theirs)):
-        warp(grid_of(second[k * step], side, side), pose, seen, phases)
+    ours = np.empty((-(-len(first) // step), len(shown)), np.float32)
+    for k in range(len(ours)):
+        warp(_softened(first[k * step], pose), back, seen, phases)
         for i in range(len(shown)):
-            theirs[k, i] = cells[np.uint64(shown[i])]
-    ours, flat = np.empty((len(first), len(shown)), np.float32), first.reshape(len(first), side**2)
+            ours[k, i] = cells[np.uint64(shown[i])]
     for i in range(len(shown)):
         # From a place in the grid, which has a ring, to that in the thumbnail.
         shown[i] -= side + 1 + 2 * (shown[i] // (side + 2))
-    for k in range(len(ours)):
+    theirs, flat = np.empty((len(second), len(shown)), np.float32), second.reshape(-1, side**2)
+    for k in range(len(theirs)):
         for i in range(len(shown)):
-            ours[k, i] = flat[k, np.uint64(shown[i])]
+            theirs[k, i] = flat[k, np.uint64(shown[i])]
     agree(ours, theirs, ours, theirs, out)
-    out[5], out[7] = out[5] * step, out[7] * step
+    out[4], out[6] = out[4] * step, out[6] * step
 
 
 @kernel
@@ -117,12 +128,12 @@ def compare_roughly(
 ) -> None:
     """Align each pair of `clips` on two `rows` of their thumbnails, and compare their motion.
 
-    The first of a pair is the longer. `poses` are refined in place, and a row of `out` gets the
-    `Agreement` of each pair that aligns.
+    The first of a pair is the closer crop, or else the shorter. `poses` are refined in place, and
+    a row of `out` gets the `Agreement` of each pair that aligns.
     """
     side = thumbnails.shape[1]
     for k in range(len(clips)):
-        ours = grid_of(thumbnails[rows[k, 0]], side, side)
+        ours = _softened(thumbnails[rows[k, 0]], poses[k])
         theirs = grid_of(thumbnails[rows[k, 1]], side, side)
         if align(ours, theirs, poses[k], np.int64(_STEPS), 0.07) >= _MIN_CORRELATION:
             first = thumbnails[starts[clips[k, 0]] : starts[clips[k, 0] + 1]]
