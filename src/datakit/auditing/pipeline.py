@@ -54,7 +54,7 @@ from datakit.media.extracts import SQUARES, Extract, extracting
 from datakit.runtime import caching
 from datakit.runtime.cache import remembering
 from datakit.runtime.files import atomic_path, write_text
-from datakit.runtime.memory import release_memory
+from datakit.runtime.memory import frugal_memory, release_memory
 from datakit.runtime.parallel import side_by_side
 from datakit.runtime.progress_bars import progress
 from datakit.runtime.spreadsheets import write_csv
@@ -248,8 +248,7 @@ def _measure(subject: Subject) -> tuple[Finding, ...]:
 
     tasks = [partial(measure, *(kind for kind in FINDINGS if not kind.runs_aside))]
     tasks += [partial(measure, kind) for kind in FINDINGS if kind.runs_aside]
-    with progress("Measuring"):
-        release_memory()
+    with progress("Measuring"), frugal_memory():
         # Both threads read these, so they are computed first.
         _ = subject.pictures, subject.embeddings
         # These settings are the whole process's, so neither thread may be the one to restore them.

@@ -98,7 +98,9 @@ class Families:
             weighted = self._weighted(name)
             for part in blocks(*components.shape):
                 components[part] += weighted[part] @ own_axes
-        return unit(components)
+        for part in blocks(*components.shape):
+            components[part] = unit(components[part])
+        return components
 
     def _weighted(self, name: str) -> Vectors:
         return _WEIGHTS.get(name, 1) * whitened(self.residual(name), 0.9)

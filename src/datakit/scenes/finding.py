@@ -12,7 +12,7 @@ from scipy import sparse
 from datakit.manifest import Manifest
 from datakit.manifest.ids import components, first_rows
 from datakit.media.kinds import VIDEO, has_kind, is_still
-from datakit.runtime.memory import release_memory
+from datakit.runtime.memory import frugal_memory
 from datakit.runtime.progress_bars import progress
 from datakit.scenes.appearance import EMBEDDING, Families, Thresholds, group_by_appearance
 from datakit.scenes.descriptors import VIEWS, read_descriptors
@@ -123,10 +123,10 @@ def find_scenes(
 
     `same` and `apart` are pairs of rows that a person put in one scene, or in two.
     """
-    release_memory()
-    observed = Observations.of(manifest, embed=embed, embeddings=embeddings)
-    with progress("Finding scenes"):
-        return scenes_of(observed, Thresholds(), same=same, apart=apart)
+    with frugal_memory():
+        observed = Observations.of(manifest, embed=embed, embeddings=embeddings)
+        with progress("Finding scenes"):
+            return scenes_of(observed, Thresholds(), same=same, apart=apart)
 
 
 def scenes_of(

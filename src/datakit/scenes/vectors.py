@@ -16,7 +16,7 @@ Integers = NDArray[np.int64]
 
 # Up to this many vectors, every pair is compared.
 MAX_EXACT = 6_000
-_BLOCK_CELLS = 1 << 21
+_BLOCK_CELLS = 1 << 20
 _PROBED_CELLS = 8
 _LABEL_BATCHES = 8
 

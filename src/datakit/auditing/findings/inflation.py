@@ -238,8 +238,6 @@ def _fit_baselines(subject: Subject, repair: Repair) -> Baselines:
         limits["hog-svm"] = min(rows, _MAX_SVM_ROWS)
     if (embedded := subject.embeddings) is not None:
         limits[PROBE] = rows
-    decoded = subject.manifest.filter(_DECODED)
-    squares = read_squares(decoded)
 
     def evaluated(model: str, side: Manifest, name: str | None) -> evaluation.Evaluation:
         side = _first_of_each_label(side, limits[model]) if protocols.is_ranked else side
@@ -251,7 +249,7 @@ def _fit_baselines(subject: Subject, repair: Repair) -> Baselines:
             embedded[subject.manifest.rows_of(side)]
             if embedded is not None and model == PROBE
             else None,
-            lambda some, _: squares[decoded.rows_of(some)],
+            lambda some, _: read_squares(some),
         )
 
     scores = []
