@@ -22,7 +22,7 @@ from datakit.lineage.arrays import (
     mapped,
 )
 from datakit.lineage.images.candidates import mutually_nearest, one_blas_thread
-from datakit.lineage.images.pictures import SMALL_AREA, Pictures
+from datakit.lineage.images.pictures import SIDE, SMALL_AREA, Pictures
 from datakit.lineage.images.workers import spread
 from datakit.lineage.kernels.grids import HIDDEN
 from datakit.lineage.neighbours import Neighbours
@@ -153,13 +153,15 @@ def _fitted(
 def _homography(child: _Keypoints, parent: _Keypoints, *, mirror: bool) -> Doubles | None:
     described = _descriptors(child, mirror=mirror), _descriptors(parent)
     ours, theirs = _best_matches(*described, count=_POINTS // 2)
-    homography, inliers = cv2.findHomography(
-        child["place"][ours], parent["place"][theirs], cv2.RANSAC, 0.025, maxIters=100
-    )
+    # RHO tries the closest matches first, and is many times quicker than RANSAC. It expects pixels.
+    half = SIDE // 2
+    places = child["place"][ours] * half, parent["place"][theirs] * half
+    homography, inliers = cv2.findHomography(*places, cv2.RHO, 0.025 * half, maxIters=100)
     if homography is None or inliers.sum() < 2 * _MIN_INLIERS:
         return None
+    in_frames = homography * np.outer([1, 1, half], [half, half, 1]) / half
     # The last digits depend on the processor.
-    return np.asarray(homography.round(4).ravel(), np.float64)
+    return np.asarray(in_frames.round(4).ravel(), np.float64)
 
 
 def _packed_keypoints(pictures: Pictures, rows: Integers) -> list[bytes]:
