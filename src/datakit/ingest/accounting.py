@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import accumulate
@@ -19,6 +18,7 @@ from datakit.ingest.paths.names import (
     ILLUSTRATIONS,
     divides,
     folder_of,
+    grouped,
     is_data_file,
     name_of,
     split_in_path,
@@ -26,7 +26,7 @@ from datakit.ingest.paths.names import (
     stem_of,
     suffix_of,
 )
-from datakit.ingest.paths.patterns import PathPattern
+from datakit.ingest.paths.patterns import pattern_fields, with_given_splits
 from datakit.ingest.record import (
     OTHER_ARCHIVE,
     OTHER_FORMAT,
@@ -35,10 +35,9 @@ from datakit.ingest.record import (
     NotRead,
     is_media,
 )
-from datakit.ingest.samples import has_label, overlay, stacked, tidied
-from datakit.ingest.tables.fields import as_splits
+from datakit.ingest.samples import has_label, loosely, overlay, stacked, tidied
 from datakit.ingest.tables.spans import shared_spans
-from datakit.manifest.ids import GROUP_KEYS, loose_ids
+from datakit.manifest.ids import GROUP_KEYS
 from datakit.manifest.schema import conform
 from datakit.media.kinds import is_video
 from datakit.media.listing import member_name
@@ -57,7 +56,7 @@ _OTHER_ARCHIVE = re.compile(
 _UNPACKED = "an archive that is unpacked beside it"
 _NOT_CHOSEN = "not among the tables that --table chose"
 
-MAX_PREVIEWS = _MAX_SETTINGS = 10
+_MAX_PREVIEWS = _MAX_SETTINGS = 10
 _MAX_LEGENDS, _MAX_LEGEND_BYTES = 20, 2**22
 _PREVIEW = re.compile(r"(?i)(preview|cover|logo|teaser|banner|thumbnail|screenshot|demo)\d?")
 
@@ -109,9 +108,7 @@ def _doubts(inventory: Inventory, samples: pl.DataFrame) -> Iterator[str]:
     if samples["split"].count() and unassigned.height:
         example = unassigned["path"][0] or unassigned["sample_id"][0]
         yield f"No part holds {counted(unassigned.height, 'sample')}, such as {example}."
-    spellings = defaultdict(list)
-    for label in samples["label"].drop_nulls().unique().sort():
-        spellings[label.casefold()].append(label)
+    spellings = grouped((n.casefold(), n) for n in samples["label"].drop_nulls().unique().sort())
     # Single letters are classes of their own in either case.
     if twins := [names for word, names in spellings.items() if len(word) > 1 and len(names) > 1]:
         yield (
@@ -119,11 +116,8 @@ def _doubts(inventory: Inventory, samples: pl.DataFrame) -> Iterator[str]:
             " To join them, give --labels every label as SPELLING=NAME."
         )
     is_cut = not inventory.has_letters and shared_spans(samples) is not None
-    if (
-        is_cut
-        and inventory.settings.letters is None
-        and 2 * samples["label"].n_unique() > len(samples)
-    ):
+    is_varied = 2 * samples["label"].n_unique() > len(samples)
+    if is_cut and is_varied and inventory.settings.letters is None:
         yield "Few labels repeat. If they are fingerspelled words, add --letters"
     first = samples["path"].first()
     if isinstance(first, str) and not samples["sha256"].count() and (name := member_name(first)):
@@ -190,7 +184,7 @@ def _previews(inventory: Inventory, files: Sequence[str], samples: pl.DataFrame)
         return bool(is_placed or _PREVIEW.fullmatch(stem_of(name))) and not split_in_path(folder)
 
     apart = {name for name in files if name not in shown and stands_apart(name)}
-    return shown | apart if len(apart) <= MAX_PREVIEWS else shown
+    return shown | apart if len(apart) <= _MAX_PREVIEWS else shown
 
 
 def _is_legend(store: Store, name: str, samples: pl.DataFrame) -> bool:
@@ -203,19 +197,16 @@ def _is_legend(store: Store, name: str, samples: pl.DataFrame) -> bool:
         return False
     columns = [c.cast(pl.String).drop_nulls() for c in table if not c.dtype.is_nested()]
     labels = pl.concat([samples["label"], samples["labels"].explode()])
-    for ids in map(_loose, (labels, samples["signer_id"])):
+    for column in (labels, samples["signer_id"]):
+        ids = set(loosely(column.unique()).drop_nulls())
         # A list of class names may go on far beyond the classes in use. Numbers are in any list.
         is_worded = suffix_of(name) == ".txt" and not any(map(str.isdigit, ids))
         if ids and (is_worded or table.height <= 2 * len(ids) + 1):
-            keys = [c for c in columns if c.is_unique().all() and ids <= _loose(c)]
+            keys = [c for c in columns if c.is_unique().all() and ids <= {*loosely(c)}]
             others = (cell for c in columns if all(c is not key for key in keys) for cell in c)
             if keys and not any(split_of(cell) or is_media(cell) for cell in others):
                 return True
     return False
-
-
-def _loose(ids: pl.Series) -> set[str]:
-    return set(ids.unique().to_frame("id").select(loose_ids("id")).to_series().drop_nulls())
 
 
 def is_mostly_unread(
@@ -300,12 +291,9 @@ def _with_path_fields(
     places = read_folders([*samples["path"].drop_nulls(), *paths], splits=inventory.split_folders)
     splits = pl.Series([places[folder_of(path)].split for path in paths], dtype=pl.String)
     rows = rows.with_columns(pl.col("split").fill_null(splits))
-    if (pattern := inventory.settings.pattern) is not None and rows.height:
-        fields = PathPattern(pattern).read(paths, wrapper=inventory.wrapper)
-        fields = fields.with_columns(as_splits(fields["split"])) if "split" in fields else fields
-        rows = overlay(rows, fields, on=None)
-    given = paths.replace_strict(inventory.given_splits, default=None, return_dtype=pl.String)
-    return overlay(rows, given.to_frame("split"), on=None)
+    if inventory.settings.pattern is not None and rows.height:
+        rows = overlay(rows, pattern_fields(inventory, paths), on=None)
+    return with_given_splits(inventory, rows)
 
 
 def _sha256(store: Store, name: str) -> str | None:

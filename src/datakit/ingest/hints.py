@@ -13,32 +13,14 @@ from datakit.manifest.ids import keys_with_values
 from datakit.manifest.schema import COLUMNS, TRAIN, has_masks
 from datakit.tables.headers import PERSON_WORDS
 
+_RECORDING_WORDS = ("video", "session", "recording", "clip", "sequence")
 _GROUP_WORDS = {
     "signer_id": {*PERSON_WORDS, "pid", "uid", "client", "worker", "contributor", "identity"},
-    "recording_id": {
-        "video",
-        "session",
-        "recording",
-        "clip",
-        "sequence",
-        "study",
-        "lesion",
-        "case",
-    },
+    "recording_id": {*_RECORDING_WORDS, "study", "lesion", "case"},
 }
 _ID_WORDS = {
-    "id",
-    "ids",
-    "no",
-    "nr",
-    "num",
-    "number",
-    "name",
-    "code",
-    "key",
-    "idx",
-    "index",
-    "hash",
+    *("id", "ids", "no", "nr", "num", "number"),
+    *("name", "code", "key", "idx", "index", "hash"),
 }
 _PEOPLE_IN_PATHS = (
     rf"(?i)(?:^|[^a-z])((?:{'|'.join(PERSON_WORDS)}|sub)[ _-]?(?:id[ _-]?)?)(\d+)",

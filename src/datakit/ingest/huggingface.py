@@ -3,14 +3,13 @@
 import glob
 import posixpath
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
 from datakit.errors import InputError
-from datakit.ingest.data_files import DataFiles, fitting, patterns_by_split
 from datakit.ingest.inventory import Inventory
 from datakit.ingest.paths.names import folder_of, is_data_file, name_of, split_in_path
 from datakit.ingest.splits import YAML_NULLS, DeclaredSplits
@@ -21,6 +20,8 @@ from datakit.runtime.parsing import parse_yaml
 from datakit.runtime.progress_bars import hub_progress
 from datakit.runtime.text import listed
 
+# `datasets` passes over these unless a pattern ends in the very name.
+_IGNORED = ("config.json", "dataset_info.json", "dataset_infos.json", "dataset_dict.json")
 _CARD = "README.md"
 _FRONT_MATTER = re.compile(r"\A\s*---\s*\n(.*?)\n---", re.DOTALL)
 
@@ -29,6 +30,52 @@ _HUB_ID = re.compile(
     r"(?:hf:/{0,2}(?:datasets/)?|https:/{1,2}(?:huggingface|hf)\.co/datasets/)"
     r"(?P<repository>[\w.-]+(?:/[\w.-]+)?)(?:(?:@|/tree/)(?P<revision>[\w./-]+?))?/?"
 )
+
+
+class SplitFiles(BaseModel):
+    """One entry of `data_files` that names its split."""
+
+    split: str
+    path: str | list[str]
+
+
+DataFiles = str | list[str] | list[SplitFiles] | dict[str, str | list[str]]
+
+
+def patterns_by_split(entries: DataFiles) -> dict[str, list[str]]:
+    """Each split's patterns. Those without a split are train's.
+
+    >>> patterns_by_split("*.csv"), patterns_by_split({"test": ["a/*", "b/*"]})
+    ({'train': ['*.csv']}, {'test': ['a/*', 'b/*']})
+    """
+    if isinstance(entries, dict):
+        entries = [SplitFiles(split=split, path=path) for split, path in entries.items()]
+    patterns: dict[str, list[str]] = {}
+    for entry in [entries] if isinstance(entries, str) else entries:
+        split, paths = ("train", entry) if isinstance(entry, str) else (entry.split, entry.path)
+        patterns.setdefault(split, []).extend([paths] if isinstance(paths, str) else paths)
+    return patterns
+
+
+def fitting(pattern: str, paths: Iterable[str], *, file: str) -> list[str]:
+    """Return the paths that fit a pattern, in which `*` stops at a slash and `**` does not."""
+    from fsspec.utils import glob_translate
+
+    try:
+        fits = re.compile(glob_translate(pattern)).match
+    except ValueError as error:
+        cause = f"The pattern {pattern!r} has `**` inside a name."
+        raise InputError(cause, remedy="Write `*`, or `**/*` for any depth.", file=file) from error
+
+    def special_folders(path: str) -> int:
+        return f"/{folder_of(path)}".count("/__")
+
+    return [
+        path
+        for path in filter(fits, paths)
+        if special_folders(path) == special_folders(pattern)
+        and (name_of(path) not in _IGNORED or name_of(path) == name_of(pattern))
+    ]
 
 
 class _Config(BaseModel):

@@ -21,6 +21,7 @@ from datakit.media.stores import Store, open_store
 from datakit.runtime.paths import url_of
 from datakit.runtime.text import listed
 from datakit.tables.headers import plain_header, plain_headers
+from datakit.tables.reading import read_text
 
 # How the store's reasons begin where samples may have been lost.
 _DAMAGE = (*LOCKED, "a broken link")
@@ -37,7 +38,7 @@ class Inventory:
 
     def __init__(self, location: Path, settings: IngestSettings, *, as_typed: bool = False) -> None:
         self.location, store = location, open_store(location)
-        self.outside = outside_files(store, [*settings.tables, *settings.splits.values()])
+        self.outside = _outside_files(store, [*settings.tables, *settings.splits.values()])
         notes = {name_of(note): note for note in store.beside if _is_list(store, note)}
         notes = {
             name: n for name, n in notes.items() if not (name in store or name in self.outside)
@@ -50,8 +51,8 @@ class Inventory:
         self.wrapper = f"{store.wrapper}/" if store.wrapper else ""
         names = {path: name for name, path in self.outside.items()}
         splits = {split: names.get(Path(path), path) for split, path in settings.splits.items()}
-        self.given_splits = given_splits(store, splits)
-        self.split_folders = given_folders(store, splits)
+        self.given_splits = _given_splits(store, splits)
+        self.split_folders = _given_folders(store, splits)
         inside = (path for path in settings.tables if Path(path) not in names)
         self.given_tables = {n for p in inside for n in select_files(store, p, option="--table")}
         # The files that the user named.
@@ -131,8 +132,9 @@ class Inventory:
             self._waiting.pop(name, None)
 
     def take_table(self, name: str, headers: Iterable[str] = ()) -> None:
+        if name in self._waiting or name not in self.tables:
+            self.tables.append(name)
         self.take([name])
-        self.tables.append(name)
         self.headers |= dict.fromkeys(headers)
 
     def take_label_file(self, name: str) -> None:
@@ -176,6 +178,13 @@ class Inventory:
         self.take(described["path"].unique())
         return described.filter(pl.col("problem").is_null()).drop("problem")
 
+    def read_text(self, name: str) -> str:
+        return read_text(self.store.read(name), name=self.where(name))
+
+    def read_lines(self, name: str) -> tuple[str, ...]:
+        """Read a list of classes or files, one on each line."""
+        return tuple(filter(None, map(str.strip, self.read_text(name).splitlines())))
+
     def where(self, name: str) -> str:
         """Spell a file's place for a message."""
         if name in self.outside:
@@ -194,7 +203,7 @@ def _is_list(store: Store, note: str) -> bool:
     return False
 
 
-def outside_files(store: Store, paths: Iterable[str]) -> dict[str, Path]:
+def _outside_files(store: Store, paths: Iterable[str]) -> dict[str, Path]:
     """Name the files among `paths` that lie outside the dataset. One inside it goes first."""
     found: dict[str, Path] = {}
     for path in dict.fromkeys(paths):
@@ -233,7 +242,7 @@ def select_files(store: Store, path: str, *, option: str) -> list[str]:
     )
 
 
-def given_splits(store: Store, splits: Mapping[str, str]) -> dict[str, str]:
+def _given_splits(store: Store, splits: Mapping[str, str]) -> dict[str, str]:
     """Return the split of each file that `--split` covers. A folder inside another overrules it."""
     chosen = {split: select_files(store, path, option="--split") for split, path in splits.items()}
     assigned: dict[str, str] = {}
@@ -249,7 +258,7 @@ def given_splits(store: Store, splits: Mapping[str, str]) -> dict[str, str]:
     return assigned
 
 
-def given_folders(store: Store, splits: Mapping[str, str]) -> dict[str, str]:
+def _given_folders(store: Store, splits: Mapping[str, str]) -> dict[str, str]:
     """Return the split of each folder that `--split` names."""
     return {
         spelling: split

@@ -10,7 +10,6 @@ from datakit.errors import InputError
 from datakit.ingest.inventory import Inventory
 from datakit.ingest.paths.names import folder_of, name_of, suffix_of, without_suffix, words
 from datakit.ingest.tables.fields import is_export
-from datakit.ingest.tables.lists import read_names
 from datakit.manifest.schema import MASK_COLUMNS
 from datakit.media.kinds import is_image
 from datakit.media.masks import colour_name, describe_mask_column, describe_masks
@@ -191,7 +190,7 @@ def _from_json(inventory: Inventory, name: str) -> dict[str, str]:
 
 
 def _from_lines(inventory: Inventory, name: str) -> dict[str, str]:
-    names = read_names(inventory, name)
+    names = inventory.read_lines(name)
     inventory.take_label_file(name)
     return {str(value): text for value, text in enumerate(names)}
 

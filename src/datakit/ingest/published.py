@@ -19,6 +19,7 @@ from datakit.ingest.paths.names import (
     words,
 )
 from datakit.ingest.record import is_document
+from datakit.ingest.samples import loosely, with_split_column
 from datakit.ingest.tables.fields import as_splits, is_export, may_be_split
 from datakit.manifest.ids import loose_ids
 from datakit.manifest.schema import TEST, TRAIN, VAL
@@ -39,8 +40,7 @@ def settle_splits(inventory: Inventory, samples: pl.DataFrame) -> pl.DataFrame:
     Where the dataset seems to publish a split and none was read, `inventory.doubt` is told. Only
     the first call counts that comes after the user's own tables were joined.
     """
-    if "split" not in samples:
-        samples = samples.with_columns(split=pl.lit(None, pl.String))
+    samples = with_split_column(samples)
     if inventory.has_settled_splits or inventory.others(inventory.outside.__contains__):
         return samples
     inventory.has_settled_splits = True
@@ -92,7 +92,7 @@ def _from_listed_ids(inventory: Inventory, samples: pl.DataFrame) -> pl.DataFram
     found = {
         column.name: ids
         for column in samples.drop("split", "label", strict=False).select(pl.col(pl.String))
-        if wanted.is_in((ids := _loose(column)).implode()).sum() > 0.9 * len(wanted)
+        if wanted.is_in((ids := loosely(column)).implode()).sum() > 0.9 * len(wanted)
     }
     # Small numbers are found in many a column.
     header, ids = next(iter(found.items()), ("", pl.Series()))
@@ -106,10 +106,6 @@ def _from_listed_ids(inventory: Inventory, samples: pl.DataFrame) -> pl.DataFram
     return rows.join(entries.sort("split"), on=_KEY, how="left", maintain_order="left_right").drop(
         _KEY
     )
-
-
-def _loose(column: pl.Series) -> pl.Series:
-    return column.to_frame("id").select(loose_ids("id")).to_series()
 
 
 def _with_codes_named(inventory: Inventory, samples: pl.DataFrame) -> pl.DataFrame:

@@ -23,7 +23,6 @@ from datakit.ingest.paths.mirrors import skip_mirrors
 from datakit.ingest.paths.names import suffix_of
 from datakit.ingest.presets import Preset, presets_of
 from datakit.ingest.published import settle_splits
-from datakit.ingest.record import IngestRecord
 from datakit.ingest.samples import (
     alphabet,
     as_words,
@@ -39,7 +38,7 @@ from datakit.ingest.samples import (
 )
 from datakit.ingest.settings import IngestSettings
 from datakit.ingest.tables.fields import check_field
-from datakit.ingest.tables.outside import join_outside_tables
+from datakit.ingest.tables.joining import join_outside_tables
 from datakit.ingest.unread_leaks import with_unread_leaks
 from datakit.manifest import Manifest
 from datakit.manifest.model import ManifestInfo
@@ -68,7 +67,7 @@ def read_dataset(path: Path | str, settings: IngestSettings | None = None) -> Ma
         InputError: It holds no samples or is ambiguous, a table or annotation file that matters
             cannot be read, or a setting applies to nothing.
     """
-    return _examine(path, _download(path, settings or IngestSettings())).manifest
+    return _read(path, _download(path, settings or IngestSettings())).manifest
 
 
 @dataclass(frozen=True)
@@ -92,15 +91,7 @@ def read_for_verdict(
     """Run `read_dataset`, but refuse several datasets, or a split that is not understood."""
     inventory = _download(path, settings)
     inventory.is_strict, inventory.on_overview = True, on_overview
-    return _examine(path, inventory)
-
-
-def _examine(path: Path | str, inventory: Inventory) -> Examined:
-    manifest = _read(path, inventory)
-    record = manifest.record(IngestRecord)
-    unread = unread_rows(inventory, manifest.samples, record.not_read if record else ())
-    wrapper = inventory.wrapper if manifest.samples["sha256"].count() else ""
-    return Examined(with_unread_leaks(manifest, unread), unread, wrapper)
+    return _read(path, inventory)
 
 
 def _download(path: Path | str, settings: IngestSettings) -> Inventory:
@@ -108,7 +99,14 @@ def _download(path: Path | str, settings: IngestSettings) -> Inventory:
     return _open(hub_id.download(settings.config) if hub_id else _existing(path), settings)
 
 
-def _read(path: Path | str, inventory: Inventory) -> Manifest:
+def _open(location: Path, settings: IngestSettings, *, as_typed: bool = False) -> Inventory:
+    presets_of(Preset, settings.preset)
+    for field in settings.columns:
+        check_field(field, option="--column")
+    return Inventory(location, settings, as_typed=as_typed)
+
+
+def _read(path: Path | str, inventory: Inventory) -> Examined:
     settings, hub_id, location = inventory.settings, HubId.parse(str(path)), inventory.location
     follow_card(inventory)
     skip_mirrors(inventory)
@@ -144,8 +142,12 @@ def _read(path: Path | str, inventory: Inventory) -> Manifest:
     manifest = Manifest(with_bases(samples), ManifestInfo(name=name, label_map=label_map))
     if reading.object_classes:
         manifest = manifest.with_record(reading.object_classes)
-    manifest = manifest.with_record(close_account(inventory, reading, manifest.samples))
-    return manifest.with_media(location) if reading.has_media else manifest
+    record = close_account(inventory, reading, manifest.samples)
+    manifest = manifest.with_record(record)
+    manifest = manifest.with_media(location) if reading.has_media else manifest
+    unread = unread_rows(inventory, manifest.samples, record.not_read)
+    wrapper = inventory.wrapper if manifest.samples["sha256"].count() else ""
+    return Examined(with_unread_leaks(manifest, unread), unread, wrapper)
 
 
 def read_annotations(path: Path | str, *, columns: Mapping[str, str] = {}) -> Manifest:
@@ -194,20 +196,13 @@ def _existing(path: Path | str) -> Path:
     return as_path(path)
 
 
-def _open(location: Path, settings: IngestSettings, *, as_typed: bool = False) -> Inventory:
-    presets_of(Preset, settings.preset)
-    for field in settings.columns:
-        check_field(field, option="--column")
-    return Inventory(location, settings, as_typed=as_typed)
-
-
 def _name(location: Path | str) -> str:
     return _PACKAGING.sub("", Path(without_credentials(str(location))).resolve().name) or "dataset"
 
 
 def _refuse_unmet_settings(inventory: Inventory, reading: Reading, samples: pl.DataFrame) -> None:
     """Raise for a setting that applied to nothing, since it must be a mistake."""
-    filled = [column.name for column in samples if column.count()]
+    filled = {"label", "labels", *reading.samples.columns, *(c.name for c in samples if c.count())}
     headers = pl.DataFrame(schema=list(inventory.headers))
     for field, header in inventory.settings.columns.items():
         if find_column(headers, header) is None:
@@ -218,12 +213,7 @@ def _refuse_unmet_settings(inventory: Inventory, reading: Reading, samples: pl.D
                 else "No table describes these samples: try --pattern.",
                 file=inventory.store.path,
             )
-        if field in FIXED_COLUMNS and field not in (
-            "label",
-            "labels",
-            *reading.samples.columns,
-            *filled,
-        ):
+        if field in FIXED_COLUMNS and field not in filled:
             raise InputError(
                 f"The values in the column {header!r} cannot be a sample's {field}.",
                 remedy=f"Give a column with one plain {FIXED_COLUMNS[field]} value in each row.",

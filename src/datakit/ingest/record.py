@@ -1,13 +1,12 @@
 """What ingest found: the record stored with the manifest, and its summary in sentences."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterable
 from itertools import islice
 from typing import ClassVar
 
 from datakit.errors import InputError
-from datakit.ingest.paths.names import name_of, suffix_of
+from datakit.ingest.paths.names import grouped, name_of, suffix_of
 from datakit.manifest import Manifest
 from datakit.manifest.labels import LabelMap
 from datakit.manifest.model import Record
@@ -235,10 +234,7 @@ def _skipped_rows(record: IngestRecord) -> list[str]:
 
 
 def _by_reason(entries: Iterable[NotRead]) -> dict[str, list[str]]:
-    by_reason: dict[str, list[str]] = defaultdict(list)
-    for entry in sorted(entries, key=lambda entry: not entry.damaged):
-        by_reason[entry.reason].append(entry.name)
-    return by_reason
+    return grouped((e.reason, e.name) for e in sorted(entries, key=lambda e: not e.damaged))
 
 
 def _not_read(record: IngestRecord) -> list[str]:

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from datakit.errors import InputError
-from datakit.manifest.ids import GROUP_KEYS, known_ids, sample_ids
+from datakit.manifest.ids import GROUP_KEYS, known_ids, loose_ids, sample_ids
 from datakit.manifest.labels import LabelMap
 from datakit.manifest.schema import TRAIN
 from datakit.media.video.clip import has_clips, span_paths
@@ -35,6 +35,14 @@ def stacked(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:
 def with_label_columns(frame: pl.DataFrame) -> pl.DataFrame:
     absent = {name: dtype for name, dtype in _LABEL_COLUMNS.items() if name not in frame}
     return frame.with_columns(pl.lit(None, dtype).alias(name) for name, dtype in absent.items())
+
+
+def with_split_column(frame: pl.DataFrame) -> pl.DataFrame:
+    return frame if "split" in frame else frame.with_columns(split=pl.lit(None, pl.String))
+
+
+def loosely(ids: pl.Series) -> pl.Series:
+    return ids.to_frame("id").select(loose_ids("id")).to_series()
 
 
 def overlay(base: pl.DataFrame, layer: pl.DataFrame, *, on: str | None = "path") -> pl.DataFrame:
@@ -189,9 +197,7 @@ def _addressed(samples: pl.DataFrame) -> pl.Series:
     if rows.count() and samples.n_unique(["path", "row"]) < samples.height:
         # A table of pixels that two splits list.
         again = _occurrences(samples.select(pl.struct("path", "row")).to_series(), samples)
-        paths += pl.select(pl.when(again > 0).then(pl.format("#{}", again)).otherwise(pl.lit("")))[
-            :, 0
-        ]
+        paths += ("#" + again.replace(0, None).cast(pl.String)).fill_null("")
     elif rows.has_nulls() and paths.n_unique() < samples.height:
         rows = rows.fill_null((-_occurrences(paths, samples)).replace(0, None))
     ids = sample_ids(paths.to_list(), rows.to_list() if rows.count() else None)
@@ -202,9 +208,8 @@ def _by_content(samples: pl.DataFrame, columns: Sequence[str]) -> pl.Series:
     """Make ids from each row's cells. Only distinct cells are hashed, which keeps it quick."""
     mixed = np.zeros(samples.height, np.uint64)
     for name in sorted(columns):
-        cells = (
-            samples[name].bin.encode("hex") if samples[name].dtype == pl.Binary else samples[name]
-        )
+        cells = samples[name]
+        cells = cells.bin.encode("hex") if cells.dtype == pl.Binary else cells
         cells = cells.cast(pl.String).fill_null("")
         distinct = cells.unique()
         digests = b"".join([hashlib.sha256(cell.encode()).digest()[:8] for cell in distinct])

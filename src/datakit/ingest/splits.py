@@ -1,14 +1,21 @@
 """Splits that a dataset declares, and the choice among several ways in which it is divided."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import polars as pl
 
-from datakit.ingest.paths.names import split_names, split_of, without_split, without_suffix, words
+from datakit.ingest.paths.names import (
+    grouped,
+    split_names,
+    split_of,
+    without_split,
+    without_suffix,
+    words,
+)
+from datakit.ingest.samples import with_split_column
 from datakit.ingest.tables.fields import is_export
 from datakit.manifest.ids import GROUP_KEYS
 from datakit.runtime.text import listed
@@ -16,8 +23,6 @@ from datakit.runtime.text import listed
 # How YAML writes nothing, where its values are read as text.
 YAML_NULLS = ("", "~", "null", "Null", "NULL")
 _DECLARED = "\0declared"
-
-Scheme = tuple[str, ...]
 
 _SHARD = re.compile(r"([-_](part[-_]?)?\d{4,5}([-_].*)?|/(part[-_]?)?\d+)$")
 
@@ -32,16 +37,13 @@ class DeclaredSplits:
             is not declared keeps that split.
     """
 
-    files: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    files: Mapping[str, Sequence[str]] = field(default_factory=dict)
     is_complete: bool = False
 
     @classmethod
     def of(cls, listed: Iterable[tuple[str, str]], *, is_complete: bool) -> "DeclaredSplits":
         """Build from pairs of a file and a split."""
-        files: dict[str, tuple[str, ...]] = {}
-        for name, split in dict.fromkeys(listed):
-            files[name] = (*files.get(name, ()), split)
-        return cls(files, is_complete)
+        return cls(grouped(dict.fromkeys(listed)), is_complete)
 
     @cached_property
     def names(self) -> set[str]:
@@ -61,8 +63,7 @@ class DeclaredSplits:
         listed = {p: [*{usual[s]: 0 for s in self.files[p]}] for p in paths if p in self.files}
         if not listed:
             return samples
-        if "split" not in samples:
-            samples = samples.with_columns(split=pl.lit(None, pl.String))
+        samples = with_split_column(samples)
         schema = {"path": pl.String(), _DECLARED: pl.List(pl.String)}
         table = pl.DataFrame({"path": [*listed], _DECLARED: [*listed.values()]}, schema)
         rows = samples.join(table, on="path", how="left", maintain_order="left")
@@ -96,7 +97,7 @@ class DeclaredSplits:
         return pl.concat([rows.with_columns(split=pl.lit(split)) for split in splits])
 
 
-def scheme_of(name: str) -> Scheme:
+def scheme_of(name: str) -> tuple[str, ...]:
     """Return the words that the files of one division of the data have in common.
 
     >>> scheme_of("fold1/train-00000-of-00002.parquet") == scheme_of("fold1/test.parquet")
@@ -110,11 +111,8 @@ def scheme_of(name: str) -> Scheme:
 
 def complete_schemes(splits: Mapping[str, set[str]]) -> list[list[str]]:
     """Group the files into divisions of the data, each with two splits or more."""
-    schemes: dict[Scheme, list[str]] = defaultdict(list)
-    for name, held in splits.items():
-        if held:
-            is_fold = len(held) == 1 and min(held).startswith("fold")
-            schemes[("folds",) if is_fold else scheme_of(name)].append(name)
+    folds = {n for n, held in splits.items() if len(held) == 1 and min(held).startswith("fold")}
+    schemes = grouped((("folds",) if n in folds else scheme_of(n), n) for n in splits if splits[n])
     # `trainval.txt` beside `train.txt` and `val.txt` is their sum, not a split that overlaps.
     parts = [[n for n in names if not _is_sum(n, names, splits)] for names in schemes.values()]
     return [names for names in parts if len(set().union(*(splits[n] for n in names))) > 1]
@@ -164,6 +162,12 @@ def as_folds(ways: Sequence[pl.DataFrame]) -> list[dict[str, str]] | None:
             names = [{held: f"fold{number}"} for number in range(len(rounds))]
             return [names[0] | {split: split for split in fixed}, *names[1:]]
     return None
+
+
+def renamed(rows: pl.DataFrame, names: Mapping[str, str]) -> pl.DataFrame:
+    """Keep the rows of the splits that `as_folds` names, under those names."""
+    rows = rows.with_columns(pl.col("split").replace_strict(names, default=None))
+    return rows.drop_nulls("split")
 
 
 def first_way(ways: Sequence[pl.DataFrame]) -> int:

@@ -49,10 +49,7 @@ def load_split(
         CheckFailed: The frozen version was altered.
         InputError: It has no split or no such fold, or a media file is missing or changed.
     """
-    manifest = _select_rows(
-        splits.open_manifest(path, media=as_path(media) if media else None), test_fold=test_fold
-    )
-    return as_datasets(manifest)
+    return as_datasets(_open_rows(path, media, test_fold))
 
 
 def torch_dataset(
@@ -86,13 +83,12 @@ def torch_dataset(
     require_extra("torch", extra="torch", needed_by="torch_dataset")
     from datakit.publish.torch_images import SplitImages, SplitMasks
 
-    manifest = _select_rows(
-        splits.open_manifest(path, media=as_path(media) if media else None), test_fold=test_fold
-    )
+    manifest = _open_rows(path, media, test_fold)
     return (SplitMasks if masks else SplitImages)(manifest, split, transform=transform)
 
 
-def _select_rows(manifest: Manifest, *, test_fold: str | None) -> Manifest:
+def _open_rows(path: Path | str, media: Path | str | None, test_fold: str | None) -> Manifest:
+    manifest = splits.open_manifest(path, media=as_path(media) if media else None)
     samples = manifest.usable().samples.drop_nulls("split")
     names = ordered_splits(samples["split"])
     if not names:

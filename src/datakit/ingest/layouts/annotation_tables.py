@@ -1,7 +1,6 @@
 """Annotation tables: one row for each sample, with or without the videos that they name."""
 
 import re
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -19,12 +18,7 @@ from datakit.ingest.media_files import (
 from datakit.ingest.overview import show_overview
 from datakit.ingest.paths.companions import attach_companions, find_companions
 from datakit.ingest.paths.matching import FileIndex, Mention, file_columns, named_files
-from datakit.ingest.paths.names import (
-    folder_of,
-    split_in_path,
-    stem_of,
-    suffix_of,
-)
+from datakit.ingest.paths.names import folder_of, grouped, split_in_path, stem_of, suffix_of
 from datakit.ingest.paths.patterns import (
     folder_fields,
     with_given_splits,
@@ -158,10 +152,8 @@ def _only_divides(inventory: Inventory, sheet: Sheet, others: Sequence[Sheet]) -
 
 
 def _recognise(inventory: Inventory, sheet: Sheet) -> AnnotationTable:
-    preset = next(
-        (p for p in presets_of(TablePreset, inventory.settings.preset) if _fits(p, sheet.table)),
-        None,
-    )
+    presets = presets_of(TablePreset, inventory.settings.preset)
+    preset = next((preset for preset in presets if _fits(preset, sheet.table)), None)
     has_file_as_header = any(re.search(_MEDIA_FILE, name) for name in sheet.table.columns)
     if (preset and preset.first_cell) or (has_file_as_header and not sheet.is_list):
         sheet = without_header(inventory, sheet)
@@ -182,13 +174,8 @@ def _fits(preset: TablePreset, table: pl.DataFrame) -> bool:
         if table.width != len(preset.columns) or not re.match(preset.first_cell, table.columns[0]):
             return False
         return bool(table.to_series().cast(pl.String).str.contains(preset.first_cell).all())
-    headers, wanted = (
-        list(map(plain_header, table.columns)),
-        list(map(plain_header, preset.headers)),
-    )
-    if preset.headers_lead and headers[: len(wanted)] != wanted:
-        return False
-    return set(wanted) <= set(headers)
+    headers, wanted = ([*map(plain_header, each)] for each in (table.columns, preset.headers))
+    return headers[: len(wanted)] == wanted if preset.headers_lead else {*wanted} <= {*headers}
 
 
 def _read_tables(inventory: Inventory, tables: Sequence[AnnotationTable]) -> Reading:
@@ -242,13 +229,10 @@ def _as_folds(
     inventory: Inventory, schemes: Sequence[Sequence[AnnotationTable]]
 ) -> dict[str, AnnotationTable]:
     """Return the held-out table of each round as a fold, if the tables are a cross-validation."""
-    keys = {
-        t.sheet.name: t.headers.get("path") or t.headers.get("sample_id")
-        for s in schemes
-        for t in s
-    }
+    tables = [table for scheme in schemes for table in scheme]
+    keys = {t.sheet.name: t.headers.get("path") or t.headers.get("sample_id") for t in tables}
     # Held-out tables without the labels of the others cannot stand for them.
-    are_alike = len({frozenset(table.fields) for scheme in schemes for table in scheme}) == 1
+    are_alike = len({frozenset(table.fields) for table in tables}) == 1
     if inventory.as_typed or not (are_alike and all(keys.values())):
         return {}
 
@@ -294,9 +278,7 @@ def _one_scheme(inventory: Inventory, schemes: list[list[str]]) -> list[str]:
 
 def _one_family(inventory: Inventory, tables: Sequence[AnnotationTable]) -> list[str]:
     """Choose the tables with the same headers, except those contained in a larger one."""
-    families: dict[frozenset[str], list[AnnotationTable]] = defaultdict(list)
-    for table in tables:
-        families[frozenset(map(plain_header, table.sheet.table.columns))].append(table)
+    families = grouped((frozenset(map(plain_header, t.sheet.table.columns)), t) for t in tables)
     if len(families) > 1 and not all(table.sheet.split for table in tables):
         raise _ambiguous(inventory, [family[0].sheet.name for family in families.values()])
     largest = max(tables, key=lambda table: table.sheet.table.height)
@@ -322,9 +304,8 @@ def _ambiguous(inventory: Inventory, names: list[str]) -> InputError:
 
 def _with_whole_paths(tables: Sequence[AnnotationTable], index: FileIndex) -> list[AnnotationTable]:
     """Put the folder before each file name, where each folder has its own table."""
-    if len({folder_of(table.sheet.name) for table in tables}) < 2:
-        return list(tables)
-    placed = [_in_own_folder(table, index) for table in tables]
+    are_apart = len({folder_of(table.sheet.name) for table in tables}) > 1
+    placed = [_in_own_folder(table, index) for table in tables if are_apart]
     if sum(map(bool, placed)) < 2:
         return list(tables)
     return [new or old for new, old in zip(placed, tables, strict=True)]

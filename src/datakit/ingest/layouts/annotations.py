@@ -2,12 +2,11 @@
 
 import json
 import math
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from textwrap import shorten
-from typing import Any
+from typing import Any, TypeVar
 from xml.etree import ElementTree
 
 import numpy as np
@@ -25,7 +24,9 @@ from datakit.ingest.samples import overlay
 from datakit.manifest.labels import LabelMap, natural_order
 from datakit.tables.reading import read_json
 
-MALFORMED = (
+Record = TypeVar("Record")
+
+_MALFORMED = (
     *(AttributeError, LookupError, TypeError, ValueError, OverflowError, RecursionError),
     *(ElementTree.ParseError, pl.exceptions.PolarsError),
 )
@@ -75,11 +76,9 @@ class Annotations:
     def json_files(self, *marks: bytes) -> Iterator[tuple[str, Any]]:
         """Yield the name and value of each waiting JSON file that holds all of `marks`."""
         for name, data in self.files(".json", *marks):
-            try:
+            # A damaged one is reported when it is tried as a table.
+            with suppress(InputError):
                 yield name, read_json(data, name=name)
-            except InputError:
-                # It is reported when it is tried as a table.
-                continue
 
     def image_of(self, name: str) -> str | None:
         """Find the image that an annotation file is named after."""
@@ -89,23 +88,23 @@ class Annotations:
         return found[0] if len(found) == 1 else None
 
     def listed_in(
-        self, name: str, entries: Sequence[str], splits: Sequence[str | None] = ()
-    ) -> list[str | None]:
-        """Claim a file that lists images, and return the image that each of its entries means.
+        self, name: str, entries: Iterable[tuple[str, Record]], splits: Sequence[str | None] = ()
+    ) -> list[tuple[str, Record]]:
+        """Claim a file of image names and their records. Return those whose image is here.
 
-        They join the split that `splits` or the file's name gives them. An absent one is None.
+        They join the split that `splits` or the file's name gives them.
         """
-        inventory = self.inventory
+        inventory, entries = self.inventory, list(entries)
         named = inventory.given_splits.get(name) or split_of(stem_of(name))
         splits = [split or named for split in splits or [None] * len(entries)]
         mentions = [
             Mention(entry, split_of(split or "") or split_in_path(name))
-            for entry, split in zip(entries, splits, strict=True)
+            for (entry, _), split in zip(entries, splits, strict=True)
         ]
         paths = named_files(inventory, self.index, mentions, table=name)
         inventory.take_table(name)
         self._splits |= {(p, s): None for p, s in zip(paths, splits, strict=True) if p and s}
-        return paths
+        return [(path, record) for path, (_, record) in zip(paths, entries, strict=True) if path]
 
     @contextmanager
     def reading(self, name: str, format: str) -> Iterator[None]:
@@ -113,7 +112,7 @@ class Annotations:
         try:
             with np.errstate(all="ignore"):
                 yield
-        except MALFORMED as error:
+        except _MALFORMED as error:
             raise InputError(
                 f"It is not valid {format}: {_in_words(error)}.",
                 remedy="Export it again, or leave it out with --exclude.",
@@ -126,7 +125,7 @@ class Annotations:
         try:
             with np.errstate(all="ignore"):
                 yield
-        except (*MALFORMED, InputError) as error:
+        except (*_MALFORMED, InputError) as error:
             cause = error.cause if isinstance(error, InputError) else _in_words(error)
             self.inventory.skip([name], f"not a {format} annotation: {cause}", damaged=True)
 
@@ -228,11 +227,3 @@ def mask(
     runs = {"counts": np.diff(edges).tolist(), "size": [height, width]}
     place = (left, top, *inside.shape[::-1])
     return box(label, place, segmentation=runs, area=int(inside.sum()), **extra)
-
-
-def grouped(pairs: Iterable[tuple[Any, Any]]) -> Mapping[Any, list[Any]]:
-    """Gather the values of each key."""
-    groups = defaultdict(list)
-    for key, value in pairs:
-        groups[key].append(value)
-    return groups

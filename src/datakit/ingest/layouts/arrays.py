@@ -8,7 +8,6 @@ from datakit.errors import InputError
 from datakit.ingest.inventory import Inventory
 from datakit.ingest.paths.names import folder_of, name_of, without_suffix, words
 from datakit.ingest.record import is_document
-from datakit.ingest.tables.lists import read_names
 from datakit.media.array_files import (
     CIFAR,
     HDF5,
@@ -71,9 +70,8 @@ def with_array_labels(inventory: Inventory, name: str, rows: pl.DataFrame) -> pl
     ]
     for other in sorted(partners, key=lambda other: array_format(other) != array_format(name)):
         with naming_damage(inventory.where(other)):
-            if (
-                array := label_array(open_array_file(inventory.store.member(other), other))
-            ) is None:
+            array = label_array(open_array_file(inventory.store.member(other), other))
+            if array is None:
                 continue
             if (count := array.shape[0]) != rows.height:
                 raise InputError(
@@ -100,9 +98,8 @@ def declared_classes(inventory: Inventory, name: str) -> Sequence[str]:
         return ()
     with naming_damage(inventory.where(meta)):
         arrays = open_cifar(store.member(meta), meta)
-    if meta not in inventory.tables:
-        inventory.take_table(meta)
-    return class_names(arrays) if arrays else read_names(inventory, meta)
+    inventory.take_table(meta)
+    return class_names(arrays) if arrays else inventory.read_lines(meta)
 
 
 def with_class_names(rows: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:

@@ -12,12 +12,11 @@ from typing import Any
 
 import polars as pl
 
-from datakit.errors import InputError
 from datakit.ingest.inventory import Inventory
-from datakit.ingest.layouts.annotations import MALFORMED, Annotations
+from datakit.ingest.layouts.annotations import Annotations
 from datakit.ingest.layouts.base import Labels, Layout
 from datakit.ingest.objects import Object, fit_to_images, objects_frame
-from datakit.ingest.paths.matching import FileIndex, Mention, named_files
+from datakit.ingest.paths.matching import Mention, named_files
 from datakit.ingest.paths.names import name_of, split_in_path, split_of, stem_of
 from datakit.ingest.record import ObjectClasses
 from datakit.ingest.samples import overlay, stacked
@@ -54,15 +53,8 @@ def _read_labels(inventory: Inventory, images: Sequence[str]) -> Labels | None:
         if not _IMAGE_LIST.search(data := inventory.store.read(name)):
             continue
         document = read_json(data, name=inventory.where(name))
-        try:
-            frame = _read_file(inventory, name, document, found.index, gathered)
-        except MALFORMED as error:
-            raise InputError(
-                f"It is not valid COCO: {type(error).__name__} at {error}.",
-                remedy="Each image needs id and file_name, and each annotation the id of a"
-                " listed image and category.",
-                file=inventory.where(name),
-            ) from error
+        with found.reading(name, "COCO"):
+            frame = _read_file(found, name, document, gathered)
         annotated = set(frame.select("path", "split").iter_rows())
         if annotated and annotated <= seen:
             inventory.skip(
@@ -72,9 +64,8 @@ def _read_labels(inventory: Inventory, images: Sequence[str]) -> Labels | None:
         seen |= annotated
         inventory.take_table(name)
         frames.append(frame)
-        if unread := sorted(
-            document.keys() - {"images", "annotations", "categories", "info", *_REFERRED}
-        ):
+        kept = {"images", "annotations", "categories", "info", *_REFERRED}
+        if unread := sorted(document.keys() - kept):
             inventory.notes.append(f"Of {name}, these keys are not kept: {listed(unread)}.")
     if not frames:
         return None
@@ -119,9 +110,8 @@ def _image_columns(
     for key in keys:
         name = fields.get(key, key)
         # A sample's id comes from its path, whatever `uuid` an image has.
-        is_taken = name in (*FIXED_COLUMNS, *BOX, "objects", "companions") or plain_header(
-            name
-        ) in plain_headers("id")
+        is_id = plain_header(name) in plain_headers("id")
+        is_taken = is_id or name in (*FIXED_COLUMNS, *BOX, "objects", "companions")
         name = f"table_{name}" if is_taken and key not in fields else name
         while name in names.values():
             name = f"table_{name}"
@@ -152,15 +142,9 @@ def _merge_shared(document: Any, shared: dict[str, Any]) -> None:
                 row[reference] = new_ids[old]
 
 
-def _read_file(
-    inventory: Inventory,
-    name: str,
-    document: Any,
-    index: FileIndex,
-    gathered: _Gathered,
-) -> pl.DataFrame:
+def _read_file(found: Annotations, name: str, document: Any, gathered: _Gathered) -> pl.DataFrame:
     _merge_shared(document, gathered.shared)
-    categories = gathered.categories
+    inventory, categories = found.inventory, gathered.categories
     # As text, because tools write an id as a number in one list and as a string in another.
     classes = {str(entry["id"]): _register(entry, categories) for entry in document["categories"]}
     by_image: dict[str, list[Object]] = defaultdict(list)
@@ -180,7 +164,7 @@ def _read_file(
     # `instances_train2017.json` describes the folder `train2017`.
     clues = split or split_in_path(name), (stem.partition("_")[2],)
     mentions = [Mention(image["file_name"], *clues) for image in document["images"]]
-    paths = named_files(inventory, index, mentions, table=name)
+    paths = named_files(inventory, found.index, mentions, table=name)
     objects: dict[str, list[Object]] = defaultdict(list)
     for path, image in zip(paths, document["images"], strict=True):
         if path is not None:

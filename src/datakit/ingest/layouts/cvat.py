@@ -13,7 +13,7 @@ from datakit.ingest.layouts.annotations import Annotations
 from datakit.ingest.layouts.base import Labels, Layout
 from datakit.ingest.objects import Object, Size
 from datakit.ingest.paths.matching import Mention
-from datakit.ingest.paths.names import folder_of, split_names, split_of
+from datakit.ingest.paths.names import folder_of, grouped, split_names, split_of
 
 _CUBOID = [f"{axis}{at}{face}" for face in "12" for at in ("tl", "bl", "tr", "br") for axis in "xy"]
 _MAX_MASK_PIXELS = 2**28
@@ -38,14 +38,13 @@ def _read_images(found: Annotations, name: str, images: Sequence[Element]) -> No
     subsets = {image.get("subset", "") for image in images} - {""}
     # A task outside any project is in the subset `default`, which divides nothing.
     splits = split_names(subsets) if any(map(split_of, subsets)) else {}
-    entries = [_entry(found, image.attrib["name"], image) for image in images]
-    paths = found.listed_in(name, entries, [splits.get(i.get("subset", "")) for i in images])
-    for path, image in zip(paths, images, strict=True):
-        if path is not None:
-            size = found.sizes[path] = float(image.get("width", 0)), float(image.get("height", 0))
-            shapes = (shape for shape in image if shape.tag != "tag")
-            found.objects[path] = [_object(shape, shape.attrib["label"], size) for shape in shapes]
-            found.tags[path] = [tag.attrib["label"].strip() for tag in image.findall("tag")]
+    entries = ((_entry(found, image.attrib["name"], image), image) for image in images)
+    own = [splits.get(image.get("subset", "")) for image in images]
+    for path, image in found.listed_in(name, entries, own):
+        size = found.sizes[path] = float(image.get("width", 0)), float(image.get("height", 0))
+        shapes = (shape for shape in image if shape.tag != "tag")
+        found.objects[path] = [_object(shape, shape.attrib["label"], size) for shape in shapes]
+        found.tags[path] = [tag.attrib["label"].strip() for tag in image.findall("tag")]
 
 
 def _entry(found: Annotations, image: str, owner: Element) -> str:
@@ -57,7 +56,7 @@ def _entry(found: Annotations, image: str, owner: Element) -> str:
 
 def _read_tracks(found: Annotations, name: str, tracks: Sequence[Element]) -> bool:
     """Read a video's tracks, if its frames were exported as images."""
-    frames = annotations.grouped(
+    frames = grouped(
         (_entry(found, f"frame_{int(shape.attrib['frame']):06d}", track), (track, shape))
         for track in tracks
         for shape in track
@@ -65,12 +64,11 @@ def _read_tracks(found: Annotations, name: str, tracks: Sequence[Element]) -> bo
     )
     if not any(found.index.find(list(map(Mention, frames)), near=folder_of(name))):
         return False
-    for path, shapes in zip(found.listed_in(name, list(frames)), frames.values(), strict=True):
-        if path is not None:
-            found.objects[path] = [
-                _object(shape, track.attrib["label"], None, track_id=track.get("id"))
-                for track, shape in shapes
-            ]
+    for path, shapes in found.listed_in(name, frames.items()):
+        found.objects[path] = [
+            _object(shape, track.attrib["label"], None, track_id=track.get("id"))
+            for track, shape in shapes
+        ]
     return True
 
 

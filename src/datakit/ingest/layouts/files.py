@@ -31,11 +31,7 @@ from datakit.ingest.paths.patterns import (
 from datakit.ingest.published import settle_splits
 from datakit.ingest.samples import has_label, overlay
 from datakit.ingest.tables.joining import join_tables
-from datakit.ingest.tables.lists import read_names
-from datakit.ingest.tables.side_tables import (
-    SideTable,
-    find_side_tables,
-)
+from datakit.ingest.tables.side_tables import SideTable, find_side_tables
 from datakit.manifest.labels import LabelMap
 from datakit.manifest.schema import has_masks
 from datakit.media.kinds import is_video, scan_formats
@@ -174,7 +170,7 @@ def _listed_classes(inventory: Inventory, samples: pl.DataFrame) -> LabelMap:
     name = "classes.txt"
     if name in inventory.store and has_label(samples).any():
         with suppress(InputError, ValidationError):
-            listed = LabelMap(names=read_names(inventory, name))
+            listed = LabelMap(names=inventory.read_lines(name))
             listed.apply(samples)
             inventory.take_table(name)
             return listed

@@ -22,11 +22,10 @@ def _read_create_ml(inventory: Inventory, images: Sequence[str]) -> Labels | Non
         if records[0].keys().isdisjoint(("image", "imagefilename")):
             continue
         with found.reading(name, "Create ML"):
-            entries = [record.get("image") or record["imagefilename"] for record in records]
-            for path, record in zip(found.listed_in(name, entries), records, strict=True):
-                if path is not None:
-                    boxes = record.get("annotations") or record.get("annotation") or ()
-                    found.objects[path] = list(map(_centred_box, boxes))
+            entries = ((each.get("image") or each["imagefilename"], each) for each in records)
+            for path, record in found.listed_in(name, entries):
+                boxes = record.get("annotations") or record.get("annotation") or ()
+                found.objects[path] = list(map(_centred_box, boxes))
     return found.labels()
 
 
@@ -45,10 +44,8 @@ def _read_fiftyone(inventory: Inventory, images: Sequence[str]) -> Labels | None
         with found.reading(name, "FiftyOne JSON"):
             classes = document.get("classes") or []
             found.names += map(str, classes)
-            for path, target in zip(
-                found.listed_in(name, [*targets]), targets.values(), strict=True
-            ):
-                if path is not None and target is not None:
+            for path, target in found.listed_in(name, targets.items()):
+                if target is not None:
                     _add_targets(found, path, target, classes)
     return found.labels(are_fractions=True)
 
@@ -71,17 +68,13 @@ def _read_via(inventory: Inventory, images: Sequence[str]) -> Labels | None:
     found = Annotations(inventory, images)
     for name, document in found.json_files(b'"filename"', b'"shape_attributes"'):
         with found.reading(name, "VGG Image Annotator JSON"):
-            is_mapping = isinstance(document, dict)
-            records = (
-                [*document.get("_via_img_metadata", document).values()] if is_mapping else document
-            )
-            paths = found.listed_in(name, [record["filename"] for record in records])
-            for path, record in zip(paths, records, strict=True):
-                if path is not None:
-                    # The first version numbers the regions in a mapping.
-                    regions = record["regions"]
-                    regions = regions.values() if isinstance(regions, dict) else regions
-                    found.objects[path] = [_region(r) for r in regions if r["shape_attributes"]]
+            is_map = isinstance(document, dict)
+            records = document.get("_via_img_metadata", document).values() if is_map else document
+            for path, record in found.listed_in(name, ((r["filename"], r) for r in records)):
+                # The first version numbers the regions in a mapping.
+                regions = record["regions"]
+                regions = regions.values() if isinstance(regions, dict) else regions
+                found.objects[path] = [_region(r) for r in regions if r["shape_attributes"]]
     return found.labels()
 
 

@@ -14,7 +14,7 @@ from datakit.ingest.layouts.annotations import Annotations
 from datakit.ingest.layouts.base import Labels, Layout
 from datakit.ingest.objects import Object, Size
 from datakit.ingest.paths.matching import Mention
-from datakit.ingest.paths.names import folder_of
+from datakit.ingest.paths.names import folder_of, grouped
 from datakit.media.decoding import decode_image
 from datakit.tables.reading import read_json
 
@@ -55,7 +55,7 @@ def _objects(shapes: Sequence[Mapping[str, Any]], size: Size | None) -> list[Obj
         return (shape["label"], shape["group_id"]) if is_part else position
 
     drawn = ((instance(at, shape), shape) for at, shape in enumerate(shapes) if shape["points"])
-    return [_object(parts, size) for parts in annotations.grouped(drawn).values()]
+    return [_object(parts, size) for parts in grouped(drawn).values()]
 
 
 def _kind(shape: Mapping[str, Any]) -> str:

@@ -22,7 +22,7 @@ from datakit.ingest.paths.names import (
 )
 from datakit.ingest.paths.patterns import with_given_splits, with_row_pattern
 from datakit.ingest.presets import PixelPreset, presets_of
-from datakit.ingest.samples import has_label, stacked
+from datakit.ingest.samples import has_label, stacked, with_split_column
 from datakit.ingest.splits import complete_schemes
 from datakit.ingest.tables.fields import MEASURED, choose_headers, is_export, to_fields
 from datakit.manifest.labels import LabelMap
@@ -142,8 +142,8 @@ def _read_table(
     frame = arrays.with_class_names(frame, classes)
     if name not in inventory.given_splits:
         frame = inventory.declared.assign_table(name, frame)
-    own = pl.col("split") if "split" in frame else pl.lit(None, pl.String)
-    frame = frame.with_columns(split=own.fill_null(pl.lit(split, pl.String)))
+    named = pl.col("split").fill_null(pl.lit(split, pl.String))
+    frame = with_split_column(frame).with_columns(named)
     frame = with_given_splits(inventory, frame)
     inventory.lose(frame.drop_nulls("problem"))
     return inventory.keep_readable(frame), rows.class_names.get(label_header, classes)

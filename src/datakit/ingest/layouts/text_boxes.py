@@ -12,9 +12,8 @@ from datakit.ingest.layouts import annotations
 from datakit.ingest.layouts.annotations import Annotations
 from datakit.ingest.layouts.base import Labels, Layout
 from datakit.ingest.objects import Object
-from datakit.ingest.paths.names import folder_of, name_of, stem_of
+from datakit.ingest.paths.names import folder_of, grouped, name_of, stem_of
 from datakit.ingest.samples import overlay
-from datakit.ingest.tables.lists import read_names
 
 _MOT_CLASSES: tuple[str, ...] = (
     *("pedestrian", "person on vehicle", "car", "bicycle", "motorbike", "non motorized vehicle"),
@@ -24,19 +23,7 @@ _MOT_CLASSES: tuple[str, ...] = (
 # MOT17 ships each video three times, once for each detector.
 _DETECTOR = re.compile(r"-(DPM|FRCNN|SDP)$")
 _KITTI_LINE = re.compile(rb"(\xef\xbb\xbf)?\s*[^\W\d]\S*( +-?[\d.]+){14,15}[ \r]*(\n|$)")
-_KITTI_REST = (
-    "truncated",
-    "occluded",
-    "alpha",
-    "h",
-    "w",
-    "l",
-    "x",
-    "y",
-    "z",
-    "rotation_y",
-    "score",
-)
+_KITTI_REST = ("truncated", "occluded", "alpha", *"hwlxyz", "rotation_y", "score")
 _CORNER_BOXES = re.compile(r"(?P<path>.+?\.[A-Za-z]\w{2,3})(?P<boxes>(\s+(-?[\d.]+,){4}\d+)*)")
 _CORNER_BOX = re.compile(rb"\.[A-Za-z]\w{2,3} (-?[\d.]+,){4}\d+(\s|$)")
 
@@ -46,7 +33,7 @@ def _read_mot(inventory: Inventory, images: Sequence[str]) -> Labels | None:
     marks = inventory.others(lambda name: f"/{name}".endswith(("/seqinfo.ini", "/gt/gt.txt")))
     roots = {folder_of(name.removesuffix("/gt.txt")) for name in marks}
     frames = (path for path in images if roots and stem_of(path).isdecimal())
-    sequences = annotations.grouped((folder_of(folder_of(path)), path) for path in frames)
+    sequences = grouped((folder_of(folder_of(path)), path) for path in frames)
     found, recordings = Annotations(inventory, images), dict[str, str | None]()
     for root in sorted(roots & sequences.keys()):
         video = _DETECTOR.sub("", name_of(inventory.wrapper + root)) or None
@@ -71,12 +58,12 @@ def _read_tracks(found: Annotations, name: str, frames: Sequence[str]) -> None:
     """Read lines of frame, track, x, y, width, height, whether it counts, class and visibility."""
     inventory, classes = found.inventory, _MOT_CLASSES
     for listing in inventory.others(f"{folder_of(name)}/labels.txt".__eq__):
-        found.names += (classes := read_names(inventory, listing))
+        found.names += (classes := inventory.read_lines(listing))
         inventory.take_table(listing)
     paths = {int(stem_of(path)): path for path in frames}
     found.objects |= {path: [] for path in frames}
     missing = set()
-    for line in read_names(inventory, name):
+    for line in inventory.read_lines(name):
         frame, track, *cells = map(float, line.replace(",", " ").split())
         if int(frame) not in paths:
             missing.add(int(frame))
@@ -97,14 +84,14 @@ def _read_tracks(found: Annotations, name: str, frames: Sequence[str]) -> None:
 
 def _read_kitti(inventory: Inventory, images: Sequence[str]) -> Labels | None:
     found = Annotations(inventory, images)
-    folders = annotations.grouped((folder_of(n), n) for n in inventory.waiting_with(".txt"))
+    folders = grouped((folder_of(n), n) for n in inventory.waiting_with(".txt"))
     for names in folders.values():
         if not any(_KITTI_LINE.match(inventory.store.read(name)) for name in names[:5]):
             continue
         for name in names:
             if path := found.image_of(name):
                 with found.reading_one(name, "KITTI"):
-                    found.objects[path] = list(map(_kitti_object, read_names(inventory, name)))
+                    found.objects[path] = list(map(_kitti_object, inventory.read_lines(name)))
                     inventory.take_label_file(name)
     return found.labels()
 
@@ -123,26 +110,23 @@ def _read_box_lists(inventory: Inventory, images: Sequence[str]) -> Labels | Non
     for name, data in found.files(".txt", b","):
         if not _CORNER_BOX.search(data):
             continue
-        lines = [_CORNER_BOXES.fullmatch(line) for line in read_names(inventory, name)]
+        lines = [_CORNER_BOXES.fullmatch(line) for line in inventory.read_lines(name)]
         if not all(lines):
             continue
         classes = _classes_beside(inventory, name)
         found.names += classes
-        rows = [(line["path"], line["boxes"].split()) for line in lines if line]
-        paths = found.listed_in(name, [path for path, _ in rows])
+        rows = ((line["path"], line["boxes"].split()) for line in lines if line)
         with found.reading(name, "Keras YOLO text"):
-            for path, (_, boxes) in zip(paths, rows, strict=True):
-                if path is not None:
-                    found.objects[path] = [_corner_box(text, classes) for text in boxes]
+            for path, boxes in found.listed_in(name, rows):
+                found.objects[path] = [_corner_box(text, classes) for text in boxes]
     return found.labels()
 
 
 def _classes_beside(inventory: Inventory, name: str) -> tuple[str, ...]:
     for listing in (posixpath.join(folder_of(name), n) for n in ("_classes.txt", "classes.txt")):
         if listing in inventory.store:
-            if listing not in inventory.tables:
-                inventory.take_table(listing)
-            return read_names(inventory, listing)
+            inventory.take_table(listing)
+            return inventory.read_lines(listing)
     return ()
 
 

@@ -15,7 +15,6 @@ from datakit.ingest.objects import Object
 from datakit.ingest.paths.matching import FileIndex, Mention, named_files
 from datakit.ingest.paths.names import folder_of, name_of
 from datakit.ingest.splits import DeclaredSplits
-from datakit.ingest.tables.lists import read_names
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 # What labelling tools write for every object, and which says nothing.
@@ -85,7 +84,7 @@ def _read_image_sets(inventory: Inventory, images: Sequence[str]) -> DeclaredSpl
     for name in inventory.others(lambda name: name in lists and name not in chosen):
         if not (named := _CLASS_LIST.fullmatch(name_of(name))):
             continue
-        rows = [_MEMBERSHIP.fullmatch(line) for line in read_names(inventory, name)]
+        rows = [_MEMBERSHIP.fullmatch(line) for line in inventory.read_lines(name)]
         if all(rows):
             inventory.take_label_file(name)
             if f"{folder_of(name)}/{named[1]}.txt" not in lists:

@@ -7,7 +7,6 @@ import polars as pl
 from datakit.ingest.inventory import Inventory
 from datakit.ingest.layouts.base import Labels, Layout
 from datakit.ingest.paths.names import without_suffix
-from datakit.tables.reading import read_text
 
 
 def _read_labels(inventory: Inventory, files: Sequence[str]) -> Labels | None:
@@ -15,11 +14,10 @@ def _read_labels(inventory: Inventory, files: Sequence[str]) -> Labels | None:
     labels = {}
     for path in files if class_files else ():
         if name := class_files.pop(without_suffix(path), None):
-            labels[path] = read_text(inventory.store.read(name), name=inventory.where(name))
+            labels[path] = inventory.read_text(name)
             inventory.take_label_file(name)
-    return (
-        Labels(pl.DataFrame({"path": [*labels], "label": [*labels.values()]})) if labels else None
-    )
+    rows = pl.DataFrame({"path": [*labels], "label": [*labels.values()]})
+    return Labels(rows) if labels else None
 
 
 LAYOUT = Layout(name="WebDataset", labels=_read_labels)

@@ -23,7 +23,6 @@ from datakit.ingest.paths.matching import FileIndex, Mention, named_files
 from datakit.ingest.paths.names import folder_of, name_of, suffix_of, without_suffix
 from datakit.ingest.record import ObjectClasses
 from datakit.ingest.splits import YAML_NULLS, DeclaredSplits
-from datakit.ingest.tables.lists import read_names
 from datakit.runtime.parsing import parse_yaml
 from datakit.runtime.settings import describe_invalid
 from datakit.runtime.text import listed
@@ -71,14 +70,12 @@ def _find_data_yamls(inventory: Inventory, *keys: re.Pattern[str]) -> list[DataY
     found = []
     followed = [name for name in inventory.tables if name.lower().endswith(_YAML)]
     for name in (*followed, *sorted(inventory.waiting_with(*_YAML), key=preference)):
-        text, where = "", inventory.where(name)
+        text = ""
         with suppress(InputError):
-            text = read_text(inventory.store.read(name), name=where)
-        values = (
-            parse_yaml(text, file=where, as_text=True)
-            if all(key.search(text) for key in keys)
-            else None
-        )
+            text = inventory.read_text(name)
+        if not all(key.search(text) for key in keys):
+            continue
+        values = parse_yaml(text, file=inventory.where(name), as_text=True)
         if isinstance(values, dict) and values.keys() & {"names", "nc"}:
             found.append(DataYaml(name, text, values))
     return found
@@ -136,9 +133,8 @@ def _locate(
     names = inventory.store.names
     for place in _readings(config, entry, [other for _, other in entries]):
         at = bisect_left(names, f"{place}/")
-        if place == "." or place in inventory.store:
-            return place
-        if at < len(names) and names[at].startswith(f"{place}/"):
+        is_folder = at < len(names) and names[at].startswith(f"{place}/")
+        if is_folder or place == "." or place in inventory.store:
             return place
     return None
 
@@ -169,8 +165,8 @@ def _images_at(inventory: Inventory, place: str, images: Sequence[str]) -> list[
     if place not in inventory.store:
         folder = "" if place == "." else f"{place}/"
         return [name for name in images if name.startswith(folder) and suffix_of(name) in _SUFFIXES]
-    lines = [line for line in read_names(inventory, place) if suffix_of(line) in _SUFFIXES]
-    if place not in inventory.tables and place not in inventory.given_splits:
+    lines = [line for line in inventory.read_lines(place) if suffix_of(line) in _SUFFIXES]
+    if place not in inventory.given_splits:
         inventory.take_table(place)
     found = named_files(inventory, FileIndex(images), list(map(Mention, lines)), table=place)
     return list(filter(None, found))
@@ -262,11 +258,10 @@ def _named(entry: Object, classes: ObjectClasses, file: str) -> Object:
 def _declared_classes(inventory: Inventory) -> ObjectClasses | None:
     for config in _find_data_yamls(inventory, _CLASSES_KEY):
         if classes := _from_yaml(inventory, config):
-            for name in inventory.others(config.name.__eq__):
-                inventory.take_table(name)
+            inventory.take_table(config.name)
             return classes
     lists = inventory.others(lambda name: name_of(name).lower() in _NAME_LISTS)
-    declared = {name: read_names(inventory, name) for name in lists}
+    declared = {name: inventory.read_lines(name) for name in lists}
     if len(set(declared.values())) > 1:
         raise InputError(
             f"Its lists of class names differ: {', '.join(lists)}.",

@@ -13,6 +13,7 @@ from datakit.ingest.paths.mask_rules import pair_by_content
 from datakit.ingest.paths.names import (
     COMPANION_WORDS,
     folder_of,
+    grouped,
     is_container,
     name_of,
     split_of,
@@ -60,10 +61,7 @@ def find_companions(inventory: Inventory, files: Sequence[str]) -> dict[str, str
 def _named_companions(inventory: Inventory, files: Sequence[str]) -> dict[str, str]:
     """Pair companions with their images, but not classes such as `Coupe GT` with `Coupe`."""
     pairs = pair_companions(files)
-    by_name: dict[str, list[tuple[str, str]]] = defaultdict(list)
-    for companion, image in pairs.items():
-        if image and (folder := _own_folder(companion, image)):
-            by_name[name_of(folder)].append((companion, image))
+    by_name = grouped((name_of(own), pair) for pair in pairs.items() if (own := _own_folder(*pair)))
     paired = {folder for pair in pairs.items() for name in pair for folder in _folders(name)}
     unpaired: dict[str, int] = defaultdict(int)
     for folder in {f for name in (files if by_name else ()) for f in _folders(name)} - paired:

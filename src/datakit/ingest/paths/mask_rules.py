@@ -23,6 +23,7 @@ import polars as pl
 from datakit.ingest.paths.names import (
     COMPANION_WORDS,
     folder_of,
+    grouped,
     is_container,
     name_of,
     split_of,
@@ -133,10 +134,9 @@ class _Search:
 
     def look(self, name: str) -> "_Look | None":
         if name not in self._looks:
-            try:
+            self._looks[name] = None
+            with suppress(UnreadableMedia):
                 self._looks[name] = self._read(name)
-            except UnreadableMedia:
-                self._looks[name] = None
         return self._looks[name]
 
     def _read(self, name: str) -> "_Look":
@@ -173,18 +173,11 @@ class _Search:
 
     @cached_property
     def _holders(self) -> dict[str, list[str]]:
-        holders = defaultdict(list)
-        for name in self._files:
-            for token in _tokens(name):
-                holders[token].append(name)
-        return holders
+        return grouped((token, name) for name in self._files for token in _tokens(name))
 
     @cached_property
     def _by_stem(self) -> dict[str, list[str]]:
-        files = defaultdict(list)
-        for name in self._files:
-            files[without_suffix(name)].append(name)
-        return files
+        return grouped((without_suffix(name), name) for name in self._files)
 
     def rules(self, mask: str) -> Iterator[Rule]:
         """Suggest rules from the pictures of this mask's shape whose paths are most alike."""
@@ -251,7 +244,8 @@ class _Look:
     @classmethod
     def of(cls, mask: Mask) -> Self:
         pixels = mask.pixels
-        richness = cls.PICTURE if not mask.is_plausible else int(mask.is_soft)
+        richness = cls.SOFT_MASK if mask.is_soft else cls.MASK
+        richness = richness if mask.is_plausible else cls.PICTURE
         plane = pixels[(len(pixels) // 2,) * (pixels.ndim - 2)]
         rows, columns = (np.linspace(0, n - 1, _SKETCH_SIDE).astype(int) for n in plane.shape)
         small = plane[np.ix_(rows, columns)]

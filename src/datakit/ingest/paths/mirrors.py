@@ -16,6 +16,7 @@ from datakit.ingest.paths.folders import Place, read_folders
 from datakit.ingest.paths.names import (
     ILLUSTRATIONS,
     folder_of,
+    grouped,
     is_container,
     is_data_file,
     name_of,
@@ -25,7 +26,6 @@ from datakit.ingest.paths.names import (
     words,
 )
 from datakit.media.kinds import is_video, is_visual
-from datakit.tables.reading import read_text
 
 _MAX_DEPTH, _MANY_CLASSES = 3, 10
 _OUTPUT_FOLDER = re.compile(
@@ -34,12 +34,7 @@ _OUTPUT_FOLDER = re.compile(
 # Where Ultralytics writes its plots and predictions.
 _TRAINING_RUN = re.compile(r"(^|/)runs/((detect|segment|classify|pose|obb)/|(train|val)/exp\d*/)")
 _RENDERING_WORDS = {
-    "visualization",
-    "visualisation",
-    "visualizations",
-    "viz",
-    "overlay",
-    "overlays",
+    *("visualization", "visualisation", "visualizations", "viz", "overlay", "overlays")
 }
 _FOLD_WITH_SPLITS = re.compile(r"(?i)(?:^|/)(fold[ _-]?\d+)/(?:train|val|test)\w*/")
 
@@ -118,32 +113,31 @@ def _same_bytes(inventory: Inventory, first: str, second: str) -> bool:
 
 
 def _skip_tables(inventory: Inventory) -> None:
-    namesakes: dict[tuple[str, str | None], list[str]] = defaultdict(list)
-    for name in sorted(inventory.others(is_data_file), key=lambda n: (n.count("/"), n)):
-        if inventory.allows_table(name):
-            split = inventory.given_splits.get(name) or split_in_path(name)
-            namesakes[name_of(name).casefold().removesuffix(".gz"), split].append(name)
+    def title(name: str) -> tuple[str, str | None]:
+        split = inventory.given_splits.get(name) or split_in_path(name)
+        return name_of(name).casefold().removesuffix(".gz"), split
+
+    tables = sorted(inventory.others(is_data_file), key=lambda n: (n.count("/"), n))
+    namesakes = grouped((title(name), name) for name in tables if inventory.allows_table(name))
     for first, *others in namesakes.values():
         for name in others:
             # Equal tables in sibling folders each describe their own folder's files.
             is_nested = name.startswith(first.removesuffix(name_of(first)))
-            if (is_nested or not _has_media(inventory, name)) and _same_table(
-                inventory, name, first
-            ):
+            is_spare = is_nested or not _has_media(inventory, name)
+            if is_spare and _same_table(inventory, name, first):
                 inventory.skip([name], f"a second copy of {first}", harmless=True)
 
 
 def _has_media(inventory: Inventory, table: str) -> bool:
     folder = f"{folder_of(table)}/"
-    inside = inventory.waiting(lambda name: name.startswith(folder))
-    return any(is_visual(name) for name in inside)
+    return any(map(is_visual, inventory.waiting(lambda name: name.startswith(folder))))
 
 
 def _same_table(inventory: Inventory, first: str, second: str) -> bool:
     """Tell whether two tables are equal but for compression and line endings."""
     try:
         return _same_bytes(inventory, first, second) or (
-            read_text(inventory.store.read(first)) == read_text(inventory.store.read(second))
+            inventory.read_text(first) == inventory.read_text(second)
         )
     except InputError:
         return False

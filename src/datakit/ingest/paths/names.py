@@ -5,10 +5,14 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from functools import lru_cache
+from typing import TypeVar
 
 import polars as pl
 
 from datakit.tables.reading import is_table
+
+Key = TypeVar("Key")
+Value = TypeVar("Value")
 
 _SPLITS = {
     **dict.fromkeys(("train", "training", "trainval"), "train"),
@@ -197,3 +201,11 @@ def suffix_of(path: str) -> str:
 def without_suffix(path: str) -> str:
     path = path.removesuffix(".gz")
     return path[: len(path) - len(suffix_of(path))]
+
+
+def grouped(pairs: Iterable[tuple[Key, Value]]) -> dict[Key, list[Value]]:
+    """Gather the values of each key, such as the files of each folder."""
+    groups: dict[Key, list[Value]] = {}
+    for key, value in pairs:
+        groups.setdefault(key, []).append(value)
+    return groups

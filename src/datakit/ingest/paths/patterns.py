@@ -11,13 +11,7 @@ import polars as pl
 from datakit.errors import InputError
 from datakit.ingest.inventory import Inventory
 from datakit.ingest.paths.folders import read_folders
-from datakit.ingest.paths.names import (
-    folder_of,
-    is_container,
-    split_of,
-    stem_of,
-    without_suffix,
-)
+from datakit.ingest.paths.names import folder_of, is_container, split_of, stem_of, without_suffix
 from datakit.ingest.presets import PathPreset, derive, presets_of
 from datakit.ingest.samples import has_label, overlay
 from datakit.ingest.tables.fields import as_splits, check_field
@@ -212,11 +206,16 @@ def _with_moved_files(
     return fields.with_columns(label=labels.zip_with(is_moved, fields["label"]))
 
 
+def pattern_fields(inventory: Inventory, paths: pl.Series) -> pl.DataFrame:
+    fields = PathPattern(inventory.settings.pattern or "").read(paths, wrapper=inventory.wrapper)
+    return fields.with_columns(as_splits(fields["split"])) if "split" in fields else fields
+
+
 def with_pattern(inventory: Inventory, samples: pl.DataFrame, paths: pl.Series) -> pl.DataFrame:
     """Apply the user's pattern over all else. One with `{label}` also selects the files."""
     if (text := inventory.settings.pattern) is None:
         return samples
-    fields = PathPattern(text).read(paths, wrapper=inventory.wrapper)
+    fields = pattern_fields(inventory, paths)
     fits = fields.to_series().is_not_null()
     if not fits.any():
         raise InputError(
@@ -224,8 +223,6 @@ def with_pattern(inventory: Inventory, samples: pl.DataFrame, paths: pl.Series) 
             remedy="Write the pattern like those paths, with {} for text to skip.",
             file=inventory.store.path,
         )
-    if "split" in fields:
-        fields = fields.with_columns(as_splits(fields["split"]))
     samples = overlay(samples, fields, on=None)
     if "label" in fields:
         # A flat test folder has other names than the training set, and is still the test set.

@@ -1,7 +1,6 @@
 """Lists of splits whose entries are not files, but folders, cases or people with several files."""
 
 import re
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cache
@@ -11,7 +10,7 @@ import polars as pl
 
 from datakit.ingest.inventory import Inventory
 from datakit.ingest.paths.matching import FileIndex, file_columns, loose_name
-from datakit.ingest.paths.names import folder_of, name_of, split_in_path, stem_of
+from datakit.ingest.paths.names import folder_of, grouped, name_of, split_in_path, stem_of
 from datakit.ingest.tables.fields import choose_headers
 from datakit.ingest.tables.sheets import Sheet, without_header
 
@@ -47,11 +46,7 @@ def with_a_row_for_each_file(
 
     @cache
     def groups(keys: Keys) -> dict[str, list[str]]:
-        found = defaultdict(list)
-        for path in files:
-            for key in set(map(loose_name, keys(path))):
-                found[key].append(path)
-        return found
+        return grouped((key, path) for path in files for key in set(map(loose_name, keys(path))))
 
     index = FileIndex(files)
     return [

@@ -1,11 +1,12 @@
-"""Join side tables to the files that they describe."""
+"""Join tables to the samples: on their files or, for one from outside, on an id or a person."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import polars as pl
 
+from datakit.errors import InputError
 from datakit.ingest.inventory import Inventory
 from datakit.ingest.objects import OBJECTS, with_object_labels
 from datakit.ingest.samples import (
@@ -15,19 +16,16 @@ from datakit.ingest.samples import (
     with_folder_classes,
     with_label_columns,
 )
-from datakit.ingest.splits import (
-    as_folds,
-    divisions,
-    first_way,
-    scheme_of,
-    which_scheme,
-)
-from datakit.ingest.tables.fields import BOX
+from datakit.ingest.splits import as_folds, divisions, first_way, renamed, scheme_of, which_scheme
+from datakit.ingest.tables.fields import BOX, MEASURED, choose_headers, to_fields
+from datakit.ingest.tables.sheets import open_sheet
 from datakit.ingest.tables.side_tables import SideTable
 from datakit.manifest.ids import GROUP_KEYS, known_ids
-from datakit.runtime.text import counted
+from datakit.runtime.text import counted, listed
 from datakit.tables.headers import plain_header, plain_headers
+from datakit.tables.ids import match_ids
 
+_KEY = "\0key"
 # Below this share of images, a second label is a publisher's slip and not multi-label data.
 _MULTI_LABEL_SHARE = 0.1
 _STEM = "\0stem"
@@ -47,10 +45,7 @@ def join_tables(
     main = with_folder_classes(main, samples)
     others = [table for table in tables if table.name not in names]
     _note_disagreements(inventory, main, others, leading[0].name)
-    layers = [
-        _merged_rows(_collapsed(stacked([table.rows for table in group])).drop("split"), ["path"])
-        for group in _families(others)
-    ]
+    layers = [_layer(group) for group in _families(others)]
     labelling = max([main, *layers], key=lambda rows: has_label(rows).sum())
     samples = _without_false_labels(inventory, samples, labelling)
     for layer in reversed(layers):
@@ -68,8 +63,12 @@ def join_tables(
     samples = overlay(samples, main)
     # What the user brings overrules the dataset's own tables.
     for table in (table for table in others if table.name in inventory.outside):
-        samples = overlay(samples, _merged_rows(_collapsed(table.rows).drop("split"), ["path"]))
+        samples = overlay(samples, _layer([table]))
     return samples
+
+
+def _layer(tables: Sequence[SideTable]) -> pl.DataFrame:
+    return _merged_rows(_collapsed(stacked([t.rows for t in tables])).drop("split"), ["path"])
 
 
 def _absent_rows(leading: Sequence[SideTable], others: Sequence[SideTable]) -> pl.DataFrame:
@@ -120,18 +119,11 @@ def _leading_tables(inventory: Inventory, tables: Sequence[SideTable]) -> list[S
     # Held-out lists without the labels of the others cannot stand for them.
     are_alike = len({has_label(table.rows).any() for way in ways for table in way}) == 1
     if are_alike and (folds := as_folds(rows)):
-        renamed = (_renamed(t, names) for way, names in zip(ways, folds, strict=True) for t in way)
-        return list(renamed)
+        named = ((table, names) for way, names in zip(ways, folds, strict=True) for table in way)
+        return [replace(t, rows=renamed(t.rows, n), absent=renamed(t.absent, n)) for t, n in named]
     chosen = ways[first_way(rows)]
     inventory.notes.append(which_scheme(len(ways), [table.name for table in chosen]))
     return chosen
-
-
-def _renamed(table: SideTable, splits: Mapping[str, str]) -> SideTable:
-    """Keep the rows of these splits, under their new names."""
-    split = pl.col("split").replace_strict(splits, default=None)
-    rows, absent = (r.with_columns(split).drop_nulls("split") for r in (table.rows, table.absent))
-    return replace(table, rows=rows, absent=absent)
 
 
 def _with_classes_of_lists(samples: pl.DataFrame, lists: Sequence[SideTable]) -> list[SideTable]:
@@ -242,3 +234,40 @@ def _without_false_labels(
     if 2 * differing > compared and 2 * compared > samples["label"].count():
         return samples.with_columns(label=pl.lit(None, pl.String))
     return samples
+
+
+def join_outside_tables(inventory: Inventory, samples: pl.DataFrame) -> pl.DataFrame:
+    """Add the columns of each outside table that no reader has claimed."""
+    for name in inventory.others(inventory.outside.__contains__):
+        table, where = open_sheet(inventory, name).table, inventory.where(name)
+        headers = choose_headers(table, inventory.settings.columns, without=MEASURED)
+        rows = to_fields(table, headers, file=where).unique(maintain_order=True)
+        key, ids = _shared_key(samples, rows, where)
+        rows = rows.with_columns(ids.alias(_KEY)).drop(key).drop_nulls(_KEY)
+        keyed = samples.with_columns(pl.col(key).cast(pl.String).alias(_KEY))
+        known = keyed[_KEY].is_in(rows[_KEY].implode()).sum()
+        samples = overlay(keyed, rows, on=_KEY).drop(_KEY)
+        inventory.take_table(name, table.columns)
+        inventory.notes.append(
+            f"{name} is joined on {key!r}, to {known:,} of {counted(len(samples), 'sample')}."
+        )
+    return samples
+
+
+def _shared_key(samples: pl.DataFrame, rows: pl.DataFrame, where: str) -> tuple[str, pl.Series]:
+    """Find the column that tells the rows apart and that the samples have too, with its values."""
+    for column in sorted(rows, key=lambda column: column.name not in ("sample_id", "path")):
+        if column.name not in samples or column.dtype.is_nested():
+            continue
+        given, known = (c.cast(pl.String) for c in (column, samples[column.name]))
+        ids = given.replace(match_ids(given, known, one_to_one=True))
+        if ids.drop_nulls().is_unique().all() and ids.is_in(known.implode()).any():
+            return column.name, ids
+    shared = [column.name for column in samples if column.count() and column.name not in MEASURED]
+    raise InputError(
+        "No column of this table names the dataset's files, or has one row for each value of a"
+        " column that the samples have.",
+        remedy="Name the files' column with --column path=HEADER, or give it one of the columns"
+        f" {listed(shared, most=10)}.",
+        file=where,
+    )

@@ -19,7 +19,7 @@ from datakit.ingest.paths.names import (
     without_split,
     words,
 )
-from datakit.ingest.splits import as_folds, first_way
+from datakit.ingest.splits import as_folds, first_way, renamed
 from datakit.runtime.parsing import parse_yaml
 from datakit.runtime.text import counted
 from datakit.tables.matlab import read_vectors
@@ -45,12 +45,6 @@ _SHORT_SPLITS = {"trn": "train", "val": "val", "tst": "test"}
 _MAX_DIVISIONS, _MAX_DEPTH = 100, 3
 
 
-def read_names(inventory: Inventory, name: str) -> tuple[str, ...]:
-    """Read a list of classes or files, one on each line."""
-    lines = read_text(inventory.store.read(name), name=inventory.where(name)).splitlines()
-    return tuple(filter(None, map(str.strip, lines)))
-
-
 def read_list(inventory: Inventory, name: str) -> pl.DataFrame:
     """Read lines that each name a file, and may go on with its label, its split or other cells."""
     listing = name.removesuffix("train_test_split.txt") + "images.txt"
@@ -74,7 +68,7 @@ def read_list(inventory: Inventory, name: str) -> pl.DataFrame:
 
 def _without_preamble(inventory: Inventory, name: str) -> Sequence[str]:
     """Drop the comments that open a list, and a first line that counts the others."""
-    lines = read_names(inventory, name)
+    lines = inventory.read_lines(name)
     start = next((at for at, line in enumerate(lines) if not line.startswith("#")), 0)
     start *= not any(re.match(rf"#\S*{_SUFFIX}(\s|$)", line) for line in lines[:start])
     counts = (str(len(lines) - 1), str(len(lines) - 2))
@@ -125,7 +119,7 @@ def _second_column(inventory: Inventory, name: str, rest: pl.Series) -> pl.Serie
 def _splits_by_id(inventory: Inventory, listing: str, flags: str) -> pl.DataFrame:
     """Join `id path` in one file to `id 1` (train) in another, as CUB-200 has them."""
     paths, marks = (
-        dict(line.partition(" ")[::2] for line in read_names(inventory, name))
+        dict(line.partition(" ")[::2] for line in inventory.read_lines(name))
         for name in (listing, flags)
     )
     splits = [{"1": "train", "0": "test"}.get(marks.get(key, "")) for key in paths]
@@ -153,11 +147,7 @@ def read_document(inventory: Inventory, name: str, data: bytes) -> pl.DataFrame 
         return divisions[0] if divisions else _files_by_class(document)
     keyed = [rows.select(path=pl.first().cast(pl.String), split="split") for rows in divisions]
     if folds := as_folds(keyed):
-        pairs = zip(divisions, folds, strict=True)
-        renamed = [
-            rows.with_columns(pl.col("split").replace_strict(f, default=None)) for rows, f in pairs
-        ]
-        return pl.concat(renamed, how="diagonal_relaxed").drop_nulls("split")
+        return pl.concat(map(renamed, divisions, folds), how="diagonal_relaxed")
     chosen = first_way(keyed)
     inventory.notes.append(
         f"{name} divides it in {counted(len(divisions), 'way')}. Number {chosen + 1} is read."
@@ -203,9 +193,7 @@ def _is_split_key(key: object) -> bool:
 def _records(listed: Any) -> list[dict[str, Any]] | None:
     """Return a record for each sample of one split, or None where these are not samples."""
     if isinstance(listed, list):
-        return [
-            entry if isinstance(entry, dict) else _record(entry) for entry in listed if entry != []
-        ]
+        return [e if isinstance(e, dict) else _record(e) for e in listed if e != []]
     if not isinstance(listed, dict) or not listed or all(map(_is_split_key, listed)):
         return None
     if not all(isinstance(value, list) for value in listed.values()):

@@ -165,10 +165,7 @@ def open_sheet(inventory: Inventory, name: str, *, as_list: bool = False) -> She
         if suffix_of(name) in _YAML_OR_MATLAB:
             remedy = "List the files of each part under `train`, `val` and `test`."
             raise InputError("It holds no lists of files.", remedy=remedy, file=where)
-        skipped = inventory.skipped_rows[name] = []
-        table = _flattened(
-            read_table(data, name=where, strip=not inventory.as_typed, skipped=skipped)
-        )
+        table = _flattened(_read_rows(inventory, name, data, header=True))
         is_one_column = table.width == 1 and suffix_of(name) in (".csv", ".tsv")
         if is_one_column and _FILE_AND_MORE.match(table.columns[0]):
             # Its cells are parted by spaces.
@@ -192,12 +189,14 @@ def _remember_splits(inventory: Inventory, sheet: Sheet) -> None:
 
 def without_header(inventory: Inventory, sheet: Sheet) -> Sheet:
     """Read a table again, with its first line as a row."""
-    data, where = inventory.store.read(sheet.name), inventory.where(sheet.name)
-    skipped = inventory.skipped_rows[sheet.name] = []
-    table = read_table(
-        data, name=where, header=False, strip=not inventory.as_typed, skipped=skipped
-    )
-    return replace(sheet, table=table)
+    data = inventory.store.read(sheet.name)
+    return replace(sheet, table=_read_rows(inventory, sheet.name, data, header=False))
+
+
+def _read_rows(inventory: Inventory, name: str, data: bytes, *, header: bool) -> pl.DataFrame:
+    skipped = inventory.skipped_rows[name] = []
+    where, strip = inventory.where(name), not inventory.as_typed
+    return read_table(data, name=where, header=header, strip=strip, skipped=skipped)
 
 
 def _flattened(table: pl.DataFrame) -> pl.DataFrame:
@@ -209,13 +208,9 @@ def _flattened(table: pl.DataFrame) -> pl.DataFrame:
     ]
     holds_samples = {"instances", "samples", "images", "videos", "items", "data", "files"}
     if len(nested) == 1 and (nested[0].lower() in holds_samples or table.width == 1):
-        return _rows_of(table, nested[0])
+        rows = table.filter(pl.col(nested[0]).list.len() > 0).explode(nested)
+        return rows.drop(rows[nested[0]].struct.fields, strict=False).unnest(nested)
     return table
-
-
-def _rows_of(table: pl.DataFrame, column: str) -> pl.DataFrame:
-    rows = table.filter(pl.col(column).list.len() > 0).explode(column)
-    return rows.drop(rows[column].struct.fields, strict=False).unnest(column)
 
 
 def _as_exported(table: pl.DataFrame) -> pl.DataFrame:

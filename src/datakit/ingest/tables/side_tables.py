@@ -1,7 +1,10 @@
 """Read the tables and lists that describe a dataset's files, or its folders of files."""
 
+import json
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 import polars as pl
 
@@ -9,7 +12,7 @@ from datakit.errors import InputError
 from datakit.ingest.hints import group_named_by
 from datakit.ingest.inventory import Inventory
 from datakit.ingest.paths.matching import FileIndex, Mention, file_columns, named_files
-from datakit.ingest.paths.names import folder_of, name_of, split_in_path, suffix_of
+from datakit.ingest.paths.names import folder_of, name_of, split_in_path, suffix_of, without_suffix
 from datakit.ingest.tables.fields import (
     BOX,
     MEASURED,
@@ -21,12 +24,12 @@ from datakit.ingest.tables.fields import (
 from datakit.ingest.tables.groups import with_a_row_for_each_file
 from datakit.ingest.tables.lists import has_split_keys
 from datakit.ingest.tables.sheets import Sheet, open_sheets, without_header
-from datakit.ingest.tables.sidecars import sidecar_sheets
 from datakit.manifest.schema import FIXED_COLUMNS
 from datakit.media.kinds import is_image
 from datakit.runtime.text import listed
 from datakit.tables.columns import find_column
 from datakit.tables.headers import plain_header
+from datakit.tables.reading import read_json, read_table, read_text
 
 _MASK = "\0mask"
 _FILES_TRIED = 20
@@ -46,19 +49,39 @@ class SideTable:
     absent: pl.DataFrame
 
 
-def read_side_tables(
-    inventory: Inventory, sheets: Sequence[Sheet], index: FileIndex, *, labelled: bool
+def find_side_tables(
+    inventory: Inventory, files: Sequence[str], masks: Mapping[str, str], *, labelled: bool
 ) -> list[SideTable]:
-    """Read the sheets that name images. `labelled` says whether these have labels already."""
-    tables = []
+    """Read the tables that name the files. `labelled` says whether these have labels already."""
+    sheets, failures = open_sheets(inventory)
+    sheets = with_a_row_for_each_file(inventory, sheets, [n for n in files if n not in masks])
+    sheets += _sidecar_sheets(inventory, files)
+    tables, index = [], FileIndex(files, masks=masks)
     for sheet in sheets:
         try:
-            tables.append(_read(inventory, sheet, index, labelled))
+            if table := _read(inventory, sheet, index, labelled):
+                tables.append(table)
         except InputError as error:
             if not sheet.is_guess:
                 raise
             inventory.skip([sheet.name], f"not a list of the files: {error.cause}")
-    return [table for table in tables if table is not None]
+    for name, failure in failures.items():
+        # A broken table that may hold labels, people or parts must not pass for a stray file.
+        data = inventory.store.read(name)
+        signs = (_mentions_a_file(data, files), not labelled or _lists_parts(data, files))
+        if all(signs) if suffix_of(name) in (".json", ".txt") else any(signs):
+            raise failure
+        inventory.skip([name], f"not a readable table: {failure.cause}")
+    for name in inventory.waiting(inventory.given_tables.__contains__):
+        raise InputError(
+            "No column of this table names the dataset's images.",
+            remedy="Name the files' column with --column path=HEADER.",
+            file=inventory.where(name),
+        )
+    # A table from outside may still be joined on another column.
+    unused = {sheet.name for sheet in sheets if not sheet.is_guess} - inventory.outside.keys()
+    inventory.skip(inventory.others(unused.__contains__), "names none of the images")
+    return tables
 
 
 def _read(inventory: Inventory, sheet: Sheet, index: FileIndex, labelled: bool) -> SideTable | None:
@@ -83,13 +106,13 @@ def _read(inventory: Inventory, sheet: Sheet, index: FileIndex, labelled: bool) 
     ):
         table, headers = _with_unnamed_labels(inventory, sheet.name, table, headers)
     rows = to_fields(table, headers, file=inventory.where(sheet.name))
-    rows = _with_split(inventory, sheet, rows)
+    if "split" not in rows or sheet.name in inventory.given_splits:
+        rows = rows.with_columns(split=pl.lit(sheet.split, pl.String))
     if plain_header(header) in ("id", "imageid") and not rows["path"].str.contains(r"[./]").any():
         rows = rows.with_columns(id=pl.col("path"))
     pathless, rows = rows.filter(pl.col("path").is_null()), rows.drop_nulls("path")
-    if pathless.height:
-        skipped = inventory.skipped_rows.setdefault(sheet.name, [])
-        skipped += [f"a row without its {header!r}"] * pathless.height
+    skipped = inventory.skipped_rows.setdefault(sheet.name, [])
+    skipped += [f"a row without its {header!r}"] * pathless.height
     paths = named_files(inventory, index, _mentions(sheet, rows, index), table=sheet.name)
     if not any(paths):
         raise InputError(
@@ -171,12 +194,6 @@ def _is_file_name(header: str, sheet: Sheet, index: FileIndex) -> bool:
     return bool(index.count_named([header])) or header.lower().endswith(f".{suffix}")
 
 
-def _with_split(inventory: Inventory, sheet: Sheet, rows: pl.DataFrame) -> pl.DataFrame:
-    if "split" in rows and sheet.name not in inventory.given_splits:
-        return rows
-    return rows.with_columns(split=pl.lit(sheet.split, pl.String))
-
-
 def _mentions(sheet: Sheet, rows: pl.DataFrame, index: FileIndex) -> list[Mention]:
     nearest = split_in_path(folder_of(sheet.name))
     text = rows.select(pl.col(pl.String).exclude("path", "split"))
@@ -228,32 +245,6 @@ def _with_unnamed_labels(
     return table, {**headers, "labels": "labels"}
 
 
-def find_side_tables(
-    inventory: Inventory, files: Sequence[str], masks: Mapping[str, str], *, labelled: bool
-) -> list[SideTable]:
-    sheets, failures = open_sheets(inventory)
-    sheets = with_a_row_for_each_file(inventory, sheets, [n for n in files if n not in masks])
-    sheets += sidecar_sheets(inventory, files)
-    tables = read_side_tables(inventory, sheets, FileIndex(files, masks=masks), labelled=labelled)
-    for name, error in failures.items():
-        # A broken table that may hold labels, people or parts must not pass for a stray file.
-        data = inventory.store.read(name)
-        signs = (_mentions_a_file(data, files), not labelled or _lists_parts(data, files))
-        if all(signs) if suffix_of(name) in (".json", ".txt") else any(signs):
-            raise error
-        inventory.skip([name], f"not a readable table: {error.cause}")
-    for name in inventory.waiting(inventory.given_tables.__contains__):
-        raise InputError(
-            "No column of this table names the dataset's images.",
-            remedy="Name the files' column with --column path=HEADER.",
-            file=inventory.where(name),
-        )
-    # A table from outside may still be joined on another column.
-    unused = {sheet.name for sheet in sheets if not sheet.is_guess} - inventory.outside.keys()
-    inventory.skip(inventory.others(unused.__contains__), "names none of the images")
-    return tables
-
-
 def _lists_parts(data: bytes, files: Sequence[str]) -> bool:
     """Tell a broken list of each part's files from settings, which have keys like `train` too."""
     some = files[:: 1 + len(files) // _FILES_TRIED]
@@ -264,3 +255,41 @@ def _mentions_a_file(data: bytes, files: Sequence[str]) -> bool:
     data = data.lower()
     suffixes = {suffix_of(name) for name in files} - {""}
     return any(suffix.encode() in data for suffix in suffixes)
+
+
+def _sidecar_sheets(inventory: Inventory, files: Sequence[str]) -> list[Sheet]:
+    """Make one table of the `1.json` and `1.txt` beside each `1.jpg`, named after the first."""
+    names = inventory.waiting_with(".json", ".txt")
+    owners = {key: path for path in files for key in (path, without_suffix(path))} if names else {}
+    records: dict[str, dict[str, Any]] = {}
+    taken, nested = [], set()
+    for name in names:
+        path = owners.get(without_suffix(name))
+        if path and name not in inventory.chosen and (record := _record(inventory, name)):
+            nested |= {key for key, value in record.items() if isinstance(value, dict)}
+            flat = {k: v for k, v in record.items() if not isinstance(v, dict)}
+            row = records.setdefault(path, {"path": path})
+            row |= {"table_path" if key == "path" else key: value for key, value in flat.items()}
+            taken.append(name)
+    if not taken:
+        return []
+    for name in taken[1:]:
+        inventory.take_label_file(name)
+    if nested:
+        inventory.notes.append(f"Of the images' JSON files, not kept: {listed(sorted(nested))}.")
+    return [Sheet(taken[0], read_table(json.dumps([*records.values()]).encode(), name="all.json"))]
+
+
+def _record(inventory: Inventory, name: str) -> dict[str, Any] | None:
+    """Read plain values or a caption. Shapes and rows of numbers are left unread."""
+    with suppress(InputError):
+        data = inventory.store.read(name)
+        if suffix_of(name) == ".txt":
+            text = read_text(data, name=name).strip()
+            is_prose = sum(map(str.isalpha, text)) > sum(map(str.isdigit, text))
+            return {"caption": text} if is_prose else None
+        record = read_json(data, name=name)
+        if isinstance(record, dict):
+            items = (i for value in record.values() if isinstance(value, list) for i in value)
+            return None if any(isinstance(item, dict | list) for item in items) else record
+    return None

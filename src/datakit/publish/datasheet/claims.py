@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from datakit.checks.report import COPIES
-from datakit.manifest.ids import GROUP_KEYS, known_ids
+from datakit.manifest.ids import GROUP_KEYS
 from datakit.publish.datasheet.composition import count_bases, count_groups
 from datakit.publish.datasheet.evidence import SplitEvidence, Studies
 from datakit.runtime.text import counted
@@ -102,7 +102,7 @@ def _qualifier(split: SplitEvidence, key: str) -> str:
 
 def _held_out_people(placed: pl.DataFrame) -> str:
     tested = pl.col("split") == "test" if "test" in placed["split"] else pl.col("split") != "train"
-    people = count_groups(placed.filter(tested).select(known_ids("signer_id")), "signer_id")
+    people = count_groups(placed.filter(tested), "signer_id")
     is_few = people < _FEW_SIGNERS
     caution = ", so another choice of people could move it a long way" if is_few else ""
     return f"The score rests on {counted(people, 'held-out signer')}{caution}."

@@ -8,15 +8,7 @@ from datakit import splits
 from datakit.errors import InputError
 from datakit.ingest import IngestRecord
 from datakit.manifest.labels import natural_order
-from datakit.publish.datasheet import (
-    analyses,
-    changelog,
-    composition,
-    fields,
-    footage,
-    known_errors,
-    versions,
-)
+from datakit.publish.datasheet import analyses, composition, fields, known_errors, versions
 from datakit.publish.datasheet.answers import read_answers, write_answers_template
 from datakit.publish.datasheet.evidence import (
     Evidence,
@@ -89,10 +81,7 @@ def write_datasheet(project: Path | str = ".", dataset: str | None = None) -> Da
         studies=read_studies(project, dataset),
         answers=read_answers(answers_file),
     )
-    path, plots = (
-        answers_file.with_name(f"{dataset}.md"),
-        answers_file.with_name(f"{dataset}.plots"),
-    )
+    path, plots = (answers_file.with_name(dataset + suffix) for suffix in (".md", ".plots"))
     page = compose(found, plot_folder=plots.name)
     with atomic_folder(plots) as draft:
         for name, svg in page.plots.items():
@@ -160,7 +149,7 @@ def compose(
     composition.describe_samples(page, evidence)
     page.ask("population", "sensitive")
     composition.describe_labels(page, evidence)
-    footage.describe_clips(page, evidence)
+    composition.describe_clips(page, evidence)
     composition.describe_people(page, evidence)
     analyses.describe_groups(page, evidence.studies)
     fields.describe_fields(page, evidence, published)
@@ -193,7 +182,7 @@ def compose(
 
     page.heading(2, "Maintenance")
     page.ask("contact", "updates", "withdrawal")
-    changelog.describe_changelog(page, evidence)
+    versions.describe_changelog(page, evidence)
 
     page.heading(3, "Terms")
     terms = _TERMS | _SPELLING_TERMS if evidence.manifest.label_map.sequences else _TERMS

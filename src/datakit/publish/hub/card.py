@@ -12,7 +12,7 @@ from huggingface_hub.repocard import REGEX_YAML_BLOCK
 from pydantic import TypeAdapter, ValidationError
 
 from datakit.errors import InputError
-from datakit.ingest.data_files import DataFiles, fitting, patterns_by_split
+from datakit.ingest.huggingface import DataFiles, fitting, patterns_by_split
 from datakit.publish.export.card import card_text
 from datakit.publish.export.record import CARD_FILE, ExportRecord
 from datakit.publish.hub.repository import Head

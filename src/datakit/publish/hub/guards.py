@@ -1,4 +1,4 @@
-"""Refuse a push that would publish more than the repository does: people, media or columns.
+"""Refuse a push that would publish more than the repository does, or that is not fit to be public.
 
 The repository stores no list of who withdrew. What it lacks of a frozen version tells that, and
 only to someone who holds the version.
@@ -13,17 +13,35 @@ from typing import IO
 import polars as pl
 import pyarrow.parquet as pq
 
+from datakit.checks.gate import check
+from datakit.checks.output import missed_lines
 from datakit.errors import CheckFailed, InputError
+from datakit.manifest.ids import PLACEHOLDERS
+from datakit.manifest.labels import LabelMap
+from datakit.publish.datasheet.evidence import Evidence, answers_path, project_of
+from datakit.publish.export.card import card_page, gather
 from datakit.publish.export.columns import public_rows
-from datakit.publish.export.record import MEDIA_COLUMNS, Config, ExportRecord, Shard, verify_shards
+from datakit.publish.export.record import (
+    CARD_FILE,
+    MEDIA_COLUMNS,
+    Config,
+    ExportRecord,
+    Shard,
+    verify_shards,
+)
 from datakit.publish.export.sources import Source, find_source, noted_files
-from datakit.publish.hub.release import release_faults
 from datakit.publish.hub.repository import Head, Repository
 from datakit.runtime.parallel import in_threads
 from datakit.runtime.pseudonyms import Pseudonyms, open_pseudonyms
 from datakit.runtime.text import counted, listed
 from datakit.splits.versions.diff import UNMATCHED, departed_samples, match_samples
 from datakit.splits.versions.withdrawals import WITHDRAWN_FILE, find_withdrawals
+
+_REQUIRED = {
+    "licence": "No licence is given",
+    "consent": "Nothing says what the people in it agreed to, or that it shows nobody",
+}
+_NO_ANSWER = (*PLACEHOLDERS, "todo", "to do", "tbd", "tba", "fixme", "unanswered")
 
 
 def refuse_exposure(repo: str, local: ExportRecord, head: Head, *, public: bool) -> None:
@@ -103,7 +121,7 @@ class Comparison:
         pseudonyms = self._pseudonyms if local.key_id else None
         default = sources[0]
         label_map = public_rows(default.usable, default.keys, local.settings, pseudonyms).label_map
-        return release_faults(self._folder, local, sources, label_map)
+        return _release_faults(self._folder, local, sources, label_map)
 
     def refuse_stale_configs(self, configs: Iterable[Config]) -> None:
         """Refuse to leave a config in place that may go on serving withdrawn samples."""
@@ -137,13 +155,9 @@ class Comparison:
     def _additions(self) -> Iterator[str]:
         if self._head.record is None:
             return
-        before, now, columns = (
-            self._head.record.settings,
-            self._local.settings,
-            cache(self._columns),
-        )
+        before, now = self._head.record.settings, self._local.settings
+        published, columns = self._head.configs, cache(self._columns)
         for config in self._local.configs:
-            published = self._head.configs
             alike = [other for other in published if other.scheme == config.scheme] or published
             known = {name for other in alike for name in columns(other)}
             if known.intersection(MEDIA_COLUMNS):
@@ -245,3 +259,54 @@ def _follows_unknown_withdrawal(source: Source) -> bool:
     entries = find_withdrawals(source.path).entries
     is_known = any(source.record.fingerprint not in entry.versions for entry in entries)
     return bool(source.record.withdrawn) and not is_known
+
+
+def _release_faults(
+    folder: Path, record: ExportRecord, sources: list[Source], label_map: LabelMap
+) -> list[str]:
+    """Say what keeps an export from being public. The first source is its default config."""
+    answers = noted_files(folder).get("answers")
+    found = gather(
+        sources, [source.report(is_carried=True) for source in sources], label_map, answers=answers
+    )
+    if not answers and (place := project_of(sources[0].path)):
+        answers = answers_path(*place)
+    where = f"in {answers}" if answers else "in a file that `datakit export --answers` names"
+    faults = [
+        f"{fault}. Answer `{name}` {where}."
+        for name, fault in _REQUIRED.items()
+        if (getattr(found.answers, name) or "").lower().strip(".*_ ") in _NO_ANSWER
+    ]
+    return [*faults, *_failed_checks(sources), *_outdated(folder, record, found)]
+
+
+def refuse_release(faults: list[str], repo: str) -> None:
+    if faults:
+        raise CheckFailed(
+            "\n- ".join(["Nothing was pushed. It is not ready to be public:", *faults]),
+            remedy="Mend these, run `datakit export` again, and push. A private push needs none "
+            "of them.",
+            file=repo,
+        )
+
+
+def _failed_checks(sources: list[Source]) -> Iterator[str]:
+    for source in sources:
+        report = check(source.path, engine="polars")
+        # The export leaves withdrawn samples out, whatever their version holds.
+        if failures := [f for f in report.failures if f.check != "withdrawn"]:
+            lines = missed_lines(report, failures)
+            yield "\n".join([f"{source.name} fails `datakit check`:", *lines])
+
+
+def _outdated(folder: Path, record: ExportRecord, found: Evidence) -> Iterator[str]:
+    stale = [f"the scores of {split.name}" for split in found.splits if split.has_stale_scores]
+    if stale := [*stale, *(f"the analysis {name}" for name in found.studies.stale)]:
+        yield f"The data has changed since {listed(stale)}. Run `dvc repro`."
+    card = folder / CARD_FILE
+    text = card.read_text(encoding="utf-8", errors="replace") if card.is_file() else ""
+    if card_page(folder, record, found).markdown.strip() not in text:
+        yield (
+            f"The datasheet in {card} is not current: the answers, results or datakit have changed "
+            "since the export, or it was edited."
+        )

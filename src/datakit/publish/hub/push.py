@@ -15,7 +15,7 @@ from datakit.publish.export.record import (
     read_record,
 )
 from datakit.publish.hub.card import card_fields, merge_cards
-from datakit.publish.hub.guards import Comparison, refuse_exposure
+from datakit.publish.hub.guards import Comparison, refuse_exposure, refuse_release
 from datakit.publish.hub.purge import (
     Remains,
     find_remains,
@@ -23,7 +23,6 @@ from datakit.publish.hub.purge import (
     refuse_files_in_use,
     release_refs,
 )
-from datakit.publish.hub.release import refuse_release
 from datakit.publish.hub.repository import Change, Head, HubNotReached, Repository
 from datakit.runtime.progress_bars import hub_progress
 from datakit.runtime.text import counted, listed
