@@ -34,6 +34,12 @@ def test_class_folders_read_alike_from_a_folder_and_an_archive(lay_out, take, tm
         assert (media.load_clips(packed, 2, 32) == media.load_clips(manifest, 2, 32)).all()
 
 
+def test_notes_that_name_no_video_do_not_outrank_class_folders(lay_out, counter):
+    notes = {"videos.txt": "the first film\nfi001: 0.13 - 0.15\nfi002: 1.30 - 1.32\n"}
+    manifest, not_read, _ = read(lay_out({"hi/1.mp4": counter(3), "bye/2.mp4": counter(4)} | notes))
+    assert (manifest.label_map.names, [*not_read]) == (("bye", "hi"), ["videos.txt"])
+
+
 def test_a_table_names_videos_and_its_own_measures_are_kept_apart(lay_out, counter):
     files = {f"{name}.mp4": counter(3) for name in ("hi/1", "hi/2", "bye/3", "bye/stray")}
     table = "clip,signer,fps\n1.mp4,a,30\n2.mp4,b,30\n3.mp4,a,30\n4.mp4,b,30\n"

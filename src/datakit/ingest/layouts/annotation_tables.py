@@ -123,9 +123,10 @@ def _find_tables(inventory: Inventory, files: MediaFiles) -> list[AnnotationTabl
             return []
         tables = _with_whole_paths(tables, index)
         is_named = any(t.preset or file_columns(t.sheet.table, index) for t in tables)
-        # A table of the people, say, beside folders of videos.
         is_named = is_named or any(suffix_of(t.sheet.name) == ".eaf" for t in tables)
-        if not is_named and all(t.sheet.table.height < len(videos) for t in tables):
+        # A table of the people, say, or notes without labels or ids, beside folders of videos.
+        telling = (t.sheet.table for t in tables if t.fields - {"path"})
+        if not is_named and all(table.height < len(videos) for table in telling):
             return []
     if images:
         tables = [t for t in tables if t.fields and t.sheet.table.height > len(images)]
