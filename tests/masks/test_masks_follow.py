@@ -56,6 +56,20 @@ def test_colours_are_numbered_as_the_legend_lists_them(pairs, save, tmp_path):
     assert np.array_equal(Image.open(out / "annotations/train/2.png"), np.where(is_road, 0, 2))
 
 
+@pytest.mark.parametrize(
+    ("values", "written"), [((0, 128, 255), [0, 1, 2]), ((0, 1, 255), [0, 1, 255])]
+)
+def test_white_is_a_class_among_even_greys_and_ignored_among_indices(
+    save, scene, tmp_path, values, written
+):
+    picture, classes = scene(0)
+    classes[-3:] = 2
+    save("train/images/0.png", picture)
+    folder = save("train/masks/0.png", np.array(values, np.uint8)[classes])
+    export_layout(datakit.read_dataset(folder), out := tmp_path / "out", "masks")
+    assert np.array_equal(Image.open(out / "annotations/train/0.png"), np.take(written, classes))
+
+
 def test_a_changed_mask_is_refused(version, save, scene, tmp_path):
     save("train/ann/1.png", scene(40)[1])
     for layout in ("masks", "csv"):
@@ -72,6 +86,7 @@ def test_the_hub_export_embeds_masks_and_drops_withdrawn_ones(version, tmp_path)
         image, mask = (Image.open(io.BytesIO(row[name]["bytes"])) for name in ("image", "mask"))
         assert np.array_equal(bright(image), bright(mask))
     assert "image-segmentation" in (out / "README.md").read_text()
+    assert "| mask | Its segmentation mask | 7 |" in (out / "README.md").read_text()
 
 
 def test_the_loaders_give_masks(version):

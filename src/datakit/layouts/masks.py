@@ -15,6 +15,9 @@ from datakit.media.masks import COLOUR, WHITE, Classes, class_value, encode_mask
 from datakit.runtime.files import write_text
 from datakit.runtime.text import counted
 
+# A value in a smaller share of the masks may be a slip of the brush.
+_USUAL = 0.05
+
 
 def is_drawn(mask_path: str) -> bool:
     """Tell whether a mask is an image, in a file or a table's cell, and not a scan."""
@@ -30,7 +33,7 @@ class MaskClasses:
 
     @classmethod
     def of(cls, manifest: Manifest) -> Self:
-        """Number colours, and black and white, from 0. Other values are indices already."""
+        """Number colours, and shades of grey, from 0. Other values are indices already."""
         record = manifest.record(IngestRecord)
         declared = record.mask_names if record else {}
         masked = manifest.samples.drop_nulls("mask_sha256")["mask_classes"]
@@ -49,6 +52,9 @@ class MaskClasses:
         if are_drawn and set(values) <= {0, WHITE} and len(named) <= 2:
             foreground = named.get(WHITE) or named.get(1, "foreground")
             return cls({0: 0, WHITE: 1}, {0: named.get(0, "background"), 1: foreground})
+        if are_drawn and not named and (levels := _visible_levels(masked)):
+            order = [*levels, *(name for name in occurring if name not in levels)]
+            return cls({class_value(n): at for at, n in enumerate(order)}, dict(enumerate(order)))
         last = max((v for v in (*values, *named) if v != WHITE and v < COLOUR), default=-1)
         return cls({}, {value: named.get(value, str(value)) for value in range(last + 1)})
 
@@ -58,6 +64,16 @@ class MaskClasses:
         values, indices = np.array(sorted(self.indices.items()), np.int32).T
         numbers: Classes = indices[np.searchsorted(values, pixels)]
         return numbers
+
+
+def _visible_levels(masked: pl.Series) -> list[str]:
+    """Find the usual values, if they run evenly from black to white, as 0, 128 and 255 do."""
+    uses = masked.explode().drop_nulls().value_counts()
+    usual = sorted((name for name, n in uses.rows() if n >= _USUAL * len(masked)), key=class_value)
+    steps = np.linspace(0, WHITE, len(usual))
+    is_even = len(usual) > 2 and np.allclose([*map(class_value, usual)], steps, atol=1.5)
+    # Every value from 0 to 255 is even too, and is an index already.
+    return usual if is_even and steps[1] > 2 else []
 
 
 def write_masks(

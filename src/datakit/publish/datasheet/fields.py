@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from datakit.manifest import Manifest
+from datakit.manifest.schema import has_masks
 from datakit.publish.datasheet.answers import Answers
 from datakit.publish.datasheet.composition import SCENE_CAVEAT
 from datakit.publish.datasheet.evidence import Evidence
@@ -62,7 +63,8 @@ _MEANINGS = {
 def meanings(manifest: Manifest, answers: Answers) -> dict[str, str]:
     """What each known column holds. The makers' own words come first."""
     scenes = {"scene_id": f"Its scene, {SCENE_CAVEAT}"} if manifest.has_inferred_scenes else {}
-    return _MEANINGS | scenes | answers.columns
+    masks = {"mask": "Its segmentation mask"} if has_masks(manifest.samples) else {}
+    return _MEANINGS | scenes | masks | answers.columns
 
 
 def describe_fields(page: Page, evidence: Evidence, published: Sequence[str] = ()) -> None:
@@ -70,6 +72,7 @@ def describe_fields(page: Page, evidence: Evidence, published: Sequence[str] = (
     samples, known = evidence.samples, meanings(evidence.manifest, evidence.answers)
     filled = {column.name: column.count() for column in samples}
     filled |= {"image": samples.height, "video": samples.height, "word": filled["label"]}
+    filled |= {"mask": filled["mask_sha256"]} if has_masks(samples) else {}
     names = published or [name for name in samples.columns if filled[name]]
     rows = [
         [name, known.get(name, "Not described by the makers"), f"{filled.get(name, 0):,}"]
