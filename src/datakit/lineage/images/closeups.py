@@ -240,7 +240,8 @@ class SecondLook:
         are_due = self._in_crowds(ends) & (looks["worst"] <= _RINGING).to_numpy()
         whole = verification.verify(self._pictures.bare, pairs.filter(are_due), close=True)
         agreeing = set(whole.filter(self._stand_out(whole)).select("child", "parent").rows())
-        return are_due & np.array([tuple(pair) in agreeing for pair in ends.tolist()], np.bool_)
+        agree = np.array([tuple(pair) in agreeing for pair in ends.tolist()], np.bool_)
+        return np.asarray(are_due & agree)
 
     def _is_shown(self, row: int) -> bool:
         shown = np.count_nonzero(self._pictures[row] != HIDDEN)

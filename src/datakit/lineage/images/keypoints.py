@@ -69,7 +69,10 @@ def _filled(picture: Bytes, shown: Bytes) -> Bytes:
 def _keypoints(picture: Bytes) -> _Keypoints:
     shown = (picture != HIDDEN).astype(np.uint8)
     filled = picture if shown.all() else _filled(picture, shown)
-    sift = cv2.SIFT.create(_POINTS, contrastThreshold=0.015, enable_precise_upscale=True)
+    # Less blur and fewer layers than SIFT's usual are quicker, and find as many copies.
+    sift = cv2.SIFT.create(
+        _POINTS, nOctaveLayers=2, contrastThreshold=0.015, sigma=1.3, enable_precise_upscale=True
+    )
     points, described = sift.detectAndCompute(filled, shown)
     found = np.empty(len(points), _KEYPOINT)
     if points:

@@ -10,7 +10,7 @@ from datakit.lineage.affine import IDENTITY, composed, pose_column, poses_of
 from datakit.lineage.arrays import Bytes, Doubles, Flags, Integers
 from datakit.lineage.images import verification
 from datakit.lineage.images.candidates import descriptors
-from datakit.lineage.images.pictures import MIN_SIDE, SMALL_AREA, Pictures
+from datakit.lineage.images.pictures import KEYPOINT_SIDE, SMALL_AREA, Pictures
 from datakit.lineage.kernels.grids import HIDDEN
 from datakit.lineage.neighbours import Neighbours
 
@@ -77,14 +77,27 @@ def seams_at_known_stride(pictures: Pictures, links: pl.DataFrame, roots: Intege
     counts, candidates = np.bincount(bins, minlength=1), [verification.NO_PAIRS]
     if counts.max() >= _TILE_LINKS:
         stride = float(np.median(shifts[bins == counts.argmax()]))
-        rows = np.flatnonzero((bare.areas > SMALL_AREA) & (bare.shortest_sides >= MIN_SIDE))
+        rows = np.flatnonzero((bare.areas > SMALL_AREA) & (bare.shortest_sides >= KEYPOINT_SIDE))
         candidates += [_abutting(bare, rows, axis, stride) for axis in range(2)]
     pairs = pl.concat(candidates)
     apart = roots[pairs["child"].to_numpy()] != roots[pairs["parent"].to_numpy()]
-    verified = verification.verify(bare, pairs.filter(pl.Series(apart)), close=True)
-    # A narrow strip says little of the zoom, which may drift.
-    are_tiles = pl.Series(_are_tiles(bare, verified, 0.1))
-    return pictures.framed(verified.filter(are_tiles, _is_seam(or_faint=True)))
+    pairs = pairs.filter(pl.Series(apart))
+    ends = pairs.select("child", "parent").rows()
+    drawn = (
+        (_strip(bare[child], -pose[:, 2]), _strip(bare[parent], pose[:, 2]))
+        for (child, parent), pose in zip(ends, poses_of(pairs), strict=True)
+    )
+    # Cut out, the two strips lie on one grid, and so agree to the last grey level.
+    verified = verification.verify_in_place(pairs, drawn).filter(_is_seam(or_faint=True))
+    overlap = pl.Series(1 - np.abs(poses_of(verified)[:, :, 2]).max(axis=1, initial=0) / 2)
+    return pictures.framed(verified.with_columns(child_overlap=overlap, parent_overlap=overlap))
+
+
+def _strip(picture: Bytes, shift: Doubles) -> Bytes:
+    """What a picture shares with a frame that is shifted so far across and down."""
+    across, down = np.rint(shift * picture.shape[::-1] / 2).astype(np.int64).tolist()
+    rows, columns = (slice(at, None) if at >= 0 else slice(at) for at in (down, across))
+    return np.ascontiguousarray(picture[rows, columns])
 
 
 def _abutting(pictures: Pictures, rows: Integers, axis: int, stride: float) -> pl.DataFrame:
