@@ -1,6 +1,7 @@
 """Shortcuts, wrong labels and poor images, and the list of findings that gathers them."""
 
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import polars as pl
@@ -9,6 +10,7 @@ from PIL import Image, ImageDraw, ImageFilter
 
 import datakit as api
 from datakit.auditing.classifier import FOLDS, group_folds
+from datakit.auditing.findings import labels
 from datakit.auditing.findings.labels import _calibrate, rank_labels
 from datakit.auditing.findings.quality import find_faults
 from datakit.auditing.findings.shortcuts import score_cues
@@ -238,6 +240,25 @@ def test_an_audit_lists_them_all_and_still_exits_0(tmp_path, datakit, monkeypatc
     assert set(quality["paths"]) == set(dark)
     assert "100% of them in the part 'test'" in quality["message"]
     assert all(each["message"] in result.stdout for each in (shortcut, label, quality))
+
+
+@pytest.mark.parametrize(("spread", "judged"), [(0.5, 400), (9, 80)])
+def test_a_trial_on_a_sample_decides_whether_all_are_judged(spread, judged, monkeypatch):
+    monkeypatch.setattr(labels, "_MAX_FITTED", 80)
+    features, given, truth, rows = clusters(400, spread)
+    names = rows.astype(str)
+    pictures = pl.DataFrame({"sample_id": names, "path": names, "label": given.astype(str)})
+    subject = SimpleNamespace(
+        pictures=pictures.drop("path").with_columns(family=rows, group=rows),
+        embeddings=features,
+        features=lambda some: features[some["family"]],
+        settings=SimpleNamespace(seed=0),
+        manifest=SimpleNamespace(samples=pictures.with_columns(row=None)),
+    )
+    found = labels.WrongLabels.measure(subject).wrong_labels
+    assert found.samples == judged
+    expected = set(names[given != truth]) if judged == 400 else set()
+    assert {each.sample_id for each in found.suspects} == expected
 
 
 def test_leaks_come_first_with_their_held_out_paths(demo_audit):

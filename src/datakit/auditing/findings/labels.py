@@ -32,6 +32,7 @@ from datakit.scenes.vectors import (
 _MAX_FITTED = 20_000
 # The built-in descriptor gains little from more, and must cost little where it is too weak.
 _MAX_FITTED_ON_DESCRIPTORS = 5_000
+_WORTH_A_TRIAL = 4
 _MAX_CALIBRATED = 5_000
 _MAX_FEATURES = 2_048
 _MAX_LABELS = 1_000
@@ -71,7 +72,8 @@ class SuspectLabel(Settings):
 class LabelCheck(Settings):
     """The out-of-fold balanced `accuracy` of a model on `features`, and the labels it doubts.
 
-    Where the model is too weak to judge labels, nothing is listed.
+    Where the model is too weak to judge labels, nothing is listed, and `samples` may be
+    only some of a large dataset's.
     """
 
     features: str
@@ -222,13 +224,21 @@ class WrongLabels(Finding):
         if rows["code"].n_unique() < 2:
             return cls()
         is_embedded = subject.embeddings is not None
+        most = _MAX_FITTED if is_embedded else _MAX_FITTED_ON_DESCRIPTORS
+        seed = subject.settings.seed
+
+        def ranked(some: pl.DataFrame) -> Ranking:
+            codes = (some[name].cast(pl.Int64).to_numpy() for name in ("code", "family", "group"))
+            return rank_labels(subject.features(some), *codes, seed=seed, most=most)
+
+        # In a large dataset a sample shows whether the model is worth applying to the rest.
+        everything = rows
+        if rows.height > _WORTH_A_TRIAL * most:
+            rows = rows[evenly_by_label(rows["code"].to_numpy(), most, seed=seed)]
         with progress("Checking labels"):
-            ranking = rank_labels(
-                subject.features(rows),
-                *(rows[name].cast(pl.Int64).to_numpy() for name in ("code", "family", "group")),
-                seed=subject.settings.seed,
-                most=_MAX_FITTED if is_embedded else _MAX_FITTED_ON_DESCRIPTORS,
-            )
+            ranking = ranked(rows)
+            if ranking.is_strong_enough and rows.height < everything.height:
+                rows, ranking = everything, ranked(everything)
         names, found = rows["label"].unique().sort(), rows.select("sample_id", "label")
         found = found.with_columns(likely_label=names.gather(ranking.likely))[ranking.suspects]
         paths = pl.Series("path", paths_of(subject.manifest.samples, found["sample_id"]), pl.String)
