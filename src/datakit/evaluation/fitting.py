@@ -225,15 +225,25 @@ def fit_rounds(
     original = ~samples.select(is_augmented()).to_series().to_numpy()
     grouped = [(each, unit_codes(samples[each.train], each.keys)) for each in rounds]
 
-    def fit(name: str, features: Array, job: tuple[Round, Indices]) -> Answer:
+    def features_for(name: str, model: Model) -> Callable[[Indices], Array]:
+        inputs = decoded(model.inputs)
+        if name in MODEL_NAMES and len(rounds) == 1:
+            # No other round needs them, so those of the training and the test rows take turns.
+            return lambda rows: model.features(inputs[rows])
+        features = model.features(inputs)
+        if name not in (*MODEL_NAMES, PROBE):
+            require_shareable(name, inputs, features, settings)
+        return features.__getitem__
+
+    def fit(name: str, features: Callable[[Indices], Array], job: tuple[Round, Indices]) -> Answer:
         each, units = job
         train, test = needed.searchsorted(each.train), needed.searchsorted(each.test)
         rows = TrainingRows(
-            features[train], each.taught(labels), each.taught(codes), units, original[each.train]
+            features(train), each.taught(labels), each.taught(codes), units, original[each.train]
         )
         selected = best_choice(name, models[name].tunable, rows, settings, task)
         model = rows.fitted(name, settings.candidate(selected))
-        given = task.answer(model, features[test], labels[each.test])
+        given = task.answer(model, features(test), labels[each.test])
         advance(1)
         return replace(given, selected=selected, model=model if keep_models or chains else None)
 
@@ -249,9 +259,7 @@ def fit_rounds(
     answers = {}
     with progress("Fitting", total=len(models) * len(rounds)) as advance:
         for name, unfitted in models.items():
-            features = unfitted.features(decoded(unfitted.inputs))
-            if name not in (*MODEL_NAMES, PROBE):
-                require_shareable(name, decoded(unfitted.inputs), features, settings)
+            features = features_for(name, unfitted)
             answers[name] = unfitted.map_fits(partial(fit, name, features), grouped)
     for name, (first, second) in chains.items():
         answers[name] = list(map(chain, answers[first], answers[second], rounds))

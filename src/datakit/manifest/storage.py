@@ -128,6 +128,8 @@ def _write_parquet(samples: pl.DataFrame, info: ManifestInfo, path: Path) -> Non
             }
             # A reader casts without importing pyarrow.compute, which is a tenth of a short run.
             writer.write_table(pa.table(columns).to_reader().cast(schema).read_all())
+    # Nothing else uses Arrow's allocator, which would keep these buffers to the end.
+    pa.default_memory_pool().release_unused()
 
 
 def _stored_roots(manifest: Manifest, directory: Path) -> dict[str, object]:

@@ -7,8 +7,10 @@ graph are the scenes, and communities that may be one person are then joined.
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import linalg, sparse
 
 from datakit.scenes.louvain import louvain
@@ -29,6 +31,8 @@ from datakit.scenes.vectors import (
     whitened,
     without_label_effect,
 )
+
+Views = dict[str, NDArray[Any]]
 
 EMBEDDING = "embedding"
 # Fewer families cannot show that anything recurs.
@@ -74,7 +78,7 @@ class Grouping:
 class Families:
     """The principal components of each view, the label and the number of samples of each family."""
 
-    views: dict[str, Vectors]
+    views: Views
     labels: Integers
     sizes: Integers
 

@@ -14,12 +14,13 @@ from datakit.manifest.ids import components, first_rows
 from datakit.media.kinds import VIDEO, has_kind, is_still
 from datakit.runtime.memory import frugal_memory
 from datakit.runtime.progress_bars import progress
-from datakit.scenes.appearance import EMBEDDING, Families, Thresholds, group_by_appearance
+from datakit.scenes.appearance import EMBEDDING, Families, Thresholds, Views, group_by_appearance
 from datakit.scenes.descriptors import VIEWS, read_descriptors
 from datakit.scenes.embeddings import EARLY, read_embeddings, run_network
 from datakit.scenes.order import NO_STEPS, find_recordings
 from datakit.scenes.result import SceneRecord, Scenes
 from datakit.scenes.vectors import (
+    MAX_EXACT,
     Integers,
     Vectors,
     group_means,
@@ -91,7 +92,7 @@ def _views(
     *,
     embed: str | None,
     embeddings: Path | None,
-) -> tuple[dict[str, Vectors], pl.DataFrame]:
+) -> tuple[Views, pl.DataFrame]:
     """The views of these rows' `families`, and each row's `camera` and `time`."""
     some = manifest.taken(wanted)
     read = read_descriptors(some, ("descriptor", "camera", "time"))
@@ -104,10 +105,12 @@ def _views(
         values[EMBEDDING] = early / (early.std(axis=0) + 1e-6)
     # In the order of their ids, so that the order of the rows changes nothing.
     order = some.samples["sample_id"].arg_sort().to_numpy()
-    views = {
-        name: group_means(principal_components(view[order], _COMPONENTS), families[order])
-        for name, view in values.items()
-    }
+    # Among so many, the search for neighbours is approximate and in single precision anyway.
+    dtype = np.float32 if families.max() >= MAX_EXACT else np.float64
+    views = {}
+    for name, view in values.items():
+        components = principal_components(view[order], _COMPONENTS)
+        views[name] = group_means(components, families[order]).astype(dtype, copy=False)
     return views, read.drop("descriptor")
 
 
@@ -175,7 +178,7 @@ def scenes_of(
     return Scenes(rows, sure, NO_STEPS if observed.steps is None else observed.steps, record)
 
 
-def _labels(rows: pl.DataFrame, views: dict[str, Vectors]) -> Integers:
+def _labels(rows: pl.DataFrame, views: Views) -> Integers:
     """Each family's commonest label as a number, or 0 for all where labels cannot help.
 
     A missing label is guessed. As a label of its own, it would stand for the test split.
@@ -188,7 +191,9 @@ def _labels(rows: pl.DataFrame, views: dict[str, Vectors]) -> Integers:
     numbers = (labels.rank("dense").cast(pl.Int64) - 1).fill_null(-1).to_numpy()
     if len(known) == len(labels):
         return numbers
-    return with_guesses(numbers, np.hstack([whitened(view, 0.8) for view in views.values()]))
+    return with_guesses(
+        numbers, np.hstack([whitened(view.astype(float), 0.8) for view in views.values()])
+    )
 
 
 def _chained(groups: Integers) -> Integers:

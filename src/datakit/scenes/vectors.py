@@ -1,6 +1,6 @@
 """Linear algebra on descriptors: principal components, label effects and nearest neighbours.
 
-Everything is in double precision, so that the last digits, which differ between processors, never
+Sums are in double precision, so that the last digits, which differ between processors, never
 change the order of two neighbours.
 """
 
@@ -83,14 +83,15 @@ def whitened(vectors: Vectors, power: float) -> Vectors:
     return np.asarray(scaled / np.sqrt((scaled**2).sum(axis=1).mean() + 1e-12))
 
 
-def without_label_effect(vectors: Vectors, labels: Integers) -> Vectors:
+def without_label_effect(vectors: NDArray[Any], labels: Integers) -> Vectors:
     """Subtract each label's mean, shrunk where the label has too few rows to be sure of it."""
-    vectors = vectors - vectors.mean(axis=0)
+    vectors = vectors - vectors.mean(axis=0, dtype=np.float64)
     means, sizes = group_means(vectors, labels), np.bincount(labels)[:, None]
     within = ((vectors - means[labels]) ** 2).sum(axis=0) / max(len(labels) - len(means), 1)
     between = (sizes * means**2).sum(axis=0) / max(len(means) - 1, 1) - within
     between = between.clip(0) * len(means) / len(labels)
-    return np.asarray(vectors - (means * between / (between + within / sizes + 1e-12))[labels])
+    vectors -= (means * between / (between + within / sizes + 1e-12))[labels]
+    return np.asarray(vectors)
 
 
 def with_guesses(labels: Integers, vectors: Vectors) -> Integers:
