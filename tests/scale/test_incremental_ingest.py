@@ -149,7 +149,7 @@ def test_only_new_clips_are_decoded(tmp_path, ingested, monkeypatch):
     monkeypatch.setattr(
         describing_clips,
         "_describe",
-        lambda clip, n: read.append(clip.video.name) or describe(clip, n),
+        lambda clip, *rest: read.append(clip.video.name) or describe(clip, *rest),
     )
     ingested(data, out)
     assert read == ["a/4.mp4"]

@@ -1,6 +1,8 @@
 import base64
 import io
 import re
+from itertools import product
+from unittest import mock
 
 import cv2
 import numpy as np
@@ -8,14 +10,18 @@ import polars as pl
 import pytest
 from PIL import Image
 
-from datakit import ingest, lineage, media, runtime
+from datakit import auditing, ingest, lineage, media, runtime
 from datakit.errors import InputError
 from datakit.lineage.affine import pose, pose_column
 from datakit.lineage.clips import motion
 from datakit.lineage.clips.copies import find_copies
 from datakit.lineage.clips.footage import Footage, reel_of
+from datakit.lineage.clips.reading import keeping_reels, read_reels
 from datakit.lineage.images.verification import in_place
-from datakit.scenes.descriptors import read_descriptors
+from datakit.media.extracts import SQUARES, extracting, read_squares
+from datakit.media.video import describing, loading
+from datakit.runtime.cache import remembering
+from datakit.scenes.descriptors import CLIP_CACHE, read_descriptors
 
 EDITS = {
     "resized": lambda frames: [cv2.resize(f, (96, 60), interpolation=3) for f in frames],
@@ -116,6 +122,39 @@ def test_one_decode_serves_copies_and_scenes(clips, tmp_path, monkeypatch):
         assert read_descriptors(some, alone.columns).equals(alone)
 
 
+@pytest.mark.parametrize("miscount", [0, -3, 3])
+def test_reels_that_ingest_made_equal_those_of_a_decode(lay_out, take, monkeypatch, miscount):
+    raw = lay_out({"a/0.mp4": take(), "b/1.mkv": take(2)})
+    expected = ingest.read_dataset(raw)
+    # As when a header misstates the length.
+    guess = describing._expected_frames
+    monkeypatch.setattr(describing, "_expected_frames", lambda *given: guess(*given) + miscount)
+    decoded = mock.Mock(wraps=loading.decoded_frames)
+    monkeypatch.setattr(loading, "decoded_frames", decoded)
+    with remembering(CLIP_CACHE), keeping_reels():
+        manifest = ingest.read_dataset(raw)
+        reels = list(read_reels(manifest))
+    assert decoded.call_count == (2 if miscount else 0)
+    assert manifest.samples.equals(expected.samples)
+    np.testing.assert_equal(reels, list(read_reels(expected)))
+
+
+def test_an_audit_decodes_no_clip_for_copies_scenes_or_baselines(lay_out, take, monkeypatch):
+    places = product(("train", "test"), "ab", range(2))
+    raw = lay_out({"{}/{}/{}.mp4".format(*at): take(n) for n, at in enumerate(places)})
+    squares = read_squares(manifest := ingest.read_dataset(raw))
+    described = read_descriptors(manifest, ["descriptor"])
+    with remembering(CLIP_CACHE), extracting(SQUARES), keeping_reels():
+        manifest = ingest.read_dataset(raw)
+        monkeypatch.setattr("datakit.media.video.decoding.open_video", None)
+        lineage.link(manifest)
+        assert np.array_equal(read_squares(manifest), squares)
+        assert read_descriptors(manifest, ["descriptor"]).equals(described)
+    monkeypatch.undo()
+    monkeypatch.setattr(loading, "decoded_frames", None)
+    assert auditing.audit(raw).manifest.samples["lineage_id"].n_unique() == len(manifest)
+
+
 def test_the_same_clips_are_not_compared_again(clips, take, tmp_path, monkeypatch):
     some, settings = clips.filter(pl.col("wall") == "1"), lineage.LinkSettings(scenes=False)
     media.write_clip(tmp_path / "another.mp4", take(3), fps=10)
@@ -178,6 +217,7 @@ def test_clips_with_nothing_to_compare_stay_alone(lay_out, take):
     files = {
         "blank.mp4": [np.zeros((32, 32, 3), np.uint8)] * 3,
         "single.mp4": take(count=1),
+        "barred.mp4": [np.pad(f[:2, :6] | 128, ((2, 2), (0, 0), (0, 0))) for f in take()],
         "tiny.mp4": [frame[:6, :6] for frame in take()],
     }
     manifest = ingest.read_dataset(lay_out(files))

@@ -44,6 +44,7 @@ from datakit.auditing.summary import Summary, Verdict, headline, summarise
 from datakit.errors import InputError
 from datakit.evaluation.analyses.predictions import read_predictions
 from datakit.ingest.read import Examined, read_for_verdict
+from datakit.lineage.clips.reading import keeping_reels
 from datakit.lineage.decisions import find_decisions
 from datakit.lineage.images.pictures import GREYS
 from datakit.lineage.settings import ALIGN
@@ -219,7 +220,12 @@ def audit(
         read_predictions(settings.predictions)
     # The cache holds small copies of the pictures.
     cached = caching(folder, Path(path).name) if folder and settings.thumbnails else nullcontext()
-    with cached, remembering(CLIP_CACHE, NETWORK_CACHE), extracting(*_extracts_for(settings)):
+    with (
+        cached,
+        remembering(CLIP_CACHE, NETWORK_CACHE),
+        extracting(*_extracts_for(settings)),
+        keeping_reels() if settings.rule == ALIGN else nullcontext(),
+    ):
         dataset = read_for_verdict(str(path), settings, on_overview)
         with progress("Looking for leaks"):
             subject = _examine(str(path), dataset, settings, folder)

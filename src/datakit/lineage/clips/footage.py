@@ -21,7 +21,7 @@ MAX_FRAMES = 1024
 _MOTION_GAIN = 4
 _FLAT = 12
 # Each cell of a thumbnail is a weighted mean of ten pixels. In 64ths, the sums are exact.
-_SOFTENING = np.float32(
+_SOFTENING = np.array(
     [
         np.bincount(
             np.arange(4 * cell - 3, 4 * cell + 7).clip(0, SIDE - 1),
@@ -30,7 +30,8 @@ _SOFTENING = np.float32(
         )
         / 64
         for cell in range(THUMBNAIL_SIDE)
-    ]
+    ],
+    np.float32,
 )
 
 
@@ -85,7 +86,7 @@ def _bar_depth(frames: Bytes) -> int:
     """Count the rows of a letterbox bar, which is flat at top and bottom and ends in a step."""
     differing = (np.abs(frames.astype(np.int16) - frames[0, 0, 0]) > _FLAT).mean(axis=(0, 2))
     depth = int(np.argmax(np.maximum(differing, differing[::-1]) > 0.05))
-    is_bar = 0 < depth < 0.4 * len(differing) and differing[[depth + 1, -depth - 2]].min() > 0.6
+    is_bar = 0 < depth < 0.4 * len(differing) - 1 and differing[[depth + 1, -depth - 2]].min() > 0.6
     # The row after the bar is often half bar.
     return depth + 1 if is_bar else 0
 
@@ -134,7 +135,8 @@ class Footage:
     def frames_of(self, stills: Integers) -> Integers:
         """The rows of `miniatures` that these key frames show."""
         clips, places = np.divmod(stills, self.STILLS)
-        return self.starts[clips] + (2 * places + 1) * self.lengths[clips] // (2 * KEY_FRAMES)
+        offsets = (2 * places + 1) * self.lengths[clips] // (2 * KEY_FRAMES)
+        return np.asarray(self.starts[clips] + offsets)
 
     def frames(self, rows: Integers) -> Pictures:
         """Present these rows of `miniatures` as pictures for the image matcher."""

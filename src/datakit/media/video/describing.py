@@ -1,7 +1,9 @@
 """The content columns of clips, from one pass over each file."""
 
 import hashlib
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import chain, groupby
@@ -19,8 +21,9 @@ from datakit.media.pixels import BLANK_RANGE, Pixels
 from datakit.media.video.clip import CLIP_COLUMNS, Clip, span_sha256
 from datakit.media.video.decoding import Decoded, decoded_frames, stamps_of
 from datakit.media.video.frames import frames_at
+from datakit.media.video.watching import Watcher, current_watcher
 from datakit.runtime.cache import open_cache
-from datakit.runtime.parallel import MAX_THREADS, job_count, map_batches
+from datakit.runtime.parallel import MAX_THREADS, job_count, map_batches, scheduler_address
 
 _COLUMNS = pl.Schema(
     {"sha256": pl.String(), **PIXEL_COLUMNS, **CLIP_COLUMNS, "problem": pl.String()}
@@ -72,16 +75,20 @@ def _described(clips: Sequence[Clip]) -> Iterator[pl.DataFrame]:
     step = max(min(step, len(files) // (4 * MAX_THREADS)), 1)
     batches = [files[start : start + step] for start in range(0, len(files), step)] or [[]]
     threads = -(-job_count() // min(len(batches), MAX_THREADS))
-    describe = partial(_describe_files, threads=threads)
+    # A cluster's workers cannot reach this machine's temporary file.
+    watcher = None if scheduler_address() else current_watcher()
+    describe = partial(_describe_files, threads=threads, watcher=watcher)
     return map_batches(describe, batches, description="Reading clips", threads=True)
 
 
-def _describe_files(files: Sequence[Sequence[Clip]], *, threads: int) -> pl.DataFrame:
-    rows = [row for clips in files for row in _describe_file(clips, threads)]
+def _describe_files(
+    files: Sequence[Sequence[Clip]], *, threads: int, watcher: Watcher | None
+) -> pl.DataFrame:
+    rows = [row for clips in files for row in _describe_file(clips, threads, watcher)]
     return pl.DataFrame(rows, schema={**_COLUMNS, "key": pl.String})
 
 
-def _describe_file(clips: Sequence[Clip], threads: int) -> list[Row]:
+def _describe_file(clips: Sequence[Clip], threads: int, watcher: Watcher | None) -> list[Row]:
     video, member = clips[0].video, clips[0].video.member
     try:
         # Or it would be downloaded or inflated for its hash, and again for each span.
@@ -92,7 +99,8 @@ def _describe_file(clips: Sequence[Clip], threads: int) -> list[Row]:
     rows: list[Row] = []
     for clip in clips:
         try:
-            row = _describe(replace(clip, video=video), threads) | _identity(clip, digest)
+            row = _identity(clip, digest)
+            row |= _describe(replace(clip, video=video), threads, watcher, str(row["sha256"]))
             rows.append(row | {"key": _key(clip, member.tag or digest)})
         except UnreadableMedia as problem:
             rows.append({"problem": problem.reason})
@@ -107,23 +115,42 @@ def _identity(clip: Clip, digest: str) -> Row:
     return {"sha256": sha256, "file_sha256": digest, "span_start": clip.start, "span_end": clip.end}
 
 
-def _describe(clip: Clip, threads: int) -> Row:
+def _describe(clip: Clip, threads: int, watcher: Watcher | None, sha256: str) -> Row:
     if clip.end is not None and not 0 <= clip.start < clip.end:
         raise UnreadableMedia("a span that holds no frame")
-    tally, kept = _Tally(), {}
-    for decoded in decoded_frames(clip, threads=threads):
-        tally.add(decoded)
-        if decoded.number == _middle(clip, _expected_frames(clip, decoded)):
-            kept[decoded.number] = decoded
-    count = decoded.number + 1
+    frames = decoded_frames(clip, threads=threads)
+    first, tally, kept = next(frames), _Tally(), {}
+    expected = _expected_frames(clip, first)
+
+    def tallied() -> Iterator[Decoded]:
+        for decoded in chain([first], frames):
+            tally.add(decoded)
+            if decoded.number == _middle(clip, expected):
+                kept[decoded.number] = decoded
+            yield decoded
+        if tally.count != expected:
+            raise _Miscounted
+
+    with suppress(_Miscounted):
+        if watcher and expected:
+            sign = _sign(clip, expected)
+            whole = replace(clip, end=clip.start + expected, sign=sign)
+            watcher[sha256, *(sign or (0, expected))] = watcher.watch(whole, tallied())
+        else:
+            deque(tallied(), maxlen=0)
+    count = tally.count
     # Annotators' tools differ on whether an interval includes its end.
     if clip.end is not None and clip.start + count < clip.end - 1:
         raise UnreadableMedia(f"a span that ends at frame {clip.end}, after the video does")
     middle = _middle(clip, count)
     poster = kept[middle].pixels() if middle in kept else frames_at(clip, [middle])[0]
     sign = _sign(clip, count)
-    row = _poster_columns(poster) | tally.columns(decoded)
+    row = _poster_columns(poster) | tally.columns()
     return row | ({"sign_start": sign[0], "sign_end": sign[1]} if sign else {})
+
+
+class _Miscounted(Exception):
+    """A clip had not the expected frames, so a watcher chose the wrong ones and must give up."""
 
 
 def _expected_frames(clip: Clip, decoded: Decoded) -> int:
@@ -159,6 +186,7 @@ class _Tally:
         self._time, self._shortest, self._longest = 0.0, np.inf, 0.0
 
     def add(self, decoded: Decoded) -> None:
+        self._last, self.count = decoded, decoded.number + 1
         planes = _planes(decoded.frame)
         # SHA-256 over every pixel would take longer than decoding does.
         self._digest.update(np.array([isal_zlib.crc32(p) for p in planes], "<u4").tobytes())
@@ -167,8 +195,8 @@ class _Tally:
             gap, self._time = decoded.time - self._time, decoded.time
             self._shortest, self._longest = min(self._shortest, gap), max(self._longest, gap)
 
-    def columns(self, last: Decoded) -> Row:
-        display = last.display
+    def columns(self) -> Row:
+        last, display = self._last, self._last.display
         shape = display.width, display.height, display.transposed, display.flip_x, display.flip_y
         self._digest.update(repr(shape).encode())
         fps = last.number / last.time if last.number else last.nominal_rate

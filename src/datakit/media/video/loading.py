@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain, islice
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import polars as pl
@@ -16,9 +16,11 @@ from datakit.media.locating import locate
 from datakit.media.members import UnreadableMedia
 from datakit.media.pixels import Pixels
 from datakit.media.video.clip import Clip, span_paths, span_recordings, with_clip_columns
+from datakit.media.video.decoding import decoded_frames
 from datakit.media.video.describing import describe_clips
 from datakit.media.video.frames import sample_frames
-from datakit.runtime.parallel import map_batches
+from datakit.media.video.watching import Watch, take_watcher
+from datakit.runtime.parallel import MAX_THREADS, job_count, map_batches
 
 Result = TypeVar("Result")
 
@@ -51,13 +53,38 @@ def _each(function: Callable[[Clip], Result], clips: list[Clip]) -> list[Result]
 
 
 def map_clips(
-    manifest: Manifest, function: Callable[[Clip], Result], *, description: str
+    manifest: Manifest,
+    function: Callable[[Clip], Result],
+    *,
+    description: str,
+    threads: bool = False,
 ) -> Iterator[Result]:
     """Yield `function(clip)` for each sample. It must pickle, to run in the pool."""
     clips, total = read_clips(manifest), -(-len(manifest) // _BATCH_CLIPS)
     batches = (list(islice(clips, _BATCH_CLIPS)) for _ in range(total))
-    results = map_batches(partial(_each, function), batches, description=description, total=total)
+    each = partial(_each, function)
+    results = map_batches(each, batches, description=description, total=total, threads=threads)
     return chain.from_iterable(results)
+
+
+def _watched(watch: Watch, clip: Clip) -> Any:
+    return watch(clip, decoded_frames(clip))
+
+
+def watch_clips(manifest: Manifest, watch: Watch) -> Iterator[Any]:
+    """Yield `watch(clip, frames)` for each sample. Those that it saw at ingest are not decoded."""
+    stretch = pl.col("sign_start").fill_null(0), pl.coalesce("sign_end", "frames")
+    keys = with_clip_columns(manifest.samples).select("sha256", *stretch).rows()
+    seen = take_watcher(watch)
+    unseen = manifest.filter(pl.Series([key not in seen for key in keys], dtype=pl.Boolean))
+    threads = job_count() <= MAX_THREADS
+    found = map_clips(
+        unseen, partial(_watched, watch), description="Reading clips", threads=threads
+    )
+    for key in keys:
+        yield seen[key] if key in seen else next(found)
+    # This ends the threads and the progress bar.
+    yield from found
 
 
 def padded_square(pixels: Pixels, size: int) -> Pixels:
