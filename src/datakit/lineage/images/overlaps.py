@@ -19,7 +19,7 @@ _STRIDE = 0.3
 # What tiles share is little, so it must agree almost exactly, over this many cells of detail.
 _SEAM_DOUBT, _SEAM_DETAIL, _SEAM_OVERLAP = 0.02, 150, 0.08
 # At a known stride less detail will do, if the error is below that of rounding, and of the detail.
-_EXACT_RESIDUAL, _EXACT_SHARE, _FAINTEST, _EXACT_DETAIL = 0.1, 0.02, 0.5, 40
+_EXACT_RESIDUAL, _EXACT_SHARE, _FAINTEST, _EXACT_DETAIL = 0.1, 0.01, 0.5, 40
 # So many links between tiles at one stride show how the dataset was cut.
 _TILE_LINKS = 3
 # The keypoints that must agree on an affine pose, for a perspective to be worth fitting.

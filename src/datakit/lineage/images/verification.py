@@ -27,7 +27,13 @@ from datakit.lineage.arrays import (
     linking_cache,
 )
 from datakit.lineage.images.candidates import VIEWS
-from datakit.lineage.images.pictures import KEYPOINT_SIDE, READ_SIDE, Pictures, shrink_all
+from datakit.lineage.images.pictures import (
+    KEYPOINT_SIDE,
+    READ_SIDE,
+    SMALL_AREA,
+    Pictures,
+    shrink_all,
+)
 from datakit.lineage.images.workers import spread
 from datakit.lineage.kernels.alignment import FINEST_SIDE, verify_pairs
 from datakit.lineage.kernels.descriptors import measure_sharpness
@@ -162,8 +168,12 @@ def _ample_detail(pictures: Pictures, ends: Integers, poses: Doubles) -> Doubles
     cells = pictures.layout[ends, 1:].prod(axis=2).min(axis=1).clip(max=FINEST_SIDE**2)
     outline = np.where(backdrops.min(axis=1) >= _STROKE_BACKDROP, cells / 2, 0).clip(_AMPLE_OUTLINE)
     # One shape is often another that is slanted or narrowed, and a copy seldom is.
-    outline *= np.sqrt(1 + 10 * stretches(poses).clip(max=0.2))
-    return np.where(backdrops.any(axis=1), outline, _AMPLE_DETAIL)
+    stretched = stretches(poses)
+    outline *= np.sqrt(1 + 10 * stretched.clip(max=0.2))
+    # So is one edge or shadow. A small picture has too few cells to ask for more.
+    is_large = pictures.areas[ends].min(axis=1) > SMALL_AREA
+    detail = _AMPLE_DETAIL * np.where(is_large, (10 * stretched).clip(1, 6), 1)
+    return np.where(backdrops.any(axis=1), np.maximum(outline, detail), detail)
 
 
 def verify_either_way(pictures: Pictures, pairs: pl.DataFrame) -> pl.DataFrame:
