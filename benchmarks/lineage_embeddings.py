@@ -41,7 +41,7 @@ def _best_groups(embeddings: np.ndarray, sources: pl.Series) -> pl.Series:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--photos", type=int, default=75)
+    parser.add_argument("--photos", type=int, help="by default, all")
     count = parser.parse_args().photos
     flowers = cases.flowers().filter(pl.col("source_id").is_first_distinct())
     with tempfile.TemporaryDirectory() as name:

@@ -30,8 +30,8 @@ from datakit.lineage.calibration import pairs_sharing
 from datakit.lineage.index import PictureIndex
 from datakit.manifest import Manifest
 
-# The limits were chosen with seeds below 60 in view.
-SEED = 83
+# The limits were chosen with seeds below 100 in view.
+SEED = 131
 _STYLES, _EACH, _PHOTOS = 15, 20, 40
 _DRAWN = (drawings.text_lines, drawings.forms, drawings.screens, drawings.products, drawings.scans)
 

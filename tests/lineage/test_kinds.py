@@ -6,9 +6,10 @@ from random import Random
 
 import numpy as np
 import pytest
+from matplotlib.font_manager import findfont
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
-from datakit import lineage
+from datakit import ingest, lineage
 from datakit.auditing.against import OtherDataset, compare_datasets
 from datakit.lineage.index import PictureIndex
 
@@ -57,6 +58,15 @@ def test_lines_of_text_are_found_when_saved_again(families, size):
         ImageDraw.Draw(line).text((4, 4), words(Random(seed), 30), 0, font)
         lines |= {f"line{seed}": line, f"copy{seed}": as_jpeg(line)}
     assert families(lines) == {frozenset({f"line{n}", f"copy{n}"}) for n in range(3)}
+
+
+def test_a_short_text_on_a_long_line_is_found_when_resized(tmp_path):
+    line, font = Image.new("L", (960, 64), 255), ImageFont.truetype(findfont("cmr10"), 38)
+    ImageDraw.Draw(line).text((4, 32), "aymrosae vn", 0, font, "lm")
+    line.save(tmp_path / "line.jpg", quality=95)
+    line.resize((1103, 74)).save(tmp_path / "copy.jpg", quality=90)
+    linked = lineage.link(ingest.read_dataset(tmp_path)).manifest.samples
+    assert linked["lineage_id"].unique_counts().to_list() == [2]
 
 
 def negative(photo):

@@ -40,7 +40,7 @@ _OUTSTANDING, _SHOWN, _RINGING = 0.1, 0.8, 0.4
 _HEARD = 7
 # A patch contradicts a pair if its correlation falls this far short of 1. Beside a template's bold
 # line, other text shows less, so a slight gap counts too if it is many times the pair's usual one.
-CONTRARY, _SLIGHT, _UNUSUAL = 0.1, 0.03, 10
+CONTRARY, SLIGHT, _UNUSUAL = 0.1, 0.03, 10
 # A single contrary patch, or a single witness, is chance.
 _FEW = 2
 # Two pictures are different if one lacks this share of the other's own content.
@@ -328,7 +328,7 @@ def _compared(child: Bytes, parent: Bytes, pose: Doubles) -> tuple[int, int, flo
     places = (2 * np.argwhere(shown) + 1) / agreement.shape - 1
     gaps = 1 - agreement[shown].astype(np.float64)
     usual = np.median(gaps) if len(gaps) else 0
-    is_contrary = gaps > np.clip(_UNUSUAL * usual, _SLIGHT, CONTRARY)
+    is_contrary = gaps > np.clip(_UNUSUAL * usual, SLIGHT, CONTRARY)
     patches = np.column_stack([places[:, ::-1], is_contrary]).astype(np.float16)
     return len(patches), int(is_contrary.sum()), float(gaps.max(initial=0)), patches.tobytes()
 

@@ -12,7 +12,7 @@ import polars as pl
 from datakit.lineage.arrays import Bytes, Integers
 from datakit.lineage.images import verification
 from datakit.lineage.images.candidates import AS_IT_IS, descriptors
-from datakit.lineage.images.closeups import CONTRARY, SecondLook
+from datakit.lineage.images.closeups import CONTRARY, SLIGHT, SecondLook
 from datakit.lineage.images.pictures import MIN_SIDE, SMALL_AREA, Pictures, grown
 from datakit.lineage.kernels.grids import HIDDEN
 from datakit.lineage.neighbours import Neighbours
@@ -22,6 +22,9 @@ _NEAR, _NEAR_OUTLINE = 6_000, 20_000
 _PARTNERS = 3
 # Within these limits, and with no contrary patch, a pair needs no ample detail.
 _MISMATCH, _MIN_PATCHES = 0.05, 3
+# Small print aliases once it is shrunk. If close-ups agree, this much mismatch is put down to
+# that, overall and in the worst block. A further word mostly leaves more there.
+_ALIASED, _ALIASED_BLOCK = 0.15, 0.35
 _WHITE, _BACKDROP = 253, 0.1
 # The cells of detail inside a cut-out from which agreement is no longer chance.
 _AMPLE_INSIDE = 200.0
@@ -63,14 +66,20 @@ def _saved_again(bare: Pictures, pairs: pl.DataFrame, look: SecondLook) -> pl.Da
     """Verify pairs that stand out from a crowd, or of which a close-up bears out every patch."""
     either_way = pl.concat([pairs, verification.in_place(*pairs["parent", "child"].to_numpy().T)])
     verified = verification.verify(bare, either_way.unique(maintain_order=True), close=True)
-    verified = verified.filter(pl.col("mismatch") <= _MISMATCH)
+    is_close = pl.col("mismatch") <= _MISMATCH
+    may_alias = (pl.col("mismatch") <= _ALIASED) & (pl.col("worst") <= _ALIASED_BLOCK)
+    verified = verified.filter(is_close | may_alias)
     # As they lie, since a strip's pose drifts along it.
     lying = verification.in_place(verified["child"].to_numpy(), verified["parent"].to_numpy())
     verified = verified.with_columns(lying["pose"])
     looks = look.look(verified)
-    is_borne_out = (looks["worst"] <= CONTRARY) | pl.Series(look.are_resaved(verified, looks))
-    agreeing = verified.filter(is_borne_out, looks["compared"] >= _MIN_PATCHES)
-    return agreeing.with_columns(ample=pl.lit(0.0))
+    gaps = looks["worst"]
+    is_borne_out = (gaps <= CONTRARY) | pl.Series(look.are_resaved(verified, looks))
+    agrees = (is_close & is_borne_out) | (gaps <= SLIGHT)
+    measured = verified.with_columns(
+        pl.when(is_close).then("mismatch").otherwise(gaps).alias("mismatch"), ample=pl.lit(0.0)
+    )
+    return measured.filter(verified.select(agrees).to_series(), looks["compared"] >= _MIN_PATCHES)
 
 
 def _retouched(
