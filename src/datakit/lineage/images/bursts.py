@@ -21,7 +21,7 @@ _COMMON = 0.1
 # The most motion between copies: in one link, and as the mean of very many.
 STILL, _STILL_ON_AVERAGE = 0.05, 0.015
 # Copies of one frame have this many times less motion than there is to any other image.
-_GAP = 2.2
+_GAP = 2.0
 # Past this size a cluster is a stretch of still video, and growing it would take quadratic time.
 _MOST_COPIES = 256
 
