@@ -3,6 +3,8 @@ import os
 import subprocess
 import sys
 
+import pytest
+
 from datakit.runtime import parallel
 from datakit.runtime.parallel import job_count, map_batches
 
@@ -17,13 +19,10 @@ print(json.dumps([*sizes, pyarrow.cpu_count()]))
 """
 
 
-def test_jobs_sizes_every_thread_pool(tmp_path, draw):
-    arguments = [
-        "ingest",
-        draw(tmp_path / "data", range(10)),
-        "--out",
-        tmp_path / "o" / "m.parquet",
-    ]
+# The settings of `audit` load NumPy.
+@pytest.mark.parametrize(("command", "out"), [("ingest", "o/m.parquet"), ("audit", "o")])
+def test_jobs_sizes_every_thread_pool(tmp_path, draw, command, out):
+    arguments = [command, draw(tmp_path / "data", range(10)), "--out", tmp_path / out]
     printed = subprocess.check_output(
         [sys.executable, "-c", AFTER_A_COMMAND, "--jobs", "1", *arguments],
         env=os.environ | {"OMP_NUM_THREADS": "4", "OPENBLAS_NUM_THREADS": "4"},

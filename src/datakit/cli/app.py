@@ -97,6 +97,13 @@ class _Program(TyperGroup):
         super().__init__(**arguments)
         self.commands = cast(dict[str, Any], _Commands())
 
+    def invoke(self, ctx: Any) -> Any:
+        from datakit.runtime.parallel import run_on
+
+        # Before the command is built, since its settings may load NumPy, which sizes its threads.
+        _explaining_failures(run_on)(jobs=ctx.params["jobs"], scheduler=ctx.params["scheduler"])
+        return super().invoke(ctx)
+
     def format_commands(self, ctx: Any, formatter: Any) -> None:
         with formatter.section("Commands"):
             texts = {name: inspect.getdoc(_function(name)) or "" for name in MAIN_COMMANDS}
@@ -138,9 +145,8 @@ def _common_options(
         bool, typer.Option("--version", callback=_print_version, help="Show the version.")
     ] = False,
 ) -> None:
-    from datakit.runtime.parallel import run_on
-
-    _explaining_failures(run_on)(jobs=jobs, scheduler=scheduler)
+    # `_Program.invoke` applies them.
+    pass
 
 
 def _explanation(error: Exception) -> DatakitError | None:
