@@ -38,6 +38,14 @@ def test_each_file_is_decoded_once(leaky, is_written, tmp_path, monkeypatch):
     assert decoded == Counter(file.read_bytes() for file in leaky.rglob("*.jpg"))
 
 
+def test_pictures_are_described_once_in_an_audit_against_another(leaky, monkeypatch):
+    described, describe = [], descriptors.describe
+    monkeypatch.setattr(descriptors, "describe", lambda s: described.extend(s) or describe(s))
+    monkeypatch.setattr("datakit.auditing.findings.finding.Subject.calibration", None)
+    assert api.audit(leaky, against=str(leaky / "test")).summary.against.contaminated
+    assert 30 <= len(described) <= 36
+
+
 def test_one_job_and_two_find_the_same(leaky, monkeypatch):
     summaries = []
     for jobs in "12":

@@ -19,7 +19,9 @@ from datakit.lineage.clips.footage import Footage, reel_of
 from datakit.lineage.clips.reading import keeping_reels, read_reels
 from datakit.lineage.images.verification import in_place
 from datakit.media.extracts import SQUARES, extracting, read_squares
+from datakit.media.members import UnreadableMedia
 from datakit.media.video import describing, loading
+from datakit.media.video.watching import watching
 from datakit.runtime.cache import remembering
 from datakit.scenes.descriptors import CLIP_CACHE, read_descriptors
 
@@ -153,6 +155,31 @@ def test_an_audit_decodes_no_clip_for_copies_scenes_or_baselines(lay_out, take, 
     monkeypatch.undo()
     monkeypatch.setattr(loading, "decoded_frames", None)
     assert auditing.audit(raw).manifest.samples["lineage_id"].n_unique() == len(manifest)
+
+
+@pytest.mark.parametrize("error", [ValueError, UnreadableMedia, None])
+def test_a_watcher_that_fails_or_stops_early_changes_no_ingest(lay_out, take, error):
+    raw = lay_out({"a/0.mp4": take(), "b/1.mkv": take(2), "b/2.mp4": take(3, count=60)})
+    data = bytearray((raw / "b/2.mp4").read_bytes())
+    data[len(data) // 2 : len(data) // 2 + 900] = b"\xff" * 900
+    (raw / "b/2.mp4").write_bytes(data)
+
+    def watch(clip, frames):
+        next(frames)
+        if error:
+            raise error("the watcher's own")
+
+    expected = ingest.read_dataset(raw)
+    with watching(watch):
+        assert ingest.read_dataset(raw).samples.equals(expected.samples)
+    assert expected.samples["path"].to_list() == ["a/0.mp4", "b/1.mkv"]
+
+
+def test_an_audit_against_other_clips_decodes_neither_side_again(lay_out, take, monkeypatch):
+    ours = lay_out({f"{n}.mp4": take(n) for n in range(3)})
+    theirs = lay_out({"0.mp4": EDITS["mirrored"](take(1)), "1.mp4": take(7)}, "other")
+    monkeypatch.setattr(loading, "decoded_frames", None)
+    assert auditing.audit(ours, against=str(theirs)).summary.against.contaminated == 1
 
 
 def test_the_same_clips_are_not_compared_again(clips, take, tmp_path, monkeypatch):

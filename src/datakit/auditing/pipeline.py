@@ -220,15 +220,13 @@ def audit(
         read_predictions(settings.predictions)
     # The cache holds small copies of the pictures.
     cached = caching(folder, Path(path).name) if folder and settings.thumbnails else nullcontext()
-    with (
-        cached,
-        remembering(CLIP_CACHE, NETWORK_CACHE),
-        extracting(*_extracts_for(settings)),
-        keeping_reels() if settings.rule == ALIGN else nullcontext(),
-    ):
-        dataset = read_for_verdict(str(path), settings, on_overview)
-        with progress("Looking for leaks"):
-            subject = _examine(str(path), dataset, settings, folder)
+    # Several findings read each of these, also where ingest does not compute them.
+    shared = remembering(CLIP_CACHE, NETWORK_CACHE, DESCRIPTORS.name, SQUARES.name)
+    with cached, shared, extracting(*_extracts_for(settings)):
+        with keeping_reels() if settings.rule == ALIGN else nullcontext():
+            dataset = read_for_verdict(str(path), settings, on_overview)
+            with progress("Looking for leaks"):
+                subject = _examine(str(path), dataset, settings, folder)
         findings = _measure(subject)
     result = Audit(str(path), subject, findings, summarise(subject, findings))
     return result if folder is None else result.write(folder)

@@ -233,8 +233,8 @@ class Spool(Member):
     nothing behind.
     """
 
-    def __init__(self) -> None:
-        self._file = tempfile.SpooledTemporaryFile(_SPOOL_IN_MEMORY)  # noqa: SIM115
+    def __init__(self, in_memory: int | None = None) -> None:
+        self._file = tempfile.SpooledTemporaryFile(in_memory or _SPOOL_IN_MEMORY)  # noqa: SIM115
         self._lock = threading.Lock()
         self._size = 0
         weakref.finalize(self, self._file.close)

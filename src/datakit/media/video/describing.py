@@ -100,7 +100,7 @@ def _describe_file(clips: Sequence[Clip], threads: int, watcher: Watcher | None)
     for clip in clips:
         try:
             row = _identity(clip, digest)
-            row |= _describe(replace(clip, video=video), threads, watcher, str(row["sha256"]))
+            row |= _watched(replace(clip, video=video), threads, watcher, str(row["sha256"]))
             rows.append(row | {"key": _key(clip, member.tag or digest)})
         except UnreadableMedia as problem:
             rows.append({"problem": problem.reason})
@@ -113,6 +113,15 @@ def _identity(clip: Clip, digest: str) -> Row:
         return {"sha256": digest}
     sha256 = span_sha256(digest, clip.start, clip.end)
     return {"sha256": sha256, "file_sha256": digest, "span_start": clip.start, "span_end": clip.end}
+
+
+def _watched(clip: Clip, threads: int, watcher: Watcher | None, sha256: str) -> Row:
+    if watcher:
+        # Only a decode without the watcher says that the fault is the clip's. If it was the
+        # watcher's, the step that wants this clip meets it again.
+        with suppress(Exception):
+            return _describe(clip, threads, watcher, sha256)
+    return _describe(clip, threads, None, sha256)
 
 
 def _describe(clip: Clip, threads: int, watcher: Watcher | None, sha256: str) -> Row:
@@ -131,13 +140,15 @@ def _describe(clip: Clip, threads: int, watcher: Watcher | None, sha256: str) ->
         if tally.count != expected:
             raise _Miscounted
 
+    passing = tallied()
     with suppress(_Miscounted):
         if watcher and expected:
             sign = _sign(clip, expected)
-            whole = replace(clip, end=clip.start + expected, sign=sign)
-            watcher[sha256, *(sign or (0, expected))] = watcher.watch(whole, tallied())
+            seen = watcher.watch(replace(clip, end=clip.start + expected, sign=sign), passing)
+            deque(passing, maxlen=0)
+            watcher[sha256, *(sign or (0, expected))] = seen
         else:
-            deque(tallied(), maxlen=0)
+            deque(passing, maxlen=0)
     count = tally.count
     # Annotators' tools differ on whether an interval includes its end.
     if clip.end is not None and clip.start + count < clip.end - 1:

@@ -19,7 +19,7 @@ from datakit.media.video.clip import Clip, span_paths, span_recordings, with_cli
 from datakit.media.video.decoding import decoded_frames
 from datakit.media.video.describing import describe_clips
 from datakit.media.video.frames import sample_frames
-from datakit.media.video.watching import Watch, take_watcher
+from datakit.media.video.watching import Watch, Watcher, current_watcher
 from datakit.runtime.parallel import MAX_THREADS, job_count, map_batches
 
 Result = TypeVar("Result")
@@ -75,7 +75,8 @@ def watch_clips(manifest: Manifest, watch: Watch) -> Iterator[Any]:
     """Yield `watch(clip, frames)` for each sample. Those that it saw at ingest are not decoded."""
     stretch = pl.col("sign_start").fill_null(0), pl.coalesce("sign_end", "frames")
     keys = with_clip_columns(manifest.samples).select("sha256", *stretch).rows()
-    seen = take_watcher(watch)
+    watcher = current_watcher()
+    seen = watcher if watcher and watcher.watch == watch else Watcher(watch)
     unseen = manifest.filter(pl.Series([key not in seen for key in keys], dtype=pl.Boolean))
     threads = job_count() <= MAX_THREADS
     found = map_clips(

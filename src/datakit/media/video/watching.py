@@ -16,13 +16,14 @@ if TYPE_CHECKING:
 Watch = Callable[[Clip, Iterator["Decoded"]], Any]
 # A sample's `sha256`, and the start and the end of its sign interval or else of all its frames.
 Key = tuple[str, int, int]
+_IN_MEMORY = 1 << 20
 
 
 class Watcher:
     """What `watch` made of some clips, in a temporary file. Any thread may add to it."""
 
     def __init__(self, watch: Watch) -> None:
-        self.watch, self._spool, self._seen = watch, Spool(), dict[Key, Member]()
+        self.watch, self._spool, self._seen = watch, Spool(_IN_MEMORY), dict[Key, Member]()
 
     def __contains__(self, key: Key) -> bool:
         return key in self._seen
@@ -34,24 +35,18 @@ class Watcher:
         self._seen[key] = self._spool.append(pickle.dumps(seen, pickle.HIGHEST_PROTOCOL))
 
 
-_watchers: ContextVar[list[Watcher] | None] = ContextVar("watchers", default=None)
+_watcher: ContextVar[Watcher | None] = ContextVar("watcher", default=None)
 
 
 @contextmanager
 def watching(watch: Watch) -> Iterator[None]:
-    """Let `watch` see the clips that this block ingests, until `watch_clips` asks for it."""
-    token = _watchers.set([Watcher(watch)])
+    """Let `watch` see the clips that this block ingests, and keep its results for `watch_clips`."""
+    token = _watcher.set(Watcher(watch))
     try:
         yield
     finally:
-        _watchers.reset(token)
+        _watcher.reset(token)
 
 
 def current_watcher() -> Watcher | None:
-    return next(iter(_watchers.get() or ()), None)
-
-
-def take_watcher(watch: Watch) -> Watcher:
-    """End the watching by `watch`, and give what it has seen. Its file goes when it does."""
-    watchers = _watchers.get()
-    return watchers.pop() if watchers and watchers[0].watch == watch else Watcher(watch)
+    return _watcher.get()
