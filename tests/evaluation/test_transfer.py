@@ -15,6 +15,7 @@ from datakit.evaluation.analyses.external import (
     centre_crop,
     depth_crop,
     join_labels,
+    subject_codes,
 )
 from datakit.evaluation.analyses.transfer import majority_votes
 from datakit.manifest.labels import LabelMap
@@ -102,6 +103,11 @@ def test_saved_models_score_like_fresh_ones(
     assert files_in(tmp_path / "saved") == files_in(tmp_path / "fresh")
     assert "confusion/knn-centre.csv" in files_in(tmp_path / "fresh")
     assert fresh.json["notes"] == ["No depth crop: 180 of its 180 frames have no depth map."]
+
+
+def test_a_signer_without_a_decided_person_stays_one_subject():
+    samples = pl.DataFrame({"signer_id": [*"abcc"], "decided_person": ["p", "p", None, None]})
+    assert subject_codes(samples).tolist() == [0, 0, 2, 2]
 
 
 def test_a_tied_vote_goes_to_the_more_confident():

@@ -12,14 +12,20 @@ from PIL import Image
 from datakit import media
 from datakit.baselines.model import Pixels
 from datakit.errors import InputError
-from datakit.evaluation.protocols import EVERY_ROW, labelled_rows, not_scorable, unit_codes
+from datakit.evaluation.protocols import (
+    EVERY_ROW,
+    labelled_rows,
+    not_scorable,
+    unit_codes,
+    with_decided_people,
+)
 from datakit.evaluation.results import AuditCheck
 from datakit.evaluation.settings import Crop
 from datakit.evaluation.statistics.metrics import Indices
 from datakit.manifest import Manifest
-from datakit.manifest.ids import key_codes, keys_with_values, known_ids
+from datakit.manifest.ids import connected_groups, first_rows, keys_with_values, known_ids
 from datakit.manifest.labels import LabelMap, natural_order
-from datakit.manifest.schema import DECIDED_PERSON, is_augmented
+from datakit.manifest.schema import is_augmented
 from datakit.media.decoding import decode_depth
 from datakit.media.loading import grey_squares
 from datakit.media.members import UnreadableMedia
@@ -145,10 +151,10 @@ def knows_subjects(samples: pl.DataFrame) -> bool:
 
 
 def subject_codes(samples: pl.DataFrame) -> Indices:
-    """Number each row's person where all are known, or else its widest known group."""
+    """Give each row its person's first row where all are known, or else number its widest group."""
     if knows_subjects(samples):
-        people = DECIDED_PERSON if DECIDED_PERSON in samples else "signer_id"
-        return key_codes(samples, people).astype(np.intp)
+        people = with_decided_people(samples, ["signer_id"])
+        return first_rows(connected_groups(samples, people, copies=False)).astype(np.intp)
     return unit_codes(samples, keys_with_values(samples))
 
 
