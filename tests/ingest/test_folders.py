@@ -48,8 +48,12 @@ LAYOUTS = {
     "numbered classes below people": "ann/class1 - class1; ann/class2 - class2;"
     " bob/class1 - class1; bob/class2 - class2",
     "a person lacks a class": "user1/class1 - class1; user1/class2 - class2; user2/class1 - class1",
-    "classes counted anew": "Greek/character1 - Greek/character1;"
-    " Greek/character2 - Greek/character2; Thai/character1 - Thai/character1",
+    "a site lacks a class": "oslo/class1 - class1; oslo/class2 - class2; rome/class1 - class1",
+    "each site lacks another": "oslo/class1 - class1; oslo/class2 - class2; rome/class2 - class2;"
+    " rome/class3 - class3; bern/class1 - class1",
+    "classes counted anew": "Greek/class1 - Greek/class1; Greek/class2 - Greek/class2;"
+    " Greek/class3 - Greek/class3; Latin/class1 - Latin/class1; Latin/class2 - Latin/class2;"
+    " Thai/class1 - Thai/class1",
     "one class in a part above it": "cat/train train cat; cat/test test cat; dog/test test dog",
     "only a test folder": "cat - cat; dog - dog; test/cat test cat; test/dog test dog",
 }

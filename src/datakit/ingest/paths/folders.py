@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from os.path import commonprefix
 
@@ -15,6 +15,7 @@ from datakit.ingest.paths.names import (
     without_split,
     words,
 )
+from datakit.manifest.labels import natural_order
 from datakit.manifest.schema import TRAIN
 from datakit.tables.headers import PERSON_WORDS
 
@@ -158,11 +159,7 @@ def _class_levels(located: Mapping[str, tuple[str | None, Parts]]) -> dict[str, 
 
 
 def _labels_at(level: int | None, levels: Mapping[str, Parts]) -> dict[str, str]:
-    """Label the folders that reach a level. Classes that each parent counts anew get its name too.
-
-    >>> _labels_at(1, {"a": ("Greek", "class1"), "b": ("Greek", "class2"), "c": ("Thai", "class1")})
-    {'a': 'Greek/class1', 'b': 'Greek/class2', 'c': 'Thai/class1'}
-    """
+    """Label the folders that reach a level. Those that each parent counts anew get its name."""
     if level is None:
         return {}
     deep = {folder: parts for folder, parts in levels.items() if len(parts) > level}
@@ -170,9 +167,16 @@ def _labels_at(level: int | None, levels: Mapping[str, Parts]) -> dict[str, str]
     for parts in deep.values() if level else ():
         if _NUMBERED_CLASS.fullmatch(parts[level]) and not _is_no_class(parts[level - 1]):
             series[parts[level - 1]].add(parts[level])
-    alike = Counter(map(frozenset, series.values()))
-    start = level - (0 < 2 * max(alike.values(), default=0) <= len(series))
+    start = level - _are_counted_anew(series.values())
     return {folder: "/".join(parts[start : level + 1]) for folder, parts in deep.items()}
+
+
+def _are_counted_anew(series: Collection[set[str]]) -> bool:
+    """Tell series that start alike and differ in length from classes that some parents lack."""
+    lengths = Counter(map(len, series))
+    names = natural_order({name for each in series for name in each})
+    are_whole = all(each == {*names[: len(each)]} for each in series)
+    return len(lengths) > 2 and are_whole and 2 * max(lengths.values()) <= len(series)
 
 
 def _is_no_class(name: str) -> bool:
