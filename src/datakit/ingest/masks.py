@@ -141,15 +141,32 @@ def _note_masks(inventory: Inventory, samples: pl.DataFrame, shape: pl.Expr) -> 
     if masked.is_empty():
         return
     note = f"{masked.height:,} of {counted(samples.height, 'sample')} have a mask"
-    if classes := masked["mask_classes"].explode().drop_nulls().n_unique():
-        note += f", with {counted(classes, 'class', 'classes')} in all"
+    uses = masked["mask_classes"].explode().drop_nulls().unique_counts()
+    if len(uses):
+        note += f", with {counted(len(uses), 'class', 'classes')} in all"
+    if rare := (100 * uses < masked.height).sum():
+        note += f", {rare:,} of them in under 1% of masks"
     if "companions" in masked and (masked["companions"].list.len() > 1).any():
         note += f". Of several companions, it is the one like {masked['mask_path'][0]}"
-    inventory.notes.append(f"{note}.")
+    inventory.notes += [f"{note}.", *mixed_mask_notes(masked)]
     size = pl.concat_list("height", "width")
     if names := masked.filter(shape.list.tail(2) != size)["mask_path"].to_list():
         count = counted(len(names), "mask")
         inventory.notes.append(f"The size of {count} is not the image's: {listed(names, most=2)}.")
+
+
+def mixed_mask_notes(samples: pl.DataFrame) -> list[str]:
+    """Point out masks of a palette's indices among masks of colours. Their classes never match."""
+    classes = pl.col("mask_classes")
+    has_colour = classes.list.eval(pl.element().str.starts_with("#")).list.any()
+    known = samples.filter(has_colour)["mask_classes"].explode().unique().to_list()
+    is_foreign = classes.list.eval(~pl.element().is_in(known)).list.any()
+    if not known or (names := samples.filter(is_foreign)["mask_path"]).is_empty():
+        return []
+    return [
+        f"Indices stand in place of colours in {counted(len(names), 'mask')}, such as {names[0]},"
+        " so a class may have two values. Save every mask as RGB before you train on them."
+    ]
 
 
 def skip_other_forms(inventory: Inventory, pairs: Mapping[str, str]) -> None:
