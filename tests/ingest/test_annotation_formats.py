@@ -155,6 +155,26 @@ def test_webdataset_records_and_captions_become_columns(lay_out, read):
     assert not result.record.unread
 
 
+def test_records_in_a_folder_of_their_own_become_columns(lay_out, read):
+    files = {f"key/{n}.json": {"patient": f"p{n // 2}"} for n in range(4)}
+    result = read(lay_out(*(f"img/{n}.jpg" for n in range(4)), files))
+    assert result.samples["patient"].to_list() == ["p0", "p0", "p1", "p1"]
+    assert not result.record.unread
+
+
+def test_a_record_apart_is_not_given_to_a_namesake(lay_out, read):
+    records = {"meta/1.json": {"n": 1}, "cat/2.json": {"n": 2}, "meta/3.json": {"n": 3}}
+    result = read(lay_out("cat/1.jpg dog/1.jpg dog/2.jpg dog/3.jpg", records))
+    assert {*result.not_read} == {"meta/1.json", "cat/2.json", "meta/3.json"}
+
+
+def test_boxes_with_text_are_no_captions_and_are_called_annotations(lay_out, read):
+    files = {"1.txt": "1,2,9,2,9,8,1,8,THANK YOU AND GOODBYE", "2.txt": "2.jpg\t4\t5\t6\t7\tAB"}
+    result = read(lay_out("1.jpg 2.jpg", files))
+    assert "caption" not in result.samples
+    assert result.not_read == dict.fromkeys(files, "a sample's annotation, in an unknown format")
+
+
 def test_corners_in_pixels_are_not_yolo(lay_out, read):
     result = read(lay_out(IMAGES, {"labels/1.txt": "466 441 493 470 3\n"}))
     assert "objects" not in result.samples

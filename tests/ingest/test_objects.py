@@ -176,3 +176,13 @@ def test_voc_files_find_namesakes_by_their_folder(lay_out, read):
     files = {"xml/day/1.xml": xml.format("cat"), "xml/night/1.xml": xml.format("owl")}
     result = read(lay_out("images/day/1.png images/night/1.png", files))
     assert result.by_path("label") == {"images/day/1.png": "cat", "images/night/1.png": "owl"}
+
+
+def test_a_declared_class_that_no_sample_has_is_named(lay_out, read):
+    document = {
+        "images": [{"id": 1, "file_name": "1.jpg"}],
+        "categories": [{"id": 0, "name": "pieces"}, {"id": 1, "name": "rook"}],
+        "annotations": [{"id": 1, "image_id": 1, "category_id": 1, "bbox": [1, 1, 2, 2]}],
+    }
+    result = read(lay_out("1.jpg", {"coco.json": document}))
+    assert result.record.notes == ("Declared as a label, but on no object: pieces.",)

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Container, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import accumulate
 from typing import TYPE_CHECKING
@@ -33,6 +33,7 @@ from datakit.ingest.record import (
     OTHER_MEDIA,
     IngestRecord,
     NotRead,
+    is_document,
     is_media,
 )
 from datakit.ingest.samples import has_label, loosely, overlay, stacked, tidied
@@ -82,11 +83,11 @@ def close_account(inventory: Inventory, reading: "Reading", samples: pl.DataFram
             if (rows := inventory.skipped_rows.get(name))
         },
         hints=find_hints(samples),
-        notes=tuple(dict.fromkeys((*inventory.notes, *_doubts(inventory, samples)))),
+        notes=tuple(dict.fromkeys((*inventory.notes, *_doubts(inventory, reading, samples)))),
     )
 
 
-def _why_unused(inventory: Inventory, name: str) -> str:
+def _why_unused(inventory: Inventory, name: str, stems: Container[str]) -> str:
     if is_video(name):
         return "a video beside the samples, which no table of them names"
     if packed := _OTHER_ARCHIVE.search(name):
@@ -99,15 +100,19 @@ def _why_unused(inventory: Inventory, name: str) -> str:
         return "arrays that are not pictures"
     if is_data_file(name) and not inventory.allows_table(name):
         return _NOT_CHOSEN
+    if stem_of(name) in stems and not is_document(name):
+        return "a sample's annotation, in an unknown format"
     return "neither an image nor a table of the samples"
 
 
-def _doubts(inventory: Inventory, samples: pl.DataFrame) -> Iterator[str]:
+def _doubts(inventory: Inventory, reading: "Reading", samples: pl.DataFrame) -> Iterator[str]:
     """Yield a note on each thing that the reading may have missed."""
     unassigned = samples.filter(pl.col("split").is_null(), pl.col("excluded_reason").is_null())
     if samples["split"].count() and unassigned.height:
         example = unassigned["path"][0] or unassigned["sample_id"][0]
         yield f"No part holds {counted(unassigned.height, 'sample')}, such as {example}."
+    if idle := _idle_classes(reading):
+        yield f"Declared as a label, but on no object: {listed(idle, most=3)}."
     spellings = grouped((n.casefold(), n) for n in samples["label"].drop_nulls().unique().sort())
     # Single letters are classes of their own in either case.
     if twins := [names for word, names in spellings.items() if len(word) > 1 and len(names) > 1]:
@@ -134,6 +139,13 @@ def _doubts(inventory: Inventory, samples: pl.DataFrame) -> Iterator[str]:
             yield f"If {named['word'][0]!r} in the file names is a label, add --pattern '{pattern}'"
 
 
+def _idle_classes(reading: "Reading") -> list[str]:
+    if not reading.object_classes or "objects" not in reading.samples:
+        return []
+    drawn = {*reading.samples["objects"].explode().struct.field("label").unique()}
+    return [name for name in reading.object_classes.label_map.names if name not in drawn]
+
+
 def left_out(
     inventory: Inventory, samples: pl.DataFrame, *, but: Collection[str] = ()
 ) -> tuple[NotRead, ...]:
@@ -142,8 +154,10 @@ def left_out(
     The files in `but` are still to be read.
     """
     entries = list(inventory.not_read)
-    for name in inventory.waiting(lambda name: name not in but):
-        reason = _why_unused(inventory, name)
+    unused = inventory.waiting(lambda name: name not in but)
+    stems = set(map(stem_of, filter(is_media, samples["path"].drop_nulls()))) if unused else set()
+    for name in unused:
+        reason = _why_unused(inventory, name, stems)
         entries.append(
             NotRead(name=name, reason=reason, harmless=reason in (_UNPACKED, _NOT_CHOSEN))
         )

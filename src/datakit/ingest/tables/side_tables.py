@@ -1,6 +1,7 @@
 """Read the tables and lists that describe a dataset's files, or its folders of files."""
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -12,7 +13,15 @@ from datakit.errors import InputError
 from datakit.ingest.hints import group_named_by
 from datakit.ingest.inventory import Inventory
 from datakit.ingest.paths.matching import FileIndex, Mention, file_columns, named_files
-from datakit.ingest.paths.names import folder_of, name_of, split_in_path, suffix_of, without_suffix
+from datakit.ingest.paths.names import (
+    folder_of,
+    grouped,
+    name_of,
+    split_in_path,
+    stem_of,
+    suffix_of,
+    without_suffix,
+)
 from datakit.ingest.tables.fields import (
     BOX,
     MEASURED,
@@ -33,6 +42,7 @@ from datakit.tables.reading import read_json, read_table, read_text
 
 _MASK = "\0mask"
 _FILES_TRIED = 20
+_BOX_IN_TEXT = re.compile(r"(?<![\w.])(\d+(\.\d+)?[\t ,]+){3}\d")
 
 
 @dataclass(frozen=True)
@@ -258,9 +268,9 @@ def _mentions_a_file(data: bytes, files: Sequence[str]) -> bool:
 
 
 def _sidecar_sheets(inventory: Inventory, files: Sequence[str]) -> list[Sheet]:
-    """Make one table of the `1.json` and `1.txt` beside each `1.jpg`, named after the first."""
+    """Make one table of the `1.json` and `1.txt` of each `1.jpg`, named after the first."""
     names = inventory.waiting_with(".json", ".txt")
-    owners = {key: path for path in files for key in (path, without_suffix(path))} if names else {}
+    owners = _owners(names, files) if names else {}
     records: dict[str, dict[str, Any]] = {}
     taken, nested = [], set()
     for name in names:
@@ -280,6 +290,19 @@ def _sidecar_sheets(inventory: Inventory, files: Sequence[str]) -> list[Sheet]:
     return [Sheet(taken[0], read_table(json.dumps([*records.values()]).encode(), name="all.json"))]
 
 
+def _owners(names: Sequence[str], files: Sequence[str]) -> dict[str, str]:
+    """Map names without their suffix to the file beside them, or else to their only namesake."""
+    owners = {key: path for path in files for key in (path, without_suffix(path))}
+    namesakes = grouped((stem_of(path), path) for path in files)
+    taken = set(map(folder_of, files))
+    for folder, held in grouped((folder_of(name), name) for name in names).items():
+        found = {without_suffix(name): namesakes.get(stem_of(name), []) for name in held}
+        # A name may match by chance, but not all in a folder that holds no samples.
+        if folder not in taken and len(found) > 1 and all(len(f) == 1 for f in found.values()):
+            owners |= {key: path for key, (path,) in found.items()}
+    return owners
+
+
 def _record(inventory: Inventory, name: str) -> dict[str, Any] | None:
     """Read plain values or a caption. Shapes and rows of numbers are left unread."""
     with suppress(InputError):
@@ -287,7 +310,7 @@ def _record(inventory: Inventory, name: str) -> dict[str, Any] | None:
         if suffix_of(name) == ".txt":
             text = read_text(data, name=name).strip()
             is_prose = sum(map(str.isalpha, text)) > sum(map(str.isdigit, text))
-            return {"caption": text} if is_prose else None
+            return {"caption": text} if is_prose and not _BOX_IN_TEXT.search(text) else None
         record = read_json(data, name=name)
         if isinstance(record, dict):
             items = (i for value in record.values() if isinstance(value, list) for i in value)
