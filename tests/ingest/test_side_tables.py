@@ -350,3 +350,23 @@ def test_remarks_on_a_few_images_are_not_their_labels(lay_out, read):
     remarks = {"added.txt": "images/1.png\t2\nimages/2.png\t2\nimages/2.png\t3\n"}
     result = read(lay_out(*(f"images/{n}.png" for n in range(8)), remarks))
     assert (len(result.samples), result.manifest.label_map.names) == (8, ())
+
+
+def test_a_table_of_pairs_gives_parts_and_no_labels(lay_out, read):
+    def pairs(*files):
+        rows = (f"{a},{b},{int(a[:3] == b[:3])}" for a in files[:-1] for b in files if a != b)
+        return "\n".join(["img1,img2,target", *rows])
+
+    train, test = ["ann/1.png", "ann/2.png", "bob/3.png"], ["cem/4.png", "cem/5.png", "dan/6.png"]
+    result = read(lay_out(*train, *test, {"train.csv": pairs(*train), "test.csv": pairs(*test)}))
+    wanted = {name: (name[:3], "train" if name in train else "test") for name in train + test}
+    assert result.by_path("label", "split") == wanted
+    assert "train.csv lists pairs of files, so only its files and parts are read." in (
+        result.record.notes
+    )
+
+
+def test_a_column_of_each_file_s_original_makes_no_pairs(lay_out, read):
+    table = "file,original,label\n1.png,1.png,cat\n2.png,1.png,cat\n3.png,1.png,dog\n"
+    result = read(lay_out("1.png 2.png 3.png", {"labels.csv": table}))
+    assert result.samples["label"].to_list() == ["cat", "cat", "dog"]

@@ -104,7 +104,7 @@ def _read(inventory: Inventory, sheet: Sheet, index: FileIndex, labelled: bool) 
         sheet = without_header(inventory, sheet)
         named = file_columns(sheet.table, index)
     header = header or min(named, key=lambda name: _names_masks(sheet.table[name], index))
-    table = sheet.table
+    table = _without_pairs(inventory, sheet, header, named)
     table = table.drop(MEASURED, strict=False) if is_export(table) else table
     headers = choose_headers(table, {**given, "path": header}, without=MEASURED)
     if headers.get("label") in named and _are_pictures(table[headers["label"]]):
@@ -146,6 +146,27 @@ def _read(inventory: Inventory, sheet: Sheet, index: FileIndex, labelled: bool) 
         )
     rows, absent = (each.drop("companions", _MASK, strict=False) for each in (rows, absent))
     return SideTable(sheet.name, rows, companions, "split" in headers, absent)
+
+
+def _without_pairs(
+    inventory: Inventory, sheet: Sheet, header: str, named: Sequence[str]
+) -> pl.DataFrame:
+    """List the files of a table of pairs. Its other cells are true of a pair, and of no file."""
+    table = sheet.table
+    if len(named) < 2 or header not in named:
+        return table
+    files = table.select(pl.col(header, *(n for n in named if n != header)).cast(pl.String))
+    first, second = files.get_columns()[:2]
+    # Each side recurs with other partners, unlike a file with its original or its masks.
+    has_partners = 4 * files[:, :2].n_unique() > 5 * max(first.n_unique(), second.n_unique())
+    if not (has_partners and second.is_in(first.implode()).any()):
+        return table
+    inventory.notes.append(
+        f"{sheet.name} lists pairs of files, so only its files and parts are read."
+    )
+    splits = table.select(filter(None, [sheet.split_header]))
+    listed = (column.alias(header).to_frame().with_columns(splits) for column in files)
+    return pl.concat(listed).unique(maintain_order=True)
 
 
 def _is_remark(inventory: Inventory, sheet: Sheet, header: str, index: FileIndex) -> bool:
