@@ -173,7 +173,7 @@ class Rows:
             return image
 
         photos = cases.dataset("sign-mnist-sources")
-        photos = photos.filter(pl.col("label").is_in(["A", "B"]))
+        photos = photos.filter(pl.col("label").is_in(list("ABTUVWXY")))
         frames = (image.resize((128, 96)) for image, _ in cases.images(photos))
         linked = self._linked([copy(frame) for _ in range(3)] for frame in frames)
         right = pairs_sharing(linked["source_id"], linked["source"])
