@@ -23,7 +23,9 @@ from datakit.media.members import UnreadableMedia
 from datakit.media.video import describing, loading
 from datakit.media.video.watching import watching
 from datakit.runtime.cache import remembering
-from datakit.scenes.descriptors import CLIP_CACHE, read_descriptors
+from datakit.scenes import descriptors
+from datakit.scenes.descriptors import read_descriptors
+from datakit.scenes.result import CLIP_CACHE
 
 EDITS = {
     "resized": lambda frames: [cv2.resize(f, (96, 60), interpolation=3) for f in frames],
@@ -122,6 +124,14 @@ def test_one_decode_serves_copies_and_scenes(clips, tmp_path, monkeypatch):
     with runtime.caching(tmp_path, "clips"):
         lineage.link(some)
         assert read_descriptors(some, alone.columns).equals(alone)
+
+
+def test_link_decodes_a_clip_once_without_a_cache(lay_out, counter, monkeypatch):
+    manifest = ingest.read_dataset(lay_out({f"{n}.mp4": counter(n + 2) for n in range(45)}))
+    again = mock.Mock(wraps=descriptors._describe_clip)
+    monkeypatch.setattr(descriptors, "_describe_clip", again)
+    assert lineage.link(manifest).scenes is not None
+    assert not again.called
 
 
 @pytest.mark.parametrize("miscount", [0, -3, 3])

@@ -179,7 +179,7 @@ def _edited_images(ours: Manifest, other: OtherDataset, *, by_keypoints: bool) -
 
 
 def _edited_clips(ours: Manifest, theirs: Manifest) -> pl.DataFrame:
-    """No index holds clips, so those of both datasets are decoded."""
+    """No index holds clips, so they are traced."""
     ours, theirs = ours.filter(is_clip()), theirs.filter(is_clip())
     if not (len(ours) and len(theirs)):
         return pl.DataFrame()

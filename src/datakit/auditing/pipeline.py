@@ -60,8 +60,9 @@ from datakit.runtime.parallel import side_by_side
 from datakit.runtime.progress_bars import progress
 from datakit.runtime.spreadsheets import write_csv
 from datakit.runtime.text import counted
-from datakit.scenes.descriptors import CLIP_CACHE, DESCRIPTORS
+from datakit.scenes.descriptors import DESCRIPTORS
 from datakit.scenes.embeddings import NETWORK_CACHE
+from datakit.scenes.result import CLIP_CACHE
 from datakit.splits import NoHonestSplit
 from datakit.splits.versions.withdrawals import find_withdrawals
 

@@ -25,9 +25,10 @@ from datakit.manifest import Manifest, write_manifest
 from datakit.manifest.ids import known_ids, loose_ids
 from datakit.manifest.schema import SCENE
 from datakit.runtime import caching
+from datakit.runtime.cache import remembering
 from datakit.runtime.files import atomic_path
 from datakit.runtime.outputs import refuse_overwrite
-from datakit.scenes.result import SceneRecord, Scenes
+from datakit.scenes.result import CLIP_CACHE, SceneRecord, Scenes
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,8 @@ class LinkResult:
         return Path(manifest_path).with_suffix(".links.parquet")
 
 
+# One decode of a clip then serves its copies and its scene, with or without a cache.
+@remembering(CLIP_CACHE)
 def link(
     manifest: Manifest, settings: LinkSettings | None = None, *, decisions: Path | str | None = None
 ) -> LinkResult:

@@ -261,7 +261,7 @@ def remembering(*names: str) -> Iterator[None]:
     """Where no cache is open, let these caches last for the block, so that its steps share work."""
     with ExitStack() as stack:
         caches = dict(_temporary.get() or {})
-        for name in names:
+        for name in set(names) - caches.keys():
             caches[name] = TemporaryCache(stack.enter_context(tempfile.TemporaryFile(buffering=0)))
         stack.callback(_temporary.reset, _temporary.set(caches))
         yield

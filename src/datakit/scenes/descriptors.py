@@ -21,13 +21,13 @@ from datakit.media.video.clip import is_clip
 from datakit.runtime.cache import Cache, Positions, in_order, open_cache
 from datakit.runtime.compiling import compiled
 from datakit.runtime.parallel import slices
+from datakit.scenes.result import CLIP_CACHE
 
 Bytes = NDArray[np.uint8]
 Sums = NDArray[np.float64]
 
 SIDE = 64
 CLIP_FRAMES = 3
-CLIP_CACHE = "clip-scenes"
 READ_SIDE = 2 * SIDE
 _CODE = ("datakit.scenes", "datakit.features", "cv2")
 _LIGHTS, _HUES, _TONES, _ENERGIES, _ANGLES, _GRID = 6, 11, 16, 8, 6, 8

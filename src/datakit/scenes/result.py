@@ -13,6 +13,8 @@ from datakit.manifest.schema import TRAIN
 from datakit.runtime.settings import Settings
 from datakit.runtime.text import counted
 
+# The cache of clips' descriptors. It is named here so that `link` can open it without Numba.
+CLIP_CACHE = "clip-scenes"
 # Of the sure pairs that a random split would cut, a split that leaks cuts at least this share.
 MIN_MIXING = 0.6
 # A third as much is enough where mixed scenes hold this share of the held-out samples.
