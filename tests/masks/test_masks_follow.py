@@ -204,15 +204,6 @@ def test_a_second_column_of_pictures_is_no_mask(parquet, scene):
     assert "'target' are not read" in " ".join(manifest.record(IngestRecord).notes)
 
 
-@pytest.mark.parametrize(("second", "is_mixed"), [((0, 1), True), ((0, 0), False)])
-def test_masks_of_indices_among_masks_of_colours_are_pointed_out(pairs, tmp_path, second, is_mixed):
-    pairs("train/img/{}.png", "train/masks/{}.png", range(3), [(0, 0, 0), (128, 64, 128)])
-    manifest = datakit.read_dataset(pairs("train/img/{}.png", "train/masks/{}.png", [3], second))
-    exported = export_layout(manifest, tmp_path / "out", "masks")
-    for notes in (manifest.record(IngestRecord).notes, exported.notes):
-        assert any("1 mask, such as masks/3.png" in note for note in notes) == is_mixed
-
-
 def test_values_in_hardly_any_mask_are_counted_apart(pairs):
     pairs("img/{}.png", "masks/{}.png", range(101))
     record = datakit.read_dataset(pairs("img/{}.png", "masks/{}.png", [0], (7, 255))).record

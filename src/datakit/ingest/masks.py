@@ -117,6 +117,8 @@ def with_cell_masks(inventory: Inventory, samples: pl.DataFrame) -> pl.DataFrame
 def _joined(
     inventory: Inventory, samples: pl.DataFrame, masks: pl.DataFrame, *, on: list[str]
 ) -> pl.DataFrame:
+    if _palettes_hold_classes(masks):
+        masks = masks.with_columns(classes=pl.coalesce("colours", "classes"))
     masks = masks.select(*on, "mask_path", "shape", mask_sha256="sha256", mask_classes="classes")
     own = [name for name in MASK_COLUMNS if name in samples]
     samples = samples.drop(own) if is_export(samples) else samples
@@ -125,6 +127,18 @@ def _joined(
     shape = "shape\0" if "shape\0" in samples else "shape"
     _note_masks(inventory, samples, pl.col(shape))
     return samples.drop(shape)
+
+
+def _palettes_hold_classes(masks: pl.DataFrame) -> bool:
+    """Tell whether the classes are the palettes' colours, and their indices only a way to save."""
+    pairs = masks["palette"].explode().drop_nulls().struct.unnest().unique()
+    plain = {*masks.filter(pl.col("palette").is_null())["classes"].explode().drop_nulls().unique()}
+    return (
+        pairs["index"].is_duplicated().any()
+        or any(name.startswith("#") for name in plain)
+        # Beside masks of 0 and 255, a palette of black and white means those.
+        or len(plain & {*pairs["colour"]}) > len(plain & {*pairs["index"]})
+    )
 
 
 def _usable(inventory: Inventory, found: pl.DataFrame, name: pl.Expr) -> pl.DataFrame:
@@ -148,25 +162,11 @@ def _note_masks(inventory: Inventory, samples: pl.DataFrame, shape: pl.Expr) -> 
         note += f", {rare:,} of them in under 1% of masks"
     if "companions" in masked and (masked["companions"].list.len() > 1).any():
         note += f". Of several companions, it is the one like {masked['mask_path'][0]}"
-    inventory.notes += [f"{note}.", *mixed_mask_notes(masked)]
+    inventory.notes.append(f"{note}.")
     size = pl.concat_list("height", "width")
     if names := masked.filter(shape.list.tail(2) != size)["mask_path"].to_list():
         count = counted(len(names), "mask")
         inventory.notes.append(f"The size of {count} is not the image's: {listed(names, most=2)}.")
-
-
-def mixed_mask_notes(samples: pl.DataFrame) -> list[str]:
-    """Point out masks of a palette's indices among masks of colours. Their classes never match."""
-    classes = pl.col("mask_classes")
-    has_colour = classes.list.eval(pl.element().str.starts_with("#")).list.any()
-    known = samples.filter(has_colour)["mask_classes"].explode().unique().to_list()
-    is_foreign = classes.list.eval(~pl.element().is_in(known)).list.any()
-    if not known or (names := samples.filter(is_foreign)["mask_path"]).is_empty():
-        return []
-    return [
-        f"Indices stand in place of colours in {counted(len(names), 'mask')}, such as {names[0]},"
-        " so a class may have two values. Save every mask as RGB before you train on them."
-    ]
 
 
 def skip_other_forms(inventory: Inventory, pairs: Mapping[str, str]) -> None:

@@ -8,7 +8,6 @@ import numpy as np
 import polars as pl
 from PIL import Image
 
-from datakit.ingest.masks import mixed_mask_notes
 from datakit.ingest.record import IngestRecord
 from datakit.manifest import Manifest
 from datakit.media.kinds import IMAGE, kind_of
@@ -88,7 +87,7 @@ def write_masks(
             fitted = np.asarray(Image.fromarray(pixels).resize(size, Image.Resampling.NEAREST))
             (folder / target).parent.mkdir(parents=True, exist_ok=True)
             (folder / target).write_bytes(encode_mask(classes.numbered(fitted)))
-    notes = mixed_mask_notes(manifest.samples)
+    notes = []
     if classes.names:
         lines = (" ".join(name.splitlines()) + "\n" for name in classes.names.values())
         write_text(folder / "class_names.txt", "".join(lines))

@@ -413,6 +413,15 @@ def decode_stored(data: bytes) -> tuple[NDArray[Any], bool]:
         return np.asarray(_upright(image)), image.format in ("JPEG", "MPO")
 
 
+def decode_paletted(data: bytes) -> Image.Image | None:
+    """The upright first page, if its pixels are indices into a palette."""
+    with suppress(UnreadableMedia), decoding_one():
+        if (image := _open(data)).mode == "P":
+            image.load()
+            return _upright(image)
+    return None
+
+
 def image_suffix(data: bytes) -> str:
     """The extension that suits a file's content."""
     if data.startswith(PNG_SIGNATURE):

@@ -14,8 +14,8 @@ from PIL import Image
 
 from datakit.errors import InputError
 from datakit.manifest import Manifest
-from datakit.manifest.schema import MASK_COLUMNS, has_masks
-from datakit.media.decoding import decode_stored, decoding_many, decoding_one
+from datakit.manifest.schema import has_masks
+from datakit.media.decoding import decode_paletted, decode_stored, decoding_many, decoding_one
 from datakit.media.describing import IMAGE_CODE, content_keys, described_once, map_members
 from datakit.media.loading import read_encoded
 from datakit.media.members import Member, UnreadableMedia
@@ -41,6 +41,8 @@ _DESCRIBED = pl.Schema(
     {
         "sha256": pl.String(),
         "classes": pl.List(pl.String),
+        "palette": pl.List(pl.Struct({"index": pl.String, "colour": pl.String})),
+        "colours": pl.List(pl.String),
         "shape": pl.List(pl.Int32),
         "is_mask": pl.Boolean(),
         "is_textured": pl.Boolean(),
@@ -178,6 +180,34 @@ def encode_mask(pixels: Classes) -> bytes:
     return file.getvalue()
 
 
+def _palette(image: Image.Image) -> dict[str, str]:
+    """The colour of each index that is in use."""
+    used = np.flatnonzero(image.histogram())
+    swatch = image.crop((0, 0, len(used), 1))
+    swatch.putdata(used.tolist())
+    colours = np.asarray(swatch.convert("RGB"))[0].tolist()
+    return {str(index): colour_name(*colour) for index, colour in zip(used, colours, strict=True)}
+
+
+def _in_colour(image: Image.Image) -> Image.Image:
+    return image.convert("RGBA" if image.has_transparency_data else "RGB")
+
+
+def _colours(image: Image.Image) -> list[str] | None:
+    """The classes that a mask with a palette would have if it were saved as colours."""
+    pixels = _one_band(np.asarray(_in_colour(image)), is_lossy=False)
+    return Mask(pixels.astype(np.int32, copy=False)).sharpened(is_lossy=False).classes
+
+
+def _describe_palette(data: bytes) -> dict[str, object]:
+    image = decode_paletted(data)
+    pairs = _palette(image).items() if image else ()
+    # Where each index is its own grey, the palette says nothing.
+    if not image or all(index == colour for index, colour in pairs):
+        return {}
+    return {"palette": [{"index": i, "colour": c} for i, c in pairs], "colours": _colours(image)}
+
+
 def _describe(members: Sequence[Member]) -> pl.DataFrame:
     rows: list[dict[str, object]] = []
     for member in fetched(members):
@@ -189,12 +219,12 @@ def _describe(members: Sequence[Member]) -> pl.DataFrame:
         sha256 = hashlib.sha256(data).hexdigest()
         looks = {"is_mask": mask.is_plausible, "is_textured": mask.is_textured}
         content = {"sha256": sha256, "classes": mask.classes, "shape": list(mask.pixels.shape)}
-        rows.append({**content, **looks, "key": member.tag or sha256})
+        rows.append({**content, **looks, **_describe_palette(data), "key": member.tag or sha256})
     return pl.DataFrame(rows, _DESCRIBED)
 
 
 def describe_masks(store: Store, names: Sequence[str]) -> pl.DataFrame:
-    """Give a row for each name: path, sha256, classes, shape, is_mask, is_textured and problem."""
+    """Give a row for each name. A mask with a `palette` has `colours` beside its `classes`."""
     described = described_once(
         open_cache("masks", depends_on=IMAGE_CODE),
         [store.find(name) for name in names],
@@ -218,15 +248,27 @@ def mask_files(manifest: Manifest) -> Manifest:
     """Build a manifest of the masks themselves, with a row for each sample that has one."""
     rows = manifest.samples.drop_nulls("mask_sha256")
     # The mask of a table's row is in the same row.
-    files = rows.select("media_root", "row", path="mask_path", sha256="mask_sha256")
+    files = rows.select("media_root", "row", "mask_classes", path="mask_path", sha256="mask_sha256")
     return manifest.with_samples(files)
+
+
+def read_mask_files(files: Manifest) -> Iterator[bytes]:
+    """Read `mask_files`. One whose classes are its palette's colours comes as a PNG of those."""
+    recorded = files.samples["mask_classes"].to_list()
+    for data, classes in zip(read_encoded(files), recorded, strict=True):
+        image = decode_paletted(data)
+        if image and classes != [*_palette(image)] and classes == _colours(image):
+            _in_colour(image).save(file := io.BytesIO(), "PNG", compress_level=1)
+            yield file.getvalue()
+        else:
+            yield data
 
 
 def read_masks(manifest: Manifest) -> Iterator[Classes | None]:
     """Decode each sample's segmentation mask to the class of each pixel.
 
-    A class is a grey level or a palette's index. A colour is `2**24 + 0xRRGGBB`. A black and white
-    mask whose edges were blurred is 0 and 255 again.
+    A class is a grey level, a palette's index or a colour, as `mask_classes` has it. A colour is
+    `2**24 + 0xRRGGBB`. A black and white mask whose edges were blurred is 0 and 255 again.
 
     Args:
         manifest: The samples. Their media must be readable.
@@ -241,8 +283,8 @@ def read_masks(manifest: Manifest) -> Iterator[Classes | None]:
     if not has_masks(manifest.samples):
         yield from [None] * len(manifest)
         return
-    contents = read_encoded(mask_files(manifest))
-    for name, sha256, _ in manifest.samples.select(*MASK_COLUMNS).iter_rows():
+    contents = read_mask_files(mask_files(manifest))
+    for name, sha256 in manifest.samples.select("mask_path", "mask_sha256").iter_rows():
         try:
             yield decode_mask(next(contents)).pixels if sha256 else None
         except UnreadableMedia as problem:

@@ -17,7 +17,7 @@ from datakit.manifest import Manifest
 from datakit.manifest.labels import LabelMap
 from datakit.manifest.schema import has_masks
 from datakit.media.kinds import is_video, scrub_media
-from datakit.media.masks import mask_files
+from datakit.media.masks import mask_files, read_mask_files
 from datakit.media.video.clip import encoded_paths
 from datakit.poses.samples import are_keypoints
 from datakit.publish.export.record import ExportSettings, Shard, hub_split
@@ -56,7 +56,7 @@ class Spool:
             schema={"sha256": pl.String, "width": pl.Int32, "entry": pl.Struct(_ENTRY)}
         )
 
-    def add(self, manifest: Manifest) -> pl.Series:
+    def add(self, manifest: Manifest, *, are_masks: bool = False) -> pl.Series:
         """Store the samples, and return each row's `start`, `size`, `sha256` and video name."""
         samples = manifest.samples
         if absent := samples["sha256"].null_count():
@@ -78,7 +78,8 @@ class Spool:
         )
         if new.height:
             self._file.seek(0, 2)
-            encoded = media.read_encoded(manifest.with_samples(new))
+            read = read_mask_files if are_masks else media.read_encoded
+            encoded = read(manifest.with_samples(new))
             rows = zip(encoded, encoded_paths(new), strict=True)
             entries = pl.DataFrame([self._store(*row) for row in rows], _ENTRY, orient="row")
             self._index = self._index.vstack(new.select(*_CONTENT, entry=entries.to_struct()))
@@ -90,7 +91,7 @@ class Spool:
         """Store the samples' masks, and add their entries to a table of the same rows."""
         if not has_masks(manifest.samples):
             return table
-        entries = self.add(mask_files(manifest))
+        entries = self.add(mask_files(manifest), are_masks=True)
         has_one = manifest.samples["mask_sha256"].is_not_null()
         places = pl.select(pl.when(has_one).then(has_one.cum_sum().cast(pl.Int64) - 1)).to_series()
         own = table.drop("mask", strict=False)
