@@ -200,3 +200,16 @@ def test_a_broken_annotation_is_named(lay_out, read):
     assert read(lay_out(IMAGES, broken)).record.damaged[0].name == "labels/1.json"
     with pytest.raises(InputError, match=r"annotations\.xml: It is not valid CVAT XML"):
         read(lay_out(IMAGES, xml(cvat('<box label="nut"/>')), root="other"))
+
+
+@pytest.mark.parametrize("folder", ["img", "key"])
+@pytest.mark.parametrize(
+    ("broken", "why"), [('{"label": "ca', "cannot be read"), ("", "unknown format")]
+)
+def test_an_image_whose_record_is_broken_stays_a_sample(lay_out, read, folder, broken, why):
+    files = {f"{folder}/{n}.json": {"label": "cat"} if n else broken for n in range(4)}
+    result = read(lay_out(*(f"img/{n}.jpg" for n in range(4)), files))
+    assert result.samples["label"].to_list() == [None, "cat", "cat", "cat"]
+    (unread,) = result.record.unread
+    assert unread.name.endswith("0.json")
+    assert why in unread.reason

@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -293,22 +292,32 @@ def _sidecar_sheets(inventory: Inventory, files: Sequence[str]) -> list[Sheet]:
     names = inventory.waiting_with(".json", ".txt")
     owners = _owners(names, files) if names else {}
     records: dict[str, dict[str, Any]] = {}
-    taken, nested = [], set()
+    taken, nested, broken = [], set(), {}
     for name in names:
-        path = owners.get(without_suffix(name))
-        if path and name not in inventory.chosen and (record := _record(inventory, name)):
+        if not (path := owners.get(without_suffix(name))) or name in inventory.chosen:
+            continue
+        # An image whose record gives nothing still has a row, and so stays a sample.
+        row = records.setdefault(path, {"path": path})
+        try:
+            record = _record(inventory, name)
+        except InputError as error:
+            broken[name] = error.cause.removesuffix(".")
+            continue
+        if record:
             nested |= {key for key, value in record.items() if isinstance(value, dict)}
             flat = {k: v for k, v in record.items() if not isinstance(v, dict)}
-            row = records.setdefault(path, {"path": path})
             row |= {"table_path" if key == "path" else key: value for key, value in flat.items()}
             taken.append(name)
+    for name, cause in broken.items():
+        inventory.skip([name], f"a sample's record, which cannot be read: {cause}")
     if not taken:
         return []
     for name in taken[1:]:
         inventory.take_label_file(name)
     if nested:
         inventory.notes.append(f"Of the images' JSON files, not kept: {listed(sorted(nested))}.")
-    return [Sheet(taken[0], read_table(json.dumps([*records.values()]).encode(), name="all.json"))]
+    rows = sorted(records.values(), key=lambda row: len(row) == 1)
+    return [Sheet(taken[0], read_table(json.dumps(rows).encode(), name="all.json"))]
 
 
 def _owners(names: Sequence[str], files: Sequence[str]) -> dict[str, str]:
@@ -326,14 +335,13 @@ def _owners(names: Sequence[str], files: Sequence[str]) -> dict[str, str]:
 
 def _record(inventory: Inventory, name: str) -> dict[str, Any] | None:
     """Read plain values or a caption. Shapes and rows of numbers are left unread."""
-    with suppress(InputError):
-        data = inventory.store.read(name)
-        if suffix_of(name) == ".txt":
-            text = read_text(data, name=name).strip()
-            is_prose = sum(map(str.isalpha, text)) > sum(map(str.isdigit, text))
-            return {"caption": text} if is_prose and not _BOX_IN_TEXT.search(text) else None
-        record = read_json(data, name=name)
-        if isinstance(record, dict):
-            items = (i for value in record.values() if isinstance(value, list) for i in value)
-            return None if any(isinstance(item, dict | list) for item in items) else record
+    data = inventory.store.read(name)
+    if suffix_of(name) == ".txt":
+        text = read_text(data, name=name).strip()
+        is_prose = sum(map(str.isalpha, text)) > sum(map(str.isdigit, text))
+        return {"caption": text} if is_prose and not _BOX_IN_TEXT.search(text) else None
+    record = read_json(data, name=name)
+    if isinstance(record, dict):
+        items = (i for value in record.values() if isinstance(value, list) for i in value)
+        return None if any(isinstance(item, dict | list) for item in items) else record
     return None
