@@ -4,6 +4,7 @@ import pytest
 
 from datakit.errors import InputError
 from datakit.ingest.record import ObjectClasses
+from datakit.layouts import export_layout
 
 
 def objects(result, path):
@@ -186,3 +187,20 @@ def test_a_declared_class_that_no_sample_has_is_named(lay_out, read):
     }
     result = read(lay_out("1.jpg", {"coco.json": document}))
     assert result.record.notes == ("Declared as a label, but on no object: pieces.",)
+
+
+def test_given_labels_rename_and_merge_the_classes_of_boxes(lay_out, read, tmp_path):
+    names = {1: "rook", 2: "castle", 3: "pawn"}
+    document = {
+        "images": [{"id": 1, "file_name": "1.jpg"}],
+        "categories": [{"id": n, "name": name} for n, name in names.items()],
+        "annotations": [{"image_id": 1, "category_id": n, "bbox": [n, 1, 2, 2]} for n in names],
+    }
+    folder = lay_out("train/1.jpg", {"train/coco.json": document})
+    result = read(folder, labels={"rook": "tower", "castle": "tower", "pawn": "pawn"})
+    assert result.samples["labels"].to_list() == [["pawn", "tower"]]
+    assert [each["label"] for each in result.samples["objects"][0]] == ["tower", "tower", "pawn"]
+    export_layout(result.manifest, tmp_path / "out", "coco")
+    written = json.loads((tmp_path / "out/annotations/instances_train.json").read_text())
+    assert written["categories"] == [{"id": 1, "name": "tower"}, {"id": 2, "name": "pawn"}]
+    assert [each["category_id"] for each in written["annotations"]] == [1, 1, 2]

@@ -104,6 +104,30 @@ def classes_in(samples: pl.DataFrame) -> ObjectClasses | None:
     )
 
 
+def with_classes_renamed(
+    samples: pl.DataFrame, classes: ObjectClasses, aliases: Mapping[str, str]
+) -> tuple[pl.DataFrame, ObjectClasses]:
+    """Translate the objects' classes. Those that get one name merge, and later ones move up."""
+    if "objects" not in samples or aliases.keys().isdisjoint(classes.names.values()):
+        return samples, classes
+    renamed = {old: aliases.get(name, name) for old, name in sorted(classes.names.items())}
+    ids = dict(zip(dict.fromkeys(renamed.values()), renamed, strict=False))
+    categories: dict[str, str] = {}
+    for category in map(json.loads, classes.categories):
+        name = aliases.get(str(category["name"]), str(category["name"]))
+        categories.setdefault(name, json.dumps(category | {"id": ids[name], "name": name}))
+    label = pl.field("label").replace(aliases)
+    entry = pl.element().struct.with_fields(
+        label=label, class_id=label.replace_strict(ids, return_dtype=pl.Int64)
+    )
+    changes = {
+        "names": {at: name for name, at in ids.items()},
+        "categories": [*categories.values()],
+    }
+    samples = samples.with_columns(pl.col("objects").list.eval(entry))
+    return samples, classes.model_copy(update=changes)
+
+
 def fit_to_images(
     inventory: Inventory, samples: pl.DataFrame, stated: Mapping[str, Size]
 ) -> pl.DataFrame:

@@ -18,6 +18,7 @@ from datakit.ingest.layouts.annotation_tables import read_tables_alone
 from datakit.ingest.layouts.base import Reading
 from datakit.ingest.layouts.files import read_files
 from datakit.ingest.media_files import MediaFiles, with_keypoints
+from datakit.ingest.objects import with_classes_renamed
 from datakit.ingest.overview import show_overview
 from datakit.ingest.paths.mirrors import skip_mirrors
 from datakit.ingest.paths.names import suffix_of
@@ -138,10 +139,12 @@ def _read(path: Path | str, inventory: Inventory) -> Examined:
     if inventory.has_letters:
         label_map = alphabet(label_map, is_given=settings.labels is not None)
     samples = label_map.apply(with_aliases_translated(samples, label_map), file=str(path))
+    if classes := reading.object_classes:
+        samples, classes = with_classes_renamed(samples, classes, label_map.aliases)
     name = settings.name or _name(hub_id.repository if hub_id else inventory.store.path)
     manifest = Manifest(with_bases(samples), ManifestInfo(name=name, label_map=label_map))
-    if reading.object_classes:
-        manifest = manifest.with_record(reading.object_classes)
+    if classes:
+        manifest = manifest.with_record(classes)
     record = close_account(inventory, reading, manifest.samples)
     manifest = manifest.with_record(record)
     manifest = manifest.with_media(location) if reading.has_media else manifest
