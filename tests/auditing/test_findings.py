@@ -9,6 +9,7 @@ import pytest
 from PIL import Image, ImageDraw, ImageFilter
 
 import datakit as api
+from datakit.auditing import AuditSettings
 from datakit.auditing.classifier import FOLDS, group_folds
 from datakit.auditing.findings import labels
 from datakit.auditing.findings.labels import _calibrate, rank_labels
@@ -283,3 +284,58 @@ def test_errors_that_only_occur_where_the_model_is_less_sure_are_no_wrong_labels
     scores = np.linspace(9, 1, 300)[:, None] * np.eye(4)[np.zeros(300, int)]
     crowded, even = (np.isin(range(300), range(start, 100, 8)).astype(int) for start in (55, 5))
     assert _calibrate(scores, crowded)[1] < 0.01 and _calibrate(scores, even)[1] > 0.1
+
+
+@pytest.mark.parametrize(("left", "conflicts"), [(0, 1), (16, 0)])
+def test_other_objects_are_a_conflict_only_in_the_same_view(
+    tmp_path, without_scores, left, conflicts
+):
+    wide = photo(0).resize((160, 128), Image.Resampling.BICUBIC)
+    views = [wide.crop((at, 0, at + 128, 128)) for at in (0, left)]
+    folder = write(tmp_path / "data", {f"{n}.png": photo(n) for n in range(2, 6)})
+    write(folder, {"0.png": views[0], "1.jpg": views[1]})
+    names = sorted(path.name for path in folder.iterdir())
+    document = {
+        "images": [{"id": n, "file_name": name} for n, name in enumerate(names)],
+        "categories": [{"id": 0, "name": "door"}, {"id": 1, "name": "window"}],
+        "annotations": [{"image_id": n, "category_id": n, "bbox": [1, 1, 9, 9]} for n in (0, 1)],
+    }
+    (folder / "coco.json").write_text(json.dumps(document))
+    api.audit(folder, out=tmp_path / "out")
+    summary = json.loads((tmp_path / "out/summary.json").read_text())
+    assert summary["link"]["samples_in_families"] == 2
+    assert summary["link"]["label_conflicts"] == conflicts
+    assert sum(each["kind"] == "conflict" for each in summary["findings"]) == conflicts
+
+
+def test_little_ink_is_no_fault_where_white_paper_is_usual(tmp_path):
+    def page(number, side):
+        sheet = Image.new("L", (96, 96), 255)
+        random = np.random.default_rng(number)
+        ink = np.where(
+            random.random((side, side)) < 0.6, random.integers(150, 250, (side, side)), 255
+        )
+        sheet.paste(Image.fromarray(ink.astype(np.uint8)))
+        return sheet
+
+    pages = {f"{n:02}.png": page(n, 96 if n > 5 else 26) for n in range(1, 30)}
+    pages["00.png"] = Image.new("L", (96, 96), 255)
+    manifest = api.read_dataset(write(tmp_path, pages))
+    found = {fault: rows["index"].to_list() for fault, rows in faults_in(manifest).items()}
+    assert found == {"nearly empty": [0]}
+
+
+@pytest.mark.parametrize(("are_alike", "command"), [(True, "audit"), (False, "export")])
+def test_a_prefix_leads_the_advice_only_if_its_pictures_are_alike(
+    tmp_path, without_scores, are_alike, command
+):
+    def tinted(number, prefix):
+        tint = ("red", "green", "blue", "white")[prefix if are_alike else number // 4 % 4]
+        return Image.blend(photo(number), Image.new("RGB", (48, 48), tint), 0.4)
+
+    images = {f"{'ab'[n // 32]}/exp{n % 4}_{n}.png": tinted(n, n % 4) for n in range(64)}
+    folder = write(tmp_path / "data", images)
+    lines = api.audit(folder, AuditSettings(scenes=False), out=tmp_path / "out").lines
+    first = next(at for at, line in enumerate(lines) if line.topic == "Next")
+    assert lines[first].text.split()[1] == command
+    assert "{recording_id}" in lines[first + (not are_alike)].text

@@ -9,6 +9,7 @@ from datakit.auditing.findings.finding import Line, Subject
 from datakit.auditing.folder import REPAIRED
 from datakit.auditing.leakage import crossing_by_hint, group_keys, unknown_rows
 from datakit.auditing.repair import Repair
+from datakit.auditing.resemblance import looks_arbitrary
 from datakit.errors import CheckFailed
 from datakit.ingest.record import Hint
 from datakit.layouts.export import pass_gate
@@ -35,8 +36,13 @@ def next_steps(subject: Subject, path: str, out: Path) -> list[Line]:
     if subject.by:
         return [Line("Next", onward)]
     hints = sorted(subject.hints, key=lambda hint: hint.field != "signer_id")
+    doubted = []
     for hint in hints:
         if repair and crossing_by_hint(repair.manifest.samples.drop_nulls("split"), hint).any():
+            if looks_arbitrary(hint, subject):
+                other = "or, if the paths name recordings, which the pictures do not bear out:"
+                doubted.append(Line("", f"{other} {_with_hint(subject, hint, again)}"))
+                continue
             keys = " ".join(f"--by {key}" for key in group_keys(leakage.keys))
             other = f"or, if they need not stay apart, say which keys must: {again} {keys}"
             return [Line("Next", _with_hint(subject, hint, again)), Line("", other)]
@@ -44,7 +50,7 @@ def next_steps(subject: Subject, path: str, out: Path) -> list[Line]:
         if hint.field == "signer_id" and (hint.column or not subject.settings.pattern):
             other = f"or, if those are not people: {onward}"
             return [Line("Next", _with_hint(subject, hint, again)), Line("", other)]
-    return [Line("Next", onward)]
+    return [Line("Next", onward), *doubted]
 
 
 def _with_hint(subject: Subject, hint: Hint, command: str) -> str:

@@ -59,7 +59,12 @@ def _rules() -> dict[str, Rule]:
     # In line drawings, shadows and highlights only tell how much ink there is.
     has_tones = entropy.quantile(0.75) > _FEW_BITS
     is_dark, is_pale, is_flat = (has_tones & fault for fault in (is_dark, is_pale, is_flat))
-    is_empty = is_flat | (entropy < pl.min_horizontal(_FEW_BITS, 0.35 * entropy.quantile(0.75)))
+    # Where white paper is usual, little ink is no fault, but faded ink or none is.
+    is_paper = (clipped.median() > 0.3) & (shadows.quantile(0.25) > 128)
+    has_little_ink = is_paper & (clipped > 0.5) & (entropy < entropy.quantile(0.25))
+    is_pale, is_flat = (~has_little_ink & fault for fault in (is_pale, is_flat))
+    few_bits = pl.when(has_little_ink).then(0.05).otherwise(0.35) * entropy.quantile(0.75)
+    is_empty = is_flat | (entropy < pl.min_horizontal(_FEW_BITS, few_bits))
     sharp = pl.min_horizontal(0.35, 0.45 * sharpness.quantile(0.75))
     is_soft = sharpness < sharp
     # Resampling softens an augmented copy. Beside a sharp relative, only strong blur is a fault.
