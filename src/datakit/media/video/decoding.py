@@ -134,10 +134,10 @@ class Display:
     _scaler: VideoReformatter = field(default_factory=VideoReformatter, compare=False, repr=False)
 
     @classmethod
-    def of(cls, frame: VideoFrame, pixel_aspect: Fraction | None) -> "Display":
+    def of(cls, frame: VideoFrame, pixel_aspect: Fraction) -> "Display":
         stored = frame.side_data.get("DISPLAYMATRIX")
-        a, b, _, c, d = np.frombuffer(stored, np.int32)[:5].tolist() if stored else (1, 0, 0, 0, 1)
-        width = max(round(frame.width * (pixel_aspect or 1)), 1)
+        a, b, _, c, d = memoryview(stored).cast("i")[:5] if stored else (1, 0, 0, 0, 1)
+        width = max(round(frame.width * pixel_aspect), 1)
         # The matrix shows the stored point (x, y) at (ax + cy, bx + dy).
         if abs(b) > abs(a):
             return cls(frame.height, width, transposed=True, flip_x=c < 0, flip_y=b < 0)
@@ -236,7 +236,8 @@ def _timed(frames: Iterator[VideoFrame], stream: VideoStream) -> Iterator[Decode
     first = next(frames, None)
     if first is None:
         raise UnreadableMedia("a video without a frame, or shorter than its span")
-    display = Display.of(first, stream.sample_aspect_ratio)
+    aspect = stream.sample_aspect_ratio or 1
+    display = Display.of(first, Fraction(aspect.numerator, aspect.denominator))
     rate = _nominal_rate(stream)
     # AVI stores only the order of decoding, which FFmpeg passes off as the times of showing.
     is_avi, unit = stream.container.format.name == "avi", float(stream.time_base or 0)

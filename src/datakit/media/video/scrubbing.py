@@ -37,19 +37,19 @@ def scrub_video(data: bytes, *, name: str, keep_audio: bool, keep_tags: bool) ->
         open_video(Video(InMemory(data), name)) as (source, picture),
         av.open(written, "w", _muxer(source, data), container_options=_REPEATABLE) as target,
     ):
-        streams = [picture, *(source.streams.audio if keep_audio else ())]
+        streams = (picture, *(source.streams.audio if keep_audio else ()))
         copies = {s.index: target.add_stream_from_template(s, opaque=True) for s in streams}
         if keep_tags:
             target.metadata.update(source.metadata)
         is_dv = picture.codec_context.name == "dvvideo"
         for packet in source.demux(streams):
             if packet.size:
-                if is_dv and packet.stream.index == picture.index:
+                if is_dv and packet.stream_index == picture.index:
                     frame = bytes(packet)
                     packet.update(scrub_dv_frame(frame, keep_audio=keep_audio, keep_tags=keep_tags))
                 elif not keep_tags:
                     _blank_camera_records(packet)
-                packet.stream = copies[packet.stream.index]
+                packet.stream = copies[packet.stream_index]
                 target.mux(packet)
     return written.getvalue()
 
