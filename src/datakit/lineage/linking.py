@@ -10,6 +10,7 @@ import polars as pl
 
 from datakit.lineage.affine import IDENTITY, in_words, pose_column, poses_of
 from datakit.lineage.arrays import Integers
+from datakit.lineage.conflicts import label_conflicts, links_across_people
 from datakit.lineage.decisions import (
     Decision,
     corrected,
@@ -22,7 +23,6 @@ from datakit.lineage.groups import Contents, given_sources, joined
 from datakit.lineage.linkers import linker_for, links_of, pair_frame, renumbered
 from datakit.lineage.settings import LinkRecord, LinkSettings
 from datakit.manifest import Manifest, write_manifest
-from datakit.manifest.ids import known_ids, loose_ids
 from datakit.manifest.schema import SCENE
 from datakit.runtime import caching
 from datakit.runtime.cache import remembering
@@ -113,7 +113,7 @@ def link(
     found = pl.concat([links_of(pair_frame(same), "decision", pl.lit(1.0)), evidence.links])
     links = _links_table(samples, contents, found, families=families, sources=sources)
     usable = linked.usable().samples
-    conflicts, across_people = _label_conflicts(usable), _across_people(usable, links)
+    conflicts, across_people = label_conflicts(usable, links), links_across_people(usable, links)
     record = LinkRecord(
         rule=settings.rule,
         **family_sizes(usable).row(0, named=True),
@@ -264,27 +264,3 @@ def family_sizes(samples: pl.DataFrame, *by: str) -> pl.DataFrame:
     return (
         rows.group_by(by).agg(**figures).sort(by, nulls_last=True) if by else rows.select(**figures)
     )
-
-
-def _label_conflicts(samples: pl.DataFrame) -> pl.DataFrame:
-    """The families whose members disagree on the label, largest first."""
-    label = pl.coalesce(pl.col("labels").list.sort().list.join(", "), "label")
-    families = samples.group_by("lineage_id").agg(
-        samples=pl.len(), labels=label.drop_nulls().unique().sort()
-    )
-    conflicts = families.filter(pl.col("labels").list.len() > 1)
-    return conflicts.sort("samples", "lineage_id", descending=[True, False])
-
-
-def _across_people(samples: pl.DataFrame, links: pl.DataFrame) -> pl.DataFrame:
-    """The links whose two ends have different signers, best first."""
-    for end in ("first", "second"):
-        people = samples.select(
-            pl.col("sample_id").alias(end),
-            known_ids("signer_id").alias(f"{end}_signer"),
-            loose_ids("signer_id").alias(f"{end}_person"),
-        )
-        links = links.join(people, on=end, maintain_order="left")
-    crossing = links.filter(pl.col("first_person") != pl.col("second_person"))
-    crossing = crossing.drop("first_person", "second_person")
-    return crossing.sort("score", descending=True, maintain_order=True)

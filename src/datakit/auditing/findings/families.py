@@ -3,20 +3,15 @@
 from collections.abc import Iterator
 from typing import Self
 
-import numpy as np
 import polars as pl
 
 from datakit.auditing.findings.concerns import MAX_EXAMPLES, Concern, paths_of
 from datakit.auditing.findings.finding import Finding, Line, Section, Subject
 from datakit.auditing.report.gallery import Gallery
 from datakit.checks.report import COPIES
-from datakit.lineage import Calibration, LinkResult
-from datakit.lineage.affine import poses_of
+from datakit.lineage import Calibration
 from datakit.lineage.settings import LinkRecord
 from datakit.runtime.text import counted
-
-# The frame runs from -1 to 1, so a corner may move by 2.5% of a side.
-_SAME_VIEW = 0.05
 
 _FAMILIES = """
 <p>A family holds copies and near-identical frames, which no split may separate. They are found
@@ -56,25 +51,6 @@ _CALIBRATION = """
 """
 
 
-def label_conflicts(linked: LinkResult) -> pl.DataFrame:
-    """The families whose labels differ. Views that only overlap may well hold other objects."""
-    conflicts, samples = linked.label_conflicts, linked.manifest.usable().samples
-    if "objects" not in samples or conflicts.is_empty():
-        return conflicts
-    # A mirror or a quarter turn takes corners to corners too.
-    corners = poses_of(linked.links) @ [[-1, -1, 1, 1], [-1, 1, -1, 1], [1, 1, 1, 1]]
-    is_whole = pl.Series((np.abs(np.abs(corners) - 1) < _SAME_VIEW).all(axis=(1, 2)))
-    same = linked.links.filter(pl.col("basis").is_in(["exact", "hash"]) | is_whole)
-    label = pl.coalesce(pl.col("labels").list.sort().list.join(", "), "label")
-    rows = samples.select("sample_id", "lineage_id", "objects", label=label)
-    pairs = same.join(rows, left_on="first", right_on="sample_id").join(
-        rows, left_on="second", right_on="sample_id"
-    )
-    differing = pairs.filter(pl.col("label") != pl.col("label_right"))["lineage_id"]
-    unboxed = rows.filter(pl.col("objects").is_null() & pl.col("label").is_not_null())["lineage_id"]
-    return conflicts.filter(pl.col("lineage_id").is_in(pl.concat([differing, unboxed]).implode()))
-
-
 class Families(Finding):
     """The families of copies. `link` and `calibration` are null for a table without media."""
 
@@ -86,17 +62,14 @@ class Families(Finding):
 
     @classmethod
     def measure(cls, subject: Subject) -> Self:
-        link = subject.manifest.record(LinkRecord)
-        if link and subject.linked:
-            link = link.model_copy(update={"label_conflicts": len(label_conflicts(subject.linked))})
         return cls(
             inferred_sources=subject.has_inferred_sources,
-            link=link,
+            link=subject.manifest.record(LinkRecord),
             calibration=subject.calibration,
         )
 
     def concerns(self, subject: Subject) -> Iterator[Concern]:
-        if subject.linked and (conflicts := label_conflicts(subject.linked)).height:
+        if subject.linked and (conflicts := subject.linked.label_conflicts).height:
             samples = subject.manifest.samples
             ids = samples.join(conflicts, "lineage_id", "semi").sort("lineage_id", "sample_id")
             families = counted(conflicts.height, "family", "families")
@@ -127,7 +100,7 @@ class Families(Finding):
         }
         if any(shown.values()):
             yield Section("families", "The largest families", _FAMILIES, shown)
-        conflicting = label_conflicts(linked)["lineage_id"].to_list()
+        conflicting = linked.label_conflicts["lineage_id"].to_list()
         conflicts = gallery.groups("lineage_id", pl.col("lineage_id").first().is_in(conflicting))
         if conflicts:
             yield Section("conflicts", "Label conflicts", _CONFLICTS, {"conflicts": conflicts})
