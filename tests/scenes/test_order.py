@@ -10,7 +10,8 @@ from datakit.scenes.finding import find_scenes
 @pytest.fixture(scope="module")
 def pan(blotches):
     def frame(place, number):
-        return blotches(place, (400, 48)).crop((7 * number, 0, 7 * number + 48, 48))
+        left = 7 * int(number)
+        return blotches(place, (400, 48)).crop((left, 0, left + 48, 48))
 
     return frame
 

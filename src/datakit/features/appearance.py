@@ -101,7 +101,7 @@ def typology_angle(image: Image.Image, hand: Box | None = None) -> float:
     if box is None:
         return np.nan
     corner, size = np.tile(box[:2], 2), np.tile(np.subtract(box[2:], box[:2]), 2)
-    left, top, right, bottom = (corner + size * _MIDDLE).astype(int)
+    left, top, right, bottom = (corner + size * _MIDDLE).astype(int).tolist()
     patch = np.asarray(image.crop((left, top, right + 1, bottom + 1)).convert("RGB"))
     lightness, red, yellow = np.median(rgb2lab(patch), axis=(0, 1))
     if red < _MIN_RED:

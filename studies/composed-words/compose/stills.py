@@ -40,7 +40,9 @@ def around(picture: Image.Image, box: Box) -> np.ndarray:
         (top + bottom) / 2,
         MARGIN * max(right - left, bottom - top) / 2,
     )
-    square = picture.convert("RGB").crop((x - half, y - half, x + half, y + half))
+    # Pillow's own rounding of halves depends on its release.
+    corners = round(x - half), round(y - half), round(x + half), round(y + half)
+    square = picture.convert("RGB").crop(corners)
     return np.asarray(square.resize((SIDE, SIDE)))
 
 
