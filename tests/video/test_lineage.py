@@ -61,6 +61,33 @@ def test_copies_are_one_source_and_second_takes_are_not(clips):
     assert backwards.reverse().equals(result.manifest.samples)
 
 
+def _with_title(frames, kind):
+    card = np.full_like(frames[0], 230)
+    cv2.putText(card, "SIGNS", (10, 55), 0, 1.1, (20, 20, 20), 3)
+    if kind == "fade":
+        rising = [(frames[0] * (step / 6)).astype(np.uint8) for step in range(6)]
+        return rising + frames + [(frames[-1] * (step / 6)).astype(np.uint8) for step in (4, 2)]
+    return [card] * 30 + frames if kind == "card" else [card * 0] * 5 + frames + [card * 0] * 5
+
+
+@pytest.mark.parametrize("kind", ["card", "blank", "fade"])
+def test_a_shared_title_neither_links_takes_nor_hides_a_copy(take, tmp_path, kind):
+    versions = {f"{n}-titled": _with_title(take(take=n), kind) for n in range(3)}
+    for name, frames in {**versions, "0-plain": take()}.items():
+        media.write_clip(tmp_path / f"{name}.mp4", frames, fps=10)
+    clips = ingest.read_dataset(tmp_path, ingest.IngestSettings(pattern="{take}-{edit}.mp4"))
+    linked = lineage.link(clips).manifest.samples
+    assert groups(linked, "source_id") == groups(clips.samples, "take")
+    pair = media.read_clips(clips.filter(pl.col("path").str.starts_with("0-")))
+    plain, titled = motion.matching_frames(*pair, pose(), closest=True)
+    assert titled - plain == {"card": 30, "blank": 5, "fade": 6}[kind]
+
+
+def test_a_moving_shot_before_the_main_one_is_no_title(take):
+    frames = [frame[..., 1].copy() for frame in take(wall=1, count=10) + take(wall=2, count=40)]
+    assert len(reel_of(frames, 50).miniatures) == 50
+
+
 def test_the_rough_look_at_long_clips_keeps_every_copy(take):
     frames = take(count=48)
     versions = [frames, *(edit(frames) for edit in EDITS.values()), take(take=1, count=48)]

@@ -11,6 +11,7 @@ import polars as pl
 
 from datakit.lineage.affine import IDENTITY
 from datakit.lineage.arrays import Bytes, Doubles, Integers, mapped
+from datakit.lineage.clips.titles import between_titles
 from datakit.lineage.images.pictures import Pictures, shrunk
 from datakit.lineage.kernels.grids import HIDDEN
 
@@ -40,12 +41,18 @@ class Reel(NamedTuple):
 
     The stills are its key frames, and then a picture of where it moves.
     All are without the clip's bars, and `window` is the pose from them to its whole frame.
+    `skipped` counts the frames of an opening title. No title is among the pictures.
     """
 
     miniatures: Bytes
     thumbnails: Bytes
     stills: list[Bytes]
     window: Doubles
+    skipped: int = 0
+
+    def frame_number(self, place: int, count: int) -> int:
+        """Which of the clip's `count` frames the miniature at this place shows."""
+        return sorted(kept_frames(count))[self.skipped + place]
 
 
 def kept_frames(count: int) -> set[int]:
@@ -61,6 +68,14 @@ def reel_of(greys: Iterable[Bytes], count: int) -> Reel:
 
 
 def reel_of_shrunk(greys: list[Bytes]) -> Reel:
+    whole = _reel(greys)
+    shot = between_titles(whole.thumbnails)
+    if len(shot) == len(greys):
+        return whole
+    return _reel(greys[shot.start : shot.stop])._replace(skipped=shot.start)
+
+
+def _reel(greys: list[Bytes]) -> Reel:
     from datakit.media.video.frames import even_numbers
 
     frames = np.stack(greys)

@@ -103,18 +103,14 @@ def matching_frames(
 ) -> list[int]:
     """The number of a frame in each of two linked clips: where they agree most, or else least."""
     from datakit.lineage.clips.reading import read_reel
-    from datakit.media.video.frames import even_numbers, frame_count
+    from datakit.media.video.frames import frame_count
 
     ours, theirs = read_reel(first), read_reel(second)
     onward = composed(inverted(theirs.window), composed(np.reshape(pose, (2, 3)), ours.window))
     found = Agreement(*_agreement(ours.miniatures, theirs.miniatures, onward))
     close, far = (found.close_first, found.close_second), (found.far_first, found.far_second)
-    return [
-        even_numbers(frame_count(clip), len(reel.miniatures))[int(at)]
-        for clip, reel, at in zip(
-            (first, second), (ours, theirs), close if closest else far, strict=True
-        )
-    ]
+    ends = zip((first, second), (ours, theirs), close if closest else far, strict=True)
+    return [reel.frame_number(int(at), frame_count(clip)) for clip, reel, at in ends]
 
 
 def same_moment(
