@@ -191,7 +191,8 @@ def scrub_tiff(data: bytes) -> bytes:
     """
     order = "<" if data[:2] == b"II" else ">"
     clean, link = bytearray(struct.pack(f"{order}2sHI", data[:2], 42, 0)), 4
-    with warnings.catch_warnings(action="ignore"), TiffImageFile(io.BytesIO(data)) as image:
+    with warnings.catch_warnings(action="ignore"):
+        image = TiffImageFile(io.BytesIO(data))
         size = image.size
         for page in ImageSequence.Iterator(image):
             if page.tell() and (page.size != size or is_thumbnail(page)):
