@@ -8,7 +8,7 @@ BIN := "$(VENV)/bin"
 WARM_UP := $(BIN)/python -m compileall -q src && \
 	$(BIN)/python -c "import datakit.lineage as lineage; lineage.warm_up()"
 
-.PHONY: all docs test pytest lint warm study bench peers browser chromium
+.PHONY: all docs test test-slow pytest lint warm study bench peers browser chromium
 
 all: .venv/.installed .dvc/config.local
 	$(WARM_UP)
@@ -20,7 +20,12 @@ test:
 	$(MAKE) --jobs=3 --no-print-directory lint pytest
 
 pytest: warm browser .venv-mediapipe/.installed
-	$(BIN)/pytest --numprocesses logical --maxprocesses 4 --dist loadfile --no-loadscope-reorder
+	$(BIN)/pytest -m "not slow" --numprocesses logical --maxprocesses 4 \
+		--dist loadfile --no-loadscope-reorder
+
+test-slow: warm
+	@test -d "$(DATAKIT_DATA)" || { echo "Set DATAKIT_DATA to the folder of datasets."; exit 2; }
+	$(BIN)/pytest -m slow
 
 warm: .venv/.installed-dev
 	$(WARM_UP)
@@ -89,5 +94,7 @@ chromium:
 	touch $@
 
 .venv/.installed-dev: .venv/pyvenv.cfg pyproject.toml constraints.txt dvc.yaml params.yaml
-	$(BIN)/pip install --quiet --editable ".[dev]"
+	$(BIN)/pip install --quiet --no-compile --editable ".[dev]"
+	@# pip compiles on one core. Like pip, pass over files written for another Python.
+	$(BIN)/python -m compileall -qq -j 0 -x /tests/ .venv/lib || true
 	touch $@ .venv/.installed

@@ -176,7 +176,7 @@ def test_what_was_not_compared_is_named(draw_photos, tmp_path):
 @pytest.mark.parametrize(
     ("name", "verdict", "samples", "signers", "scored"),
     [
-        ("sign-mnist", "leaks", 34_627, 0, True),
+        pytest.param("sign-mnist", "leaks", 34_627, 0, True, marks=pytest.mark.slow),
         ("roboflow-flowers", "no copies found, people unknown", 1_152, 0, True),
         ("massey", "no published split", 600, 5, True),
         ("pugeault", "no published split", 192, 1, False),

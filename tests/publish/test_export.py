@@ -348,6 +348,7 @@ def test_croissant_is_valid_and_reads_back(project, megabytes):
 
 
 @pytest.mark.parametrize("name", ["massey", "sign-mnist"])
+@pytest.mark.slow
 def test_real_data_round_trips_through_load_dataset_and_audit(real_data, datakit, tmp_path, name):
     def run(*arguments):
         outcome = datakit(*arguments)
