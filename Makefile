@@ -7,6 +7,7 @@ BIN := "$(VENV)/bin"
 # pip leaves an editable install uncompiled, and Numba would compile during the first run.
 WARM_UP := $(BIN)/python -m compileall -q src && \
 	$(BIN)/python -c "import datakit.lineage as lineage; lineage.warm_up()"
+NEED_DATA = test -d "$(DATAKIT_DATA)" || { echo "Set DATAKIT_DATA to the folder of datasets."; exit 2; }
 
 .PHONY: all docs test test-slow pytest lint warm study bench peers browser chromium
 
@@ -24,7 +25,7 @@ pytest: warm browser .venv-mediapipe/.installed
 		--dist loadfile --no-loadscope-reorder
 
 test-slow: warm
-	@test -d "$(DATAKIT_DATA)" || { echo "Set DATAKIT_DATA to the folder of datasets."; exit 2; }
+	@$(NEED_DATA)
 	$(BIN)/pytest -m slow
 
 warm: .venv/.installed-dev
@@ -43,7 +44,7 @@ docs: .venv/.installed-dev
 
 study: warm
 	@test -f "studies/$(NAME)/dvc.yaml" || { echo "Set NAME to one of:" $$(ls studies); exit 2; }
-	@test -d "$(DATAKIT_DATA)" || { echo "Set DATAKIT_DATA to the folder of datasets."; exit 2; }
+	@$(NEED_DATA)
 	mkdir -p "studies/$(NAME)/data"
 	while read -r link dataset; do \
 		ln -sfn "$$(cd "$(DATAKIT_DATA)" && pwd)/$$dataset" "studies/$(NAME)/data/$$link"; \
